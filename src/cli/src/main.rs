@@ -1,0 +1,5 @@
+//! `flux killbot`.
+
+#![forbid(unsafe_code)]
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! The preemption engine.
+
+#![forbid(unsafe_code)]
