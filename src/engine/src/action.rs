@@ -1,0 +1,67 @@
+//! What the engine asks its host to do.
+
+use crate::job::Warning;
+use crate::model::job_id::JobId;
+use crate::record::Record;
+use crate::survey::Query;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Answer with [`crate::Engine::handle_survey`].
+    Survey(Query),
+    /// Lift a waiting job, hold it (0), or give it back its own priority.
+    SetPriority {
+        job: JobId,
+        priority: u32,
+    },
+    /// Make the scheduler look at a job again, leaving it at `priority`.
+    Nudge {
+        job: JobId,
+        priority: u32,
+    },
+    /// Tell a job that it will be ended, and send it the signal that it asked for.
+    Warn {
+        job: JobId,
+        warning: Warning,
+        signal: Option<u8>,
+    },
+    /// Tell a warned job that it will not be ended after all.
+    Reprieve {
+        job: JobId,
+        waiter: JobId,
+    },
+    /// End a job. Report a failure with [`crate::Engine::handle_end_failed`].
+    End {
+        job: JobId,
+        waiter: JobId,
+    },
+    /// A victim has stopped running: at our hand or, if `early`, during its grace.
+    /// `requeue` is how many times in all the job may be resubmitted.
+    Preempted {
+        job: JobId,
+        waiter: JobId,
+        early: bool,
+        requeue: u32,
+    },
+    /// Show on a job why nothing is done for it, or take that down.
+    Explain {
+        job: JobId,
+        reason: Option<String>,
+    },
+    /// Add a dependency, so that the job cannot take an allowance freed for another.
+    Gate {
+        job: JobId,
+        label: String,
+    },
+    Ungate {
+        job: JobId,
+        label: String,
+    },
+    /// Make flux-accounting look at its held jobs again.
+    PokeAccounting,
+    Record(Box<Record>),
+    /// Something that an operator should read.
+    Log(String),
+    /// A slice of planning is done. Poll again, after other work if there is any.
+    Yield,
+}

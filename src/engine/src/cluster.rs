@@ -1,0 +1,222 @@
+//! The nodes, and the ledger of what is held and promised on each.
+
+use crate::model::ParseError;
+use crate::model::constraint::Constraint;
+use crate::model::idset::IdSet;
+use crate::model::resources::{Amount, Execution, Share};
+use fixedbitset::FixedBitSet;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+/// Distinct constraints whose node sets are remembered.
+const REMEMBERED_CONSTRAINTS: usize = 256;
+
+/// The instance's resources.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Inventory {
+    /// In rank order.
+    pub nodes: Vec<Share>,
+    /// In the same order; may be empty.
+    pub hosts: Vec<String>,
+    pub properties: BTreeMap<String, IdSet>,
+}
+
+impl Inventory {
+    pub fn uniform(nodes: u32, each: Amount) -> Self {
+        let nodes = (0..nodes).map(|rank| Share { rank, amount: each }).collect();
+        Self { nodes, ..Self::default() }
+    }
+
+    pub fn from_r(execution: &Execution) -> Result<Self, ParseError> {
+        let nodes = execution.shares()?;
+        let hosts = execution.hosts(nodes.len())?;
+        Ok(Self { nodes, hosts, properties: execution.properties.clone() })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Node {
+    pub capacity: Amount,
+    /// Held by jobs that will go on running.
+    pub running: Amount,
+    /// Should have come back by now, and has not.
+    pub stuck: Amount,
+    /// Set aside for waiting jobs.
+    pub promised: Amount,
+}
+
+impl Node {
+    /// What is free or on its way back, and promised to nobody.
+    #[inline]
+    pub fn available(&self) -> Amount {
+        self.capacity - (self.running + self.stuck + self.promised)
+    }
+}
+
+/// A set of ranks.
+pub(crate) type NodeSet = Arc<FixedBitSet>;
+
+#[derive(Debug, Default)]
+pub(crate) struct Cluster {
+    /// By rank. Ranks that jobs hold but the inventory lacks have no capacity.
+    pub nodes: Vec<Node>,
+    usable: FixedBitSet,
+    unusable: IdSet,
+    /// Sorted. Several brokers may share a host.
+    hosts: Vec<(String, u32)>,
+    properties: BTreeMap<String, IdSet>,
+    matches: HashMap<Constraint, NodeSet>,
+}
+
+impl Cluster {
+    fn node_mut(&mut self, rank: u32) -> &mut Node {
+        let rank = rank as usize;
+        if rank >= self.nodes.len() {
+            self.nodes.resize(rank + 1, Node::default());
+        }
+        &mut self.nodes[rank]
+    }
+
+    pub fn set_inventory(&mut self, inventory: Inventory) {
+        self.nodes.iter_mut().for_each(|node| node.capacity = Amount::ZERO);
+        self.add(&inventory.nodes, |node| &mut node.capacity);
+        let ranks = inventory.nodes.iter().map(|node| node.rank);
+        self.hosts = inventory.hosts.into_iter().zip(ranks).collect();
+        self.hosts.sort_unstable();
+        self.properties = inventory.properties;
+        self.find_usable();
+    }
+
+    pub fn set_unusable(&mut self, unusable: &IdSet) {
+        if *unusable != self.unusable {
+            self.unusable = unusable.clone();
+            self.find_usable();
+        }
+    }
+
+    fn find_usable(&mut self) {
+        self.usable = FixedBitSet::with_capacity(self.nodes.len());
+        for (node, rank) in self.nodes.iter().zip(0..) {
+            let usable = node.capacity != Amount::ZERO && !self.unusable.contains(rank);
+            self.usable.set(rank as usize, usable);
+        }
+        self.matches.clear();
+    }
+
+    /// Adds shares to one column of the ledger.
+    pub fn add(&mut self, shares: &[Share], column: fn(&mut Node) -> &mut Amount) {
+        for share in shares {
+            *column(self.node_mut(share.rank)) += share.amount;
+        }
+    }
+
+    pub fn subtract(&mut self, shares: &[Share], column: fn(&mut Node) -> &mut Amount) {
+        for share in shares {
+            *column(self.node_mut(share.rank)) -= share.amount;
+        }
+    }
+
+    pub fn usable(&self) -> impl Iterator<Item = &Node> {
+        self.usable.ones().map(|rank| &self.nodes[rank])
+    }
+
+    /// The usable nodes that satisfy a constraint.
+    pub fn matching(&mut self, constraint: &Constraint) -> NodeSet {
+        if let Some(known) = self.matches.get(constraint) {
+            return known.clone();
+        }
+        if self.matches.len() == REMEMBERED_CONSTRAINTS {
+            self.matches.clear();
+        }
+        let mut nodes = self.evaluate(constraint);
+        nodes.intersect_with(&self.usable);
+        self.matches.entry(constraint.clone()).or_insert(Arc::new(nodes)).clone()
+    }
+
+    fn evaluate(&self, constraint: &Constraint) -> FixedBitSet {
+        let size = self.usable.len();
+        let mut nodes = FixedBitSet::with_capacity(size);
+        let mut insert = |ranks: &IdSet| {
+            for &(low, high) in ranks.ranges() {
+                nodes.insert_range(size.min(low as usize)..size.min(high as usize + 1));
+            }
+        };
+        match constraint {
+            Constraint::Ranks(ranks) => insert(ranks),
+            Constraint::Property(name) => self.properties.get(name).into_iter().for_each(insert),
+            Constraint::Hosts(hosts) => {
+                for name in hosts.names() {
+                    let first = self.hosts.partition_point(|host| host.0 < name);
+                    let named = self.hosts[first..].iter().take_while(|host| host.0 == name);
+                    nodes.extend(named.map(|host| host.1 as usize));
+                }
+            }
+            Constraint::All(terms) => {
+                nodes.insert_range(..);
+                terms.iter().for_each(|term| nodes.intersect_with(&self.evaluate(term)));
+            }
+            Constraint::Any(terms) => {
+                terms.iter().for_each(|term| nodes.union_with(&self.evaluate(term)));
+            }
+            Constraint::Not(term) => {
+                nodes = self.evaluate(term);
+                nodes.toggle_range(..);
+            }
+        }
+        nodes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::{Value, json};
+
+    fn ranks(constraint: Value) -> String {
+        let mut cluster = Cluster::default();
+        cluster.set_inventory(Inventory {
+            hosts: ["a1", "a2", "b01", "b01", "c"].map(String::from).into(),
+            properties: [("fast".into(), "0,2,4".parse().unwrap())].into(),
+            ..Inventory::uniform(5, Amount::new(4, 0))
+        });
+        cluster.set_unusable(&"4".parse().unwrap());
+        let nodes = cluster.matching(&Constraint::parse(&constraint).unwrap());
+        nodes.ones().map(|rank| rank as u32).collect::<IdSet>().to_string()
+    }
+
+    #[test]
+    fn each_operator_selects_its_usable_nodes() {
+        let fast = json!({"properties": ["fast"]});
+        let cases = [
+            (json!({}), "0-3"),
+            (fast.clone(), "0,2"),
+            (json!({"properties": ["^fast"]}), "1,3"),
+            (json!({"properties": ["fast", "absent"]}), ""),
+            (json!({"hostlist": ["a2", "b[01-09]"]}), "1-3"),
+            (json!({"ranks": ["0", "3-900"]}), "0,3"),
+            (json!({"not": [fast]}), "1,3"),
+            (json!({"or": [fast, {"ranks": ["1"]}]}), "0-2"),
+            (json!({"and": [fast, {"ranks": ["1-3"]}]}), "2"),
+            (json!({"or": []}), "0-3"),
+            (json!({"not": []}), ""),
+        ];
+        for (constraint, expected) in cases {
+            assert_eq!(ranks(constraint.clone()), expected, "{constraint}");
+        }
+    }
+
+    #[test]
+    fn constraints_past_a_limit_are_not_modelled() {
+        let deep = (0..20).fold(json!({}), |inner, _| json!({"not": [inner]}));
+        let cases = [
+            (json!({"ranks": ["0-4000000000"]}), "above"),
+            (json!({"hostlist": ["n[0-4000000000]"]}), "hosts"),
+            (json!({"properties": vec!["p"; 20_000]}), "terms"),
+            (json!({"xor": []}), "unknown"),
+            (deep, "deeper"),
+        ];
+        for (constraint, cause) in cases {
+            assert!(Constraint::parse(&constraint).unwrap_err().0.contains(cause), "{cause}");
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Whether a job may start ahead of jobs that outrank it and cannot be served.
+
+use super::Engine;
+use super::fit::Waiter;
+use super::pass::Pass;
+use super::plan::Step;
+use crate::model::job_id::JobId;
+use crate::reason::Reason;
+use crate::survey::Policy;
+use std::sync::Arc;
+
+/// Allowed for victims to exit, in judging whether a job would end before a reservation.
+const EXIT_ALLOWANCE: f64 = 60.0;
+
+/// A job that the scheduler would start first, if it could.
+#[derive(Debug)]
+pub(super) struct Blocked {
+    id: JobId,
+    /// None if it is unmodelled.
+    waiter: Option<Waiter>,
+    lane: Arc<str>,
+    /// The scheduler keeps a reservation for it.
+    reserves: bool,
+    /// When that reservation begins, once it has been worked out.
+    shadow: Option<Option<f64>>,
+}
+
+impl Blocked {
+    pub fn new(id: JobId, waiter: Option<Waiter>, lane: Arc<str>, reserves: bool) -> Self {
+        Self { id, waiter, lane, reserves, shadow: None }
+    }
+
+    fn behind(&self) -> Reason {
+        Reason::Behind { job: Some(self.id) }
+    }
+}
+
+impl Engine {
+    /// Whether a reservation stands in the job's way unless the job ends before it.
+    fn binds(&self, blocked: &Blocked, waiter: &Waiter) -> bool {
+        let apart = blocked.waiter.as_ref().is_some_and(|job| job.nodes.is_disjoint(&waiter.nodes));
+        // Fluxion reserves nodes. sched-backfill reserves only a time, wherever a job would run.
+        let reserves_nodes = self.survey.scheduler.queue_policies.is_some();
+        let unmodelled_elsewhere = blocked.waiter.is_none() && blocked.lane != waiter.lane;
+        blocked.reserves && !(reserves_nodes && apart) && !unmodelled_elsewhere
+    }
+
+    /// When a blocked job could start, by the time limits of the jobs that will go on running.
+    fn shadow(&self, blocked: &Blocked) -> Option<f64> {
+        self.time_to_fit(blocked.waiter.as_ref()?, |tenant| tenant.expires)
+    }
+
+    fn ends_before(&self, waiter: &Waiter, shadow: Option<f64>, start: f64) -> bool {
+        let ends = waiter.facts.time_limit.map(|limit| start + limit);
+        ends.zip(shadow).is_some_and(|(ends, shadow)| ends <= shadow)
+    }
+
+    /// A cheap test before any search: kills can only bring a reservation forward.
+    pub(super) fn ends_in_time(&self, pass: &mut Pass, waiter: &Waiter) -> Result<(), Reason> {
+        for blocked in pass.blocked.iter_mut().filter(|blocked| self.binds(blocked, waiter)) {
+            if waiter.facts.time_limit.is_some() && blocked.shadow.is_none() {
+                blocked.shadow = Some(self.shadow(blocked));
+            }
+            if !self.ends_before(waiter, blocked.shadow.flatten(), self.now) {
+                return Err(blocked.behind());
+            }
+        }
+        Ok(())
+    }
+
+    /// With the job's plan in place: would the scheduler give what is freed to this job?
+    pub(super) fn may_overtake(&mut self, pass: &Pass, waiter: &Waiter) -> Result<(), Reason> {
+        if pass.blocked.is_empty() {
+            return Ok(());
+        }
+        let plan = &self.plans[&waiter.facts.id];
+        let start = match plan.step {
+            Step::Chosen => self.now + self.settings.grace + EXIT_ALLOWANCE,
+            Step::Warned { deadline } => deadline.max(self.now) + EXIT_ALLOWANCE,
+            _ => self.now,
+        };
+        let (placement, frees) = (plan.placement.clone(), !plan.victims.is_empty());
+        self.cluster.subtract(&placement, |node| &mut node.promised);
+        let stands_in_the_way = |blocked: &&Blocked| {
+            if self.binds(blocked, waiter) && !self.ends_before(waiter, self.shadow(blocked), start)
+            {
+                return true;
+            }
+            let Some(rival) = blocked.waiter.as_ref().filter(|_| frees) else { return false };
+            !rival.nodes.is_disjoint(&waiter.nodes)
+                && self.could_start(pass, rival)
+                && self.room(rival).suffices()
+        };
+        let obstacle = pass.blocked.iter().find(stands_in_the_way).map(Blocked::behind);
+        self.cluster.add(&placement, |node| &mut node.promised);
+        obstacle.map_or(Ok(()), Err)
+    }
+
+    /// Whether only room keeps a blocked job from starting.
+    fn could_start(&self, pass: &Pass, job: &Waiter) -> bool {
+        let first = pass.blocked.iter().find(|blocked| blocked.lane == job.lane);
+        first.is_none_or(|first| {
+            first.id == job.facts.id
+                || self.survey.scheduler.policy_of(&job.lane) == Policy::FirstCome
+                || self.survey.scheduler.queue_policies.is_some()
+                || first.shadow.is_none_or(|shadow| self.ends_before(job, shadow, self.now))
+        })
+    }
+}

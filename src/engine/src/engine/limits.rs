@@ -1,0 +1,330 @@
+//! Jobs that flux-accounting holds back because jobs of a smaller class fill a limit.
+//!
+//! Accounting gives a freed allowance to its held jobs in order of submission. So the others
+//! are gated with a dependency of our own. Accounting may let go of a gated job meanwhile;
+//! its gate then stays until the limits have room for it.
+
+use super::Engine;
+use super::jobs::{Association, JobMap, Stage};
+use super::pass::Pass;
+use crate::action::Action;
+use crate::job::JobFacts;
+use crate::model::accounting::{self, Accounting, LIFTABLE, Usage};
+use crate::model::job_id::JobId;
+use crate::reason::Reason;
+use crate::settings::Handler;
+use crate::survey::LimitSurvey;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+/// Starts the label of every gate. A label can be used only once on a job, so a time follows.
+pub const GATE_PREFIX: &str = "killbot-limit-";
+/// Jobs asked about in one survey.
+const BATCH: usize = 32;
+const POKE_PERIOD: f64 = 0.05;
+
+#[derive(Debug, Default)]
+pub(super) struct Limits {
+    /// How many preemptible jobs each association is running.
+    preemptible: BTreeMap<Association, usize>,
+    accounting: Option<Accounting>,
+    /// Jobs yet to be considered in this pass, with their dependencies.
+    dependents: VecDeque<(JobId, Vec<String>)>,
+    /// Associations whose usage has changed since accounting was asked; None if it was not.
+    unsettled: Option<BTreeSet<Association>>,
+    /// The job whose plan each association's allowance is kept for.
+    reserved: BTreeMap<Association, JobId>,
+    gates: JobMap<String>,
+    /// When to see whether a gate can be opened.
+    gates_due: f64,
+    complained: bool,
+}
+
+impl Limits {
+    pub fn has_gates(&self) -> bool {
+        !self.gates.is_empty()
+    }
+
+    pub fn gate_count(&self) -> usize {
+        self.gates.len()
+    }
+
+    pub fn is_gated(&self, id: JobId) -> bool {
+        self.gates.contains_key(&id)
+    }
+
+    pub fn begin_survey(&mut self, asks_accounting: bool) {
+        self.unsettled = asks_accounting.then(BTreeSet::new);
+    }
+
+    pub fn forget(&mut self, id: JobId) {
+        self.gates.swap_remove(&id);
+    }
+
+    pub fn plan_closed(&mut self, waiter: JobId) {
+        self.reserved.retain(|_, job| *job != waiter);
+        self.gates_due = 0.0;
+    }
+
+    fn is_settled(&self, association: &Association) -> bool {
+        self.unsettled.as_ref().is_some_and(|changed| !changed.contains(association))
+    }
+}
+
+fn plus(a: Usage, b: Usage) -> Usage {
+    std::array::from_fn(|at| a[at].saturating_add(b[at]))
+}
+
+impl Engine {
+    pub(super) fn count_preemptible(&mut self, id: JobId, running: bool) {
+        let job = &self.jobs[&id];
+        if job.facts.bank.is_empty() || job.facts.class.is_infinite() || job.stage != Stage::Run {
+            return;
+        }
+        let count = self.limits.preemptible.entry(job.association()).or_default();
+        *count = if running { *count + 1 } else { count.saturating_sub(1) };
+        if *count == 0 {
+            self.limits.preemptible.remove(&job.association());
+        }
+    }
+
+    pub(super) fn note_usage_change(&mut self, id: JobId) {
+        if let Some(unsettled) = &mut self.limits.unsettled {
+            unsettled.insert(self.jobs[&id].association());
+            self.limits.gates_due = 0.0;
+        }
+    }
+
+    /// What a job counts against the limits that hold `waiter` back.
+    pub(super) fn charge_against(&self, id: JobId, waiter: &JobFacts) -> Usage {
+        let facts = &self.jobs[&id].facts;
+        match &facts.request {
+            Ok(request) if facts.user == waiter.user && facts.bank == waiter.bank => {
+                accounting::charge(request.shape, facts.queue == waiter.queue)
+            }
+            _ => Usage::default(),
+        }
+    }
+
+    pub(super) fn limit_survey_due(&self) -> f64 {
+        let lifts = !self.paused && self.settings.handler == Handler::Minkill;
+        let next_check = self.waiting.limit_checks.first().filter(|_| lifts);
+        let check = next_check.map_or(f64::INFINITY, |&(time, _)| f64::from_bits(time));
+        if self.limits.has_gates() { check.min(self.limits.gates_due) } else { check }
+    }
+
+    /// The jobs in DEPEND to ask about now: those with plans, and those that are due.
+    pub(super) fn due_dependents(&mut self) -> Vec<JobId> {
+        let depends = |id: &JobId| self.jobs.get(id).is_some_and(|job| job.stage == Stage::Depend);
+        let warned_for = self.orphans.iter().filter_map(|job| self.tenants.get(job)?.doom.as_ref());
+        let planned = self.plans.keys().copied().chain(warned_for.map(|doom| doom.warning.waiter));
+        let mut due: BTreeSet<JobId> = planned.filter(depends).collect();
+        let (limit, next) = (due.len() + BATCH, self.now + self.settings.kill_repeat);
+        for _ in 0..BATCH * BATCH {
+            let Some(&(time, id)) = self.waiting.limit_checks.first() else { break };
+            if f64::from_bits(time) > self.now || due.len() >= limit {
+                break;
+            }
+            self.update(id, |job| job.limit_check = next);
+            if self.limits.preemptible.contains_key(&self.jobs[&id].association()) {
+                due.insert(id);
+            }
+        }
+        due.into_iter().collect()
+    }
+
+    pub(super) fn take_limit_survey(&mut self, survey: LimitSurvey) {
+        self.limits.dependents = survey.dependencies.into_iter().collect();
+        self.limits.accounting = match survey.accounting {
+            Some(Err(error)) => {
+                if !std::mem::replace(&mut self.limits.complained, true) {
+                    self.actions.push_back(Action::Log(format!(
+                        "flux-accounting's answer is not understood, so jobs that wait on its \
+                         limits are left alone: {error}"
+                    )));
+                }
+                None
+            }
+            answer => answer.and_then(Result::ok),
+        };
+        if self.limits.has_gates() {
+            self.pace.touch();
+        }
+    }
+
+    /// These jobs have no priority yet, so they are served after all that have. Returns false
+    /// when none is left.
+    pub(super) fn serve_next_dependent(&mut self, pass: &mut Pass) -> bool {
+        let Some((id, dependencies)) = self.limits.dependents.pop_front() else { return false };
+        let Some(job) = self.jobs.get(&id) else { return true };
+        let lifts = !self.paused && self.settings.handler == Handler::Minkill;
+        let ended = self.plans.get(&id).is_some_and(|plan| !plan.is_pending());
+        if job.stage != Stage::Depend || ended || !self.limits.is_settled(&job.association()) {
+            // Whatever was learned of it is out of date. Its plan can wait for the next pass.
+            pass.kept.extend(self.plans.contains_key(&id).then_some(id));
+            if job.stage == Stage::Depend && !ended {
+                self.update(id, |job| job.limit_check = 0.0);
+            }
+        } else if lifts && let Err(reason) = self.serve_dependent(pass, id, &dependencies) {
+            self.set_reason(id, reason);
+        }
+        true
+    }
+
+    /// The error has no reason if the job is not ours to explain.
+    fn serve_dependent(
+        &mut self,
+        pass: &mut Pass,
+        id: JobId,
+        dependencies: &[String],
+    ) -> Result<(), Option<Reason>> {
+        let job = &self.jobs[&id];
+        let (facts, association) = (job.facts.clone(), job.association());
+        let accounting = self.limits.accounting.as_ref().ok_or(None)?;
+        let account = accounting.association(facts.user, &facts.bank).ok_or(None)?;
+        let liftable = |name: &String| LIFTABLE.contains(&name.as_str());
+        if !account.holds(id) || !dependencies.iter().any(liftable) {
+            return Err(None);
+        }
+        if !dependencies.iter().all(|name| liftable(name) || name.starts_with(GATE_PREFIX)) {
+            return Err(Some(Reason::Dependencies));
+        }
+        if self.survey.stopped_queues.contains(&facts.queue) {
+            return Err(Some(Reason::QueueStopped));
+        }
+        let request = facts.request.as_ref();
+        let shape = request.map_err(|cause| Reason::Unmodelled { cause: cause.0.clone() })?.shape;
+
+        // An earlier job that is not standby has first call on the allowance.
+        let has_first_call = |other: &JobId| {
+            *other < id && self.jobs.get(other).is_some_and(|job| !job.facts.is_standby())
+        };
+        let shares_a_limit = |(other, waits_on): (JobId, &[String])| {
+            let same_queue =
+                self.jobs.get(&other).is_some_and(|job| job.facts.queue == facts.queue);
+            (same_queue || waits_on.iter().any(|name| name.ends_with("user-limit")))
+                .then_some(other)
+        };
+        let ahead = account.held().filter_map(shares_a_limit).filter(has_first_call).min();
+        let reserved = self.limits.reserved.get(&association).copied().filter(|&other| other != id);
+        if let job @ Some(_) = reserved.or(ahead) {
+            return Err(Some(Reason::Behind { job }));
+        }
+
+        // Normal jobs that accounting has let through will use their share of the limits.
+        let sum = |jobs: &mut dyn Iterator<Item = JobId>| {
+            jobs.map(|other| self.charge_against(other, &facts)).fold(Usage::default(), plus)
+        };
+        let admitted = sum(&mut self.waiting.contenders.iter().map(|rank| rank.1));
+        let added = plus(accounting::charge(shape, true), admitted);
+        let over = accounting.excess(account, &facts.queue, added);
+        if over == Usage::default() {
+            return Err(None);
+        }
+        let leaving = sum(&mut self.leavers.keys().copied());
+
+        let mut waiter = self.waiter(id).ok_or(None)?;
+        waiter.excess = std::array::from_fn(|at| over[at].saturating_sub(leaving[at]));
+        self.may_pass_lane(pass, &waiter.lane)?;
+        self.serve_waiter(pass, &waiter)?;
+        self.limits.reserved.insert(association, id);
+        self.note_served(pass, waiter);
+        Ok(())
+    }
+
+    /// Gates the rivals of each plan, and opens the gates that have done their work. Returns
+    /// whether any job is newly gated.
+    pub(super) fn tend_gates(&mut self) -> bool {
+        if self.limits.unsettled.is_none() {
+            return false;
+        }
+        self.limits.gates_due = self.now + self.settings.kill_repeat;
+        let Some(accounting) = self.limits.accounting.take() else {
+            self.open_all_gates();
+            return false;
+        };
+        let mut newly_gated = false;
+        for ((user, bank), waiter) in self.limits.reserved.clone() {
+            self.open_gate(waiter);
+            let held = accounting.association(user, &bank).into_iter().flat_map(|a| a.held());
+            for (job, _) in held.filter(|_| !self.settings.dry_run) {
+                let depends = self.jobs.get(&job).is_some_and(|job| job.stage == Stage::Depend);
+                if depends && job != waiter && !self.limits.is_gated(job) {
+                    let label = format!("{GATE_PREFIX}{:.0}", self.now * 1000.0);
+                    self.limits.gates.insert(job, label.clone());
+                    self.actions.push_back(Action::Gate { job, label });
+                    newly_gated = true;
+                }
+            }
+        }
+        self.open_gates_with_room(&accounting);
+        newly_gated
+    }
+
+    fn open_gates_with_room(&mut self, accounting: &Accounting) {
+        // Jobs that accounting has let through and does not yet count, by association.
+        let mut admitted: BTreeMap<Association, Vec<JobId>> = BTreeMap::new();
+        let mut gated: Vec<JobId> = self.limits.gates.keys().copied().collect();
+        gated.sort_unstable_by_key(|id| (self.jobs[id].facts.is_standby(), *id));
+        admitted.extend(gated.iter().map(|id| (self.jobs[id].association(), Vec::new())));
+        for &(_, id) in self.waiting.contenders.iter().chain(&self.waiting.backlog) {
+            if let Some(jobs) = admitted.get_mut(&self.jobs[&id].association()) {
+                jobs.push(id);
+            }
+        }
+        let mut added: BTreeMap<(Association, Arc<str>), Usage> = BTreeMap::new();
+        for id in gated {
+            let (facts, association) = (self.jobs[&id].facts.clone(), self.jobs[&id].association());
+            if self.limits.reserved.contains_key(&association) {
+                continue;
+            }
+            if !self.limits.is_settled(&association) {
+                self.limits.gates_due = 0.0;
+                continue;
+            }
+            let account = accounting.association(facts.user, &facts.bank);
+            if let Some(account) = account.filter(|account| !account.holds(id)) {
+                let jobs = admitted.entry(association.clone()).or_default();
+                let others =
+                    *added.entry((association.clone(), facts.queue.clone())).or_insert_with(|| {
+                        jobs.iter()
+                            .map(|&job| self.charge_against(job, &facts))
+                            .fold(Usage::default(), plus)
+                    });
+                let with_it = plus(others, self.charge_against(id, &facts));
+                if accounting.excess(account, &facts.queue, with_it) != Usage::default() {
+                    continue;
+                }
+                jobs.push(id);
+                added.retain(|key, _| key.0 != association);
+            }
+            self.open_gate(id);
+        }
+    }
+
+    fn open_gate(&mut self, job: JobId) {
+        if let Some(label) = self.limits.gates.swap_remove(&job) {
+            self.actions.push_back(Action::Ungate { job, label });
+        }
+    }
+
+    pub(super) fn open_all_gates(&mut self) {
+        let gates = self.limits.gates.drain(..);
+        self.actions.extend(gates.map(|(job, label)| Action::Ungate { job, label }));
+    }
+
+    /// Takes over a gate that an instance left in place when it went down.
+    pub(super) fn adopt_gate(&mut self, job: JobId, label: String) {
+        if self.jobs[&job].stage == Stage::Depend {
+            self.limits.gates.insert(job, label);
+            self.limits.gates_due = 0.0;
+        }
+    }
+
+    /// Under a running-jobs limit accounting lets go of one held job each time it looks, so it
+    /// must look once for each gated job. Returns when to poke again, if soon.
+    pub(super) fn poke_accounting(&mut self, pokes: u32) -> Option<f64> {
+        self.actions.push_back(Action::PokeAccounting);
+        (pokes as usize <= self.limits.gates.len()).then_some(self.now + POKE_PERIOD)
+    }
+}

@@ -1,0 +1,213 @@
+//! The state machine.
+
+mod backfill;
+mod blunt;
+mod claim;
+mod events;
+mod fit;
+mod inspect;
+mod jobs;
+mod limits;
+mod pace;
+mod pass;
+mod plan;
+mod serve;
+
+pub use limits::GATE_PREFIX;
+
+use crate::action::Action;
+use crate::cluster::{Cluster, Inventory};
+use crate::model::job_id::JobId;
+use crate::record::{Event, Outcome, Record};
+use crate::search::{Cheapest, Chooser};
+use crate::settings::Settings;
+use crate::survey::Survey;
+use crate::view::Counters;
+use jobs::{Job, JobMap, JobSet, Leaver, Tenant, Waiting};
+use std::cell::Cell;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+/// Decides whom to preempt, and sees each decision through.
+///
+/// The host calls it in this order, over and over:
+///
+/// 1. `handle_*` and `set_*`, for whatever has happened. These only take note.
+/// 2. [`Engine::poll_action`] until it returns None, carrying out each action before the next
+///    call. The host may stop early to do other work, and may report events in between.
+/// 3. [`Engine::poll_timeout`], for when to poll again if nothing else happens.
+///
+/// Times are seconds on any one clock that is not negative. If it steps back, the engine's time
+/// stands still until it catches up.
+pub struct Engine {
+    settings: Settings,
+    paused: bool,
+    chooser: Box<dyn Chooser>,
+    now: f64,
+
+    cluster: Cluster,
+    survey: Survey,
+    jobs: JobMap<Job>,
+    waiting: Waiting,
+    tenants: JobMap<Tenant>,
+    leavers: JobMap<Leaver>,
+    /// Jobs whose history is still being read. No pass is made until there are none.
+    unread: JobSet,
+
+    pace: pace::Pace,
+    pass: Option<pass::Pass>,
+    /// A pass is under way, even while `pass` is lent out.
+    passing: bool,
+    /// By waiting job.
+    plans: JobMap<plan::Plan>,
+    /// Victims warned before a reload, which belong to no plan yet.
+    orphans: Vec<JobId>,
+    claims: claim::Claims,
+    limits: limits::Limits,
+    periods: blunt::Periods,
+    /// The first job that the last pass could not serve, by lane.
+    blockers: BTreeMap<Arc<str>, JobId>,
+    /// How far into the future the memos written so far use up their rate.
+    memos_booked_until: f64,
+    /// When each kill within `max-kills-period` was made.
+    recent_kills: VecDeque<f64>,
+
+    actions: VecDeque<Action>,
+    /// Victims to be ended, one at a time, so that each is checked at the last moment.
+    endings: VecDeque<JobId>,
+    counters: Counters,
+    /// Nodes and jobs examined in this pass, which set the rest that follows it.
+    work: Cell<usize>,
+}
+
+impl Engine {
+    pub fn new(settings: Settings) -> Self {
+        Self::with_chooser(settings, Box::new(Cheapest))
+    }
+
+    /// An engine that differs only in its choice of victims.
+    pub fn with_chooser(settings: Settings, chooser: Box<dyn Chooser>) -> Self {
+        Self {
+            settings,
+            paused: false,
+            chooser,
+            now: 0.0,
+            cluster: Cluster::default(),
+            survey: Survey::default(),
+            jobs: JobMap::default(),
+            waiting: Waiting::default(),
+            tenants: JobMap::default(),
+            leavers: JobMap::default(),
+            unread: JobSet::default(),
+            pace: pace::Pace::default(),
+            pass: None,
+            passing: false,
+            plans: JobMap::default(),
+            orphans: Vec::new(),
+            claims: claim::Claims::default(),
+            limits: limits::Limits::default(),
+            periods: blunt::Periods::default(),
+            blockers: BTreeMap::new(),
+            memos_booked_until: f64::NEG_INFINITY,
+            recent_kills: VecDeque::new(),
+            actions: VecDeque::new(),
+            endings: VecDeque::new(),
+            counters: Counters::default(),
+            work: Cell::new(0),
+        }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// Plans under way stand, unless they were made by another handler or in another mode.
+    pub fn set_settings(&mut self, now: f64, settings: Settings) {
+        self.advance(now);
+        let mode = |settings: &Settings| (settings.handler, settings.dry_run, settings.scope);
+        if mode(&settings) != mode(&self.settings) {
+            self.close_all_plans(Outcome::Interrupted);
+        }
+        self.settings = settings;
+        self.pace.hurry();
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.paused
+    }
+
+    /// Pausing reprieves every warned job and undoes every lift and hold.
+    pub fn set_paused(&mut self, now: f64, paused: bool) {
+        self.advance(now);
+        self.paused = paused;
+        if paused {
+            self.close_all_plans(Outcome::Interrupted);
+        }
+        self.pace.hurry();
+    }
+
+    pub fn set_inventory(&mut self, inventory: Inventory) {
+        self.cluster.set_inventory(inventory);
+        self.pace.touch();
+    }
+
+    /// The times of the kills that count against `max-kills`, to be kept over a reload.
+    pub fn recent_kills(&self) -> impl Iterator<Item = f64> + '_ {
+        self.recent_kills.iter().copied()
+    }
+
+    /// Takes up what [`Engine::recent_kills`] gave before a reload.
+    pub fn set_recent_kills(&mut self, times: impl IntoIterator<Item = f64>) {
+        self.recent_kills = times.into_iter().collect();
+    }
+
+    pub fn poll_action(&mut self, now: f64) -> Option<Action> {
+        self.advance(now);
+        if let Some(action) = self.next_queued() {
+            return Some(action);
+        }
+        if self.pass.is_some() {
+            self.continue_pass();
+            return Some(Action::Yield);
+        }
+        self.tend_plans();
+        self.next_queued().or_else(|| self.next_survey())
+    }
+
+    /// When [`Engine::poll_action`] next has something to do. A time in the past means now.
+    pub fn poll_timeout(&self) -> Option<f64> {
+        let busy = !self.actions.is_empty()
+            || !self.endings.is_empty()
+            || self.claims.has_changes()
+            || self.pass.is_some();
+        let next = if busy { self.now } else { self.survey_due().min(self.pace.tend_at) };
+        next.is_finite().then_some(next)
+    }
+
+    /// The last actions before the engine is dropped. Warnings stand, for its successor to
+    /// take up; lifts, holds and gates do not.
+    pub fn shut_down(mut self, now: f64) -> Vec<Action> {
+        self.advance(now);
+        self.plans.retain(|_, plan| !plan.is_in_grace());
+        self.orphans.clear();
+        self.close_all_plans(Outcome::Interrupted);
+        self.open_all_gates();
+        std::iter::from_fn(|| self.next_queued()).collect()
+    }
+
+    /// Claims come before endings, so that what is freed is already spoken for.
+    fn next_queued(&mut self) -> Option<Action> {
+        self.next_claim_change()
+            .or_else(|| self.actions.pop_front())
+            .or_else(|| self.next_ending())
+            .or_else(|| self.actions.pop_front())
+    }
+
+    fn advance(&mut self, now: f64) {
+        self.now = self.now.max(now);
+    }
+
+    fn record(&mut self, event: Event) {
+        self.actions.push_back(Action::Record(Box::new(Record::new(self.now, event))));
+    }
+}

@@ -1,0 +1,182 @@
+//! When to survey the instance and make a pass.
+
+use super::Engine;
+use crate::action::Action;
+use crate::survey::{LimitSurvey, Query, Survey};
+use std::sync::Arc;
+
+/// An unanswered survey is given up after this long.
+const SURVEY_TIMEOUT: f64 = 30.0;
+/// How often to look for a change that no event reports, such as a queue being started.
+const WATCH_PERIOD: f64 = 2.0;
+/// The rest after a pass, which doubles from the first to the second while passes plan nothing.
+const REST: (f64, f64) = (0.02, 1.0);
+/// Further rest for each node or job examined: about fifty times what examining it takes.
+const REST_PER_ITEM: f64 = 1e-6;
+
+#[derive(Debug)]
+pub(super) struct Pace {
+    /// Something has happened since the last pass began.
+    stale: bool,
+    /// When the passing of time alone may change the last pass's conclusions.
+    wake_at: f64,
+    /// When a plan next times out or needs a push.
+    pub tend_at: f64,
+    rest: f64,
+    rested_at: f64,
+    pub surveyed_at: f64,
+    /// The ticket of the survey under way, and when it was asked for.
+    asked: Option<(u64, f64)>,
+    tickets: u64,
+    /// The queues that the last survey asked about, sorted.
+    pub queues: Vec<Arc<str>>,
+    /// Why the last survey failed.
+    pub doubt: Option<String>,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self {
+            stale: true,
+            wake_at: f64::INFINITY,
+            tend_at: f64::INFINITY,
+            rest: REST.0,
+            rested_at: 0.0,
+            surveyed_at: 0.0,
+            asked: None,
+            tickets: 0,
+            queues: Vec::new(),
+            doubt: None,
+        }
+    }
+}
+
+impl Pace {
+    /// A pass is due after the usual rest.
+    pub fn touch(&mut self) {
+        self.stale = true;
+    }
+
+    pub fn is_stale(&self) -> bool {
+        self.stale
+    }
+
+    pub fn set_stale(&mut self, stale: bool) {
+        self.stale = stale;
+    }
+
+    /// A pass is due at once.
+    pub fn hurry(&mut self) {
+        (self.stale, self.rested_at) = (true, 0.0);
+    }
+
+    pub fn wake_by(&mut self, time: f64) {
+        self.wake_at = self.wake_at.min(time);
+    }
+
+    pub fn tend_by(&mut self, time: f64) {
+        self.tend_at = self.tend_at.min(time);
+    }
+
+    pub fn rest_after_pass(&mut self, now: f64, items: usize, fruitful: bool) {
+        self.rest = if fruitful { REST.0 } else { (self.rest * 2.0).min(REST.1) };
+        self.rested_at = now + self.rest + items as f64 * REST_PER_ITEM;
+    }
+}
+
+impl Engine {
+    /// Takes the answer to [`Action::Survey`], or why there is none. Late answers are ignored.
+    pub fn handle_survey(
+        &mut self,
+        now: f64,
+        ticket: u64,
+        answer: Result<(Survey, LimitSurvey), String>,
+    ) {
+        self.advance(now);
+        if self.pace.asked.take_if(|asked| asked.0 == ticket).is_none() {
+            return;
+        }
+        self.pace.surveyed_at = self.now;
+        let (survey, limits) = match answer {
+            Ok(answer) => answer,
+            Err(cause) => return self.doubt(cause),
+        };
+        if self.pace.doubt.take().is_some() {
+            self.actions.push_back(Action::Log("the instance answers again".into()));
+        }
+        let changed = survey != self.survey || limits.accounting.is_some();
+        self.cluster.set_unusable(&survey.unusable);
+        self.survey = survey;
+        self.take_limit_survey(limits);
+        if (changed || self.pace.stale || self.now >= self.pace.wake_at) && self.unread.is_empty() {
+            (self.pace.stale, self.pace.wake_at) = (false, f64::INFINITY);
+            self.begin_pass();
+        }
+    }
+
+    fn doubt(&mut self, cause: String) {
+        if self.pace.doubt.as_ref() != Some(&cause) {
+            self.actions.push_back(Action::Log(format!("preempting nothing for now: {cause}")));
+        }
+        self.pace.doubt = Some(cause);
+        self.pace.touch();
+        self.pace.rested_at = self.now + WATCH_PERIOD.min(self.settings.kill_repeat);
+    }
+
+    /// Infinite while there is nothing to plan for.
+    pub(super) fn survey_due(&self) -> f64 {
+        let pace = &self.pace;
+        if let Some((_, asked_at)) = pace.asked {
+            return asked_at + SURVEY_TIMEOUT;
+        }
+        if !self.unread.is_empty() {
+            return f64::INFINITY;
+        }
+        let pressure_from = match self.waiting.earliest() {
+            _ if !self.plans.is_empty() || !self.orphans.is_empty() => 0.0,
+            Some(since) if !self.paused => since + self.settings.kill_after,
+            _ => f64::INFINITY,
+        };
+        let survey = &self.survey;
+        let watching = !survey.stopped_queues.is_empty()
+            || !survey.unusable.is_empty()
+            || !survey.housekeeping.is_empty();
+        let period = self.settings.kill_repeat.min(if watching { WATCH_PERIOD } else { f64::MAX });
+        let next = if pace.stale { 0.0 } else { pace.wake_at.min(pace.surveyed_at + period) };
+        // A rest may put off a change that time brings, but never by more than the shortest.
+        let rested = match pace.doubt {
+            None if !self.plans.is_empty() => pace.rested_at.min(pace.wake_at + REST.0),
+            _ => pace.rested_at,
+        };
+        next.max(pressure_from).min(self.limit_survey_due()).max(rested)
+    }
+
+    pub(super) fn next_survey(&mut self) -> Option<Action> {
+        if self.now < self.survey_due() {
+            return None;
+        }
+        if self.pace.asked.take().is_some() {
+            self.doubt(format!("no answer from the instance in {SURVEY_TIMEOUT} s"));
+            return self.actions.pop_front();
+        }
+        let dependents = self.due_dependents();
+        let accounting = !dependents.is_empty() || self.limits.has_gates();
+        let pressed = self
+            .waiting
+            .earliest()
+            .is_some_and(|since| since + self.settings.kill_after <= self.now);
+        if !accounting && !pressed && self.plans.is_empty() && self.orphans.is_empty() {
+            // Only checks of limits were due, and none was worth asking about.
+            return Some(Action::Yield);
+        }
+        let mut queues: Vec<_> = self.waiting.queues.keys().cloned().collect();
+        queues.extend(dependents.iter().map(|id| self.jobs[id].facts.queue.clone()));
+        queues.sort_unstable();
+        queues.dedup();
+        self.pace.tickets += 1;
+        self.pace.asked = Some((self.pace.tickets, self.now));
+        self.limits.begin_survey(accounting);
+        self.pace.queues.clone_from(&queues);
+        Some(Action::Survey(Query { ticket: self.pace.tickets, queues, accounting, dependents }))
+    }
+}

@@ -1,0 +1,319 @@
+//! A pass: the walk over waiting jobs in the scheduler's order (rule 6), a slice at a time.
+
+use super::Engine;
+use super::backfill::Blocked;
+use super::fit::Waiter;
+use super::jobs::{JobSet, Rank};
+use super::plan::Step;
+use crate::action::Action;
+use crate::model::job_id::JobId;
+use crate::model::request::Shape;
+use crate::model::resources::{Amount, Share};
+use crate::reason::Reason;
+use crate::record::Outcome;
+use crate::settings::Handler;
+use crate::survey::Policy;
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::Arc;
+
+/// Nodes and jobs examined in one slice.
+const SLICE: usize = 10_000;
+/// How many jobs past the first that cannot be served a pass considers in each lane.
+pub(super) const DEPTH: usize = 32;
+/// Nothing is ended on the strength of a survey older than this.
+const SURVEY_SHELF_LIFE: f64 = 10.0;
+/// Memos are written at this many a second, after a burst of the second number.
+const MEMO_RATE: (f64, f64) = (2.0, 64.0);
+
+/// One of the scheduler's lists, as far as the pass has come.
+#[derive(Debug, Default)]
+pub(super) struct Lane {
+    /// The first job that cannot be served.
+    pub blocker: Option<JobId>,
+    /// The blocker may yet be served, when it has waited long enough.
+    pub blocker_is_young: bool,
+    unserved: usize,
+    /// The jobs served before the blocker, in order.
+    pub front: Vec<JobId>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Pass {
+    cursor: Option<Rank>,
+    walked: bool,
+    pub lanes: BTreeMap<Arc<str>, Lane>,
+    /// Unserved jobs that the scheduler is trying to start.
+    pub blocked: Vec<Blocked>,
+    /// One for each kind of request served so far, and whether its resources are on their way.
+    served: Vec<(Waiter, bool)>,
+    /// Set aside, for this pass only, for jobs that fit but have not waited long enough.
+    pub set_aside: Vec<Share>,
+    /// Jobs whose plans stand.
+    pub kept: JobSet,
+    /// Jobs whose plans may take their next step.
+    pub ready: Vec<JobId>,
+    pub fruitful: bool,
+}
+
+/// Whether `later` is as well off wherever the scheduler places `earlier`.
+fn interchangeable(earlier: &Waiter, later: &Waiter, whole_nodes: bool) -> bool {
+    let whole = |shape| whole_nodes || matches!(shape, Shape::Nodes { exclusive: true, .. });
+    let (first, second) = (earlier.request.shape, later.request.shape);
+    let alike = match (first, second) {
+        (Shape::Nodes { each: a, .. }, Shape::Nodes { each: b, .. }) if whole(first) => {
+            whole(second) && a.gpus >= b.gpus
+        }
+        (Shape::Slots { each: a, .. }, Shape::Slots { each: b, .. }) if a == b => true,
+        (_, Shape::Slots { each, .. }) if each == Amount::new(1, 0) => true,
+        _ => first == second && first.count() == 1,
+    };
+    alike && !earlier.request.elastic && earlier.nodes.is_subset(&later.nodes)
+}
+
+impl Engine {
+    pub(super) fn begin_pass(&mut self) {
+        self.work.set(0);
+        self.find_stuck();
+        self.adopt_orphans();
+        (self.pass, self.passing) = (Some(Pass::default()), true);
+    }
+
+    pub(super) fn abandon_pass(&mut self) {
+        if let Some(pass) = self.pass.take() {
+            self.cluster.subtract(&pass.set_aside, |node| &mut node.promised);
+        }
+        self.passing = false;
+    }
+
+    /// Rule 5: what is on its way back counts as free, but only for `plan-timeout`.
+    pub(super) fn find_stuck(&mut self) {
+        self.cluster.nodes.iter_mut().for_each(|node| node.stuck = Amount::ZERO);
+        let cleaning = self.leavers.values().map(|job| (job.since, &job.shares[..]));
+        let housekeeping = self.survey.housekeeping.iter();
+        for (since, shares) in cleaning.chain(housekeeping.map(|job| (job.since, &job.shares[..])))
+        {
+            let overdue = since + self.settings.plan_timeout;
+            if overdue <= self.now {
+                self.cluster.add(shares, |node| &mut node.stuck);
+            } else {
+                self.pace.wake_by(overdue);
+            }
+        }
+    }
+
+    pub(super) fn continue_pass(&mut self) {
+        let Some(mut pass) = self.pass.take() else { return };
+        let slice_ends = self.work.get() + SLICE;
+        if self.paused {
+            pass.walked = true;
+        } else if self.settings.handler != Handler::Minkill {
+            self.blunt_pass(&mut pass);
+            pass.walked = true;
+        }
+        while self.work.get() < slice_ends {
+            self.work.set(self.work.get() + 4);
+            if !pass.walked {
+                self.walk(&mut pass);
+            } else if !self.serve_next_dependent(&mut pass) {
+                return self.finish_pass(pass);
+            }
+        }
+        self.pass = Some(pass);
+    }
+
+    fn walk(&mut self, pass: &mut Pass) {
+        let after = pass.cursor.map_or(Bound::Unbounded, Bound::Excluded);
+        let Some(&rank) = self.waiting.contenders.range((after, Bound::Unbounded)).next() else {
+            pass.walked = true;
+            return;
+        };
+        pass.cursor = Some(rank);
+        let id = rank.1;
+        let queue = self.jobs[&id].facts.queue.clone();
+        if self.pace.queues.binary_search(&queue).is_err() {
+            // It came after the survey, so whether it can start is unknown. The next pass will see.
+            pass.kept.extend(self.plans.keys());
+            pass.walked = true;
+            return;
+        }
+        if self.survey.stopped_queues.contains(&queue) {
+            self.close_plan(id, Outcome::Left);
+            return self.conclude(id, Reason::QueueStopped);
+        }
+        let lane = self.survey.scheduler.lane(&queue);
+        if pass.lanes.get(&lane).is_some_and(|lane| lane.unserved > DEPTH) {
+            self.keep_if_only_delayed(pass, id, &lane);
+            let lanes = if lane.is_empty() { 1 } else { self.waiting.queues.len() };
+            let deep = pass.lanes.values().filter(|lane| lane.unserved > DEPTH).count();
+            pass.walked = deep >= lanes && pass.kept.len() >= self.plans.len();
+            return;
+        }
+        match self.serve(pass, id, &lane) {
+            Ok(waiter) => self.note_served(pass, waiter),
+            Err(reason) => self.note_unserved(pass, id, lane, reason),
+        }
+    }
+
+    /// A plan stands behind a job that has merely not waited long enough, and falls otherwise.
+    fn keep_if_only_delayed(&mut self, pass: &mut Pass, id: JobId, lane: &str) {
+        if self.plans.contains_key(&id) {
+            if pass.lanes.get(lane).is_some_and(|lane| lane.blocker_is_young) {
+                pass.kept.insert(id);
+            } else {
+                self.close_plan(id, Outcome::Overtaken);
+            }
+        }
+    }
+
+    pub(super) fn note_served(&mut self, pass: &mut Pass, waiter: Waiter) {
+        let id = waiter.facts.id;
+        self.set_reason(id, None);
+        let lane = pass.lanes.entry(waiter.lane.clone()).or_default();
+        if lane.blocker.is_none() {
+            lane.front.push(id);
+        }
+        let mut under_way = true;
+        if let Some(plan) = self.plans.get(&id) {
+            pass.kept.insert(id);
+            let (its_turn, rehearsal) = (self.has_turn(pass, &waiter), self.settings.dry_run);
+            let ready = match plan.step {
+                // A warning harms nothing, so graces run side by side.
+                Step::Chosen => its_turn || rehearsal || self.gives_grace(&plan.victims),
+                Step::Warned { deadline } if deadline > self.now => {
+                    self.pace.wake_by(deadline);
+                    false
+                }
+                Step::Warned { .. } => its_turn,
+                Step::Waiting | Step::Rehearsed => false,
+            };
+            pass.ready.extend(ready.then_some(id));
+            let ends_now = ready && (plan.is_in_grace() || !self.gives_grace(&plan.victims));
+            under_way = (!plan.is_pending() || ends_now) && plan.awaited.is_empty();
+            self.plans[&id].deferred |= !ready;
+        }
+        let same = |other: &&mut (Waiter, bool)| {
+            other.0.request == waiter.request && other.0.lane == waiter.lane
+        };
+        self.work.set(self.work.get() + pass.served.len());
+        match pass.served.iter_mut().find(same) {
+            Some(kind) => kind.1 &= under_way,
+            None => pass.served.push((waiter, under_way)),
+        }
+    }
+
+    fn gives_grace(&self, victims: &[JobId]) -> bool {
+        let mut running = victims.iter().filter_map(|victim| self.tenants.get(victim));
+        self.settings.grace > 0.0 && running.any(|tenant| tenant.grace > 0.0)
+    }
+
+    /// The scheduler chooses its own placements. So a job's victims are ended only when no job
+    /// ahead of it could spoil what they free, or keep it waiting while that lies idle.
+    pub(super) fn has_turn(&self, pass: &Pass, waiter: &Waiter) -> bool {
+        let scheduler = &self.survey.scheduler;
+        let in_order = scheduler.policy_of(&waiter.lane) == Policy::FirstCome;
+        pass.served.iter().all(|(earlier, under_way)| {
+            if earlier.nodes.is_disjoint(&waiter.nodes) {
+                *under_way || !in_order || earlier.lane != waiter.lane
+            } else {
+                *under_way && interchangeable(earlier, waiter, scheduler.whole_nodes)
+            }
+        })
+    }
+
+    fn note_unserved(&mut self, pass: &mut Pass, id: JobId, name: Arc<str>, reason: Reason) {
+        let backfills = self.survey.scheduler.policy_of(&name) == Policy::Backfill;
+        let lane = pass.lanes.entry(name.clone()).or_default();
+        let is_first = lane.blocker.is_none();
+        if is_first {
+            lane.blocker = Some(id);
+            lane.blocker_is_young = matches!(reason, Reason::TooSoon { .. });
+        }
+        lane.unserved += 1;
+        if is_first || backfills {
+            pass.blocked.push(Blocked::new(
+                id,
+                self.waiter(id),
+                name.clone(),
+                backfills && is_first,
+            ));
+        }
+        if matches!(reason, Reason::Behind { .. }) {
+            self.keep_if_only_delayed(pass, id, &name);
+        }
+        self.conclude(id, reason);
+    }
+
+    /// Notes a reason, unless the job has not waited long enough to need one.
+    pub(super) fn conclude(&mut self, id: JobId, reason: Reason) {
+        let ripens = self.ripens(id);
+        let is_ripe = ripens <= self.now;
+        if !is_ripe {
+            self.pace.wake_by(ripens);
+        }
+        self.set_reason(id, is_ripe.then_some(reason));
+    }
+
+    /// When a job has waited for `kill-after`. One with a plan has, and a standby job never does.
+    pub(super) fn ripens(&self, id: JobId) -> f64 {
+        let job = &self.jobs[&id];
+        match job.since {
+            _ if self.plans.contains_key(&id) => 0.0,
+            Some(since) if !job.facts.is_standby() => since + self.settings.kill_after,
+            _ => f64::INFINITY,
+        }
+    }
+
+    /// Keeps the reason, and the job's memo in step with it as far as the memo rate allows.
+    pub(super) fn set_reason(&mut self, id: JobId, reason: Option<Reason>) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        let kind = reason.as_ref().map(std::mem::discriminant);
+        if kind != job.shown && !self.settings.dry_run {
+            let (rate, burst) = MEMO_RATE;
+            let booked = self.memos_booked_until.max(self.now - burst / rate);
+            let reason = if booked < self.now { reason.as_ref() } else { None };
+            if reason.is_none() && kind.is_some() {
+                self.pace.wake_by(booked + burst / rate / 4.0);
+            } else if reason.is_some() {
+                self.memos_booked_until = booked + 1.0 / rate;
+            }
+            // A memo that cannot be rewritten yet is taken down, rather than left to mislead.
+            if reason.is_some() || job.shown.is_some() {
+                job.shown = reason.map(std::mem::discriminant);
+                let reason = reason.map(Reason::to_string);
+                self.actions.push_back(Action::Explain { job: id, reason });
+            }
+        }
+        job.reason = reason;
+    }
+
+    fn finish_pass(&mut self, pass: Pass) {
+        self.cluster.subtract(&pass.set_aside, |node| &mut node.promised);
+        let fallen = self.plans.keys().filter(|waiter| !pass.kept.contains(*waiter));
+        for waiter in fallen.copied().collect::<Vec<_>>() {
+            self.close_plan(waiter, Outcome::Overtaken);
+        }
+        self.passing = false;
+        let newly_gated = self.tend_gates();
+        let newly_claimed = self.stake_claims(&pass) || newly_gated;
+        self.blockers =
+            pass.lanes.iter().filter_map(|(n, l)| Some((n.clone(), l.blocker?))).collect();
+        self.pace.rest_after_pass(
+            self.now,
+            self.work.get(),
+            pass.fruitful || !pass.ready.is_empty(),
+        );
+
+        // New claims must reach the scheduler before anything is freed: the next survey sees
+        // to that. They may also start the job with no victim at all.
+        let fresh = self.now <= self.pace.surveyed_at + SURVEY_SHELF_LIFE;
+        let claimed = |waiter: &JobId| self.plans.get(waiter).is_none_or(|plan| plan.claimed);
+        let count =
+            pass.ready.iter().take_while(|w| fresh && (!newly_claimed || claimed(w))).count();
+        if count < pass.ready.len() {
+            self.pace.hurry();
+        }
+        pass.ready[..count].iter().for_each(|&waiter| self.commit(waiter));
+        self.plans.values_mut().for_each(|plan| plan.claimed = true);
+    }
+}

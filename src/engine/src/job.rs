@@ -1,0 +1,110 @@
+//! What the engine is told about jobs.
+
+use crate::model::ParseError;
+use crate::model::attributes::Wishes;
+use crate::model::duration::maybe_infinite;
+use crate::model::job_id::JobId;
+use crate::model::request::Request;
+use crate::model::resources::Share;
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+/// What a job's jobspec says.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct JobFacts {
+    pub id: JobId,
+    pub user: u32,
+    /// Empty for the anonymous queue.
+    pub queue: Arc<str>,
+    /// Empty if there is none.
+    pub bank: Arc<str>,
+    /// Its `preemptible-after` in seconds; infinite if it is not preemptible.
+    #[serde(with = "maybe_infinite")]
+    pub class: f64,
+    /// Or why the job is left unmodelled.
+    pub request: Result<Arc<Request>, ParseError>,
+    pub time_limit: Option<f64>,
+    pub wishes: Wishes,
+}
+
+impl JobFacts {
+    /// A job that is not preemptible, with no queue, bank or time limit.
+    pub fn new(id: JobId, request: Request) -> Self {
+        Self {
+            id,
+            user: 0,
+            queue: Arc::default(),
+            bank: Arc::default(),
+            class: f64::INFINITY,
+            request: Ok(Arc::new(request)),
+            time_limit: None,
+            wishes: Wishes::default(),
+        }
+    }
+
+    pub fn is_standby(&self) -> bool {
+        self.class == 0.0
+    }
+}
+
+/// A job's state (RFC 21), with what comes with it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Depend,
+    Priority,
+    /// Priority 0 is held. Flux lets nothing pass or hold an expedited job.
+    Sched {
+        priority: u32,
+        expedited: bool,
+    },
+    Run(Allocation),
+    /// `cancelled` is for a job ended by someone's command. The allocation is needed only if
+    /// the job was not seen to run.
+    Cleanup {
+        cancelled: bool,
+        allocation: Option<Allocation>,
+    },
+    Inactive,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Allocation {
+    /// Empty for a job that bypassed the scheduler, whose end frees nothing.
+    pub shares: Vec<Share>,
+    /// When its time limit ends.
+    pub expires: Option<f64>,
+    /// The priority with which it started, if the job was not seen to wait.
+    pub priority: u32,
+}
+
+/// A warning that a job has been given.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Warning {
+    /// The job that needs the room.
+    #[serde(rename = "for")]
+    pub waiter: JobId,
+    /// When the decision was made, which with `waiter` names it in the log.
+    pub decided: f64,
+    pub deadline: f64,
+}
+
+/// What a job older than the engine has been through, read from its eventlog.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct History {
+    /// When it began to wait, for its dependencies or for the scheduler.
+    pub waiting_since: Option<f64>,
+    pub running_since: Option<f64>,
+    pub leaving_since: Option<f64>,
+    pub bypassed_scheduler: bool,
+    pub checkpoint: Option<f64>,
+    /// One that still stands.
+    pub warning: Option<Warning>,
+    /// A dependency of ours that is still in place.
+    pub gate: Option<String>,
+    /// It carries a reason in its memo.
+    pub explained: bool,
+}

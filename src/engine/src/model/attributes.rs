@@ -1,0 +1,137 @@
+//! What a job says about its own preemption: `preemptible-after` and `killbot.*`.
+
+use super::{ParseError, duration, quoted, shown};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub const MAX_REQUEUES: u64 = 10_000;
+const LAST_SIGNAL: u64 = 64;
+const SIGUSR1: u8 = 10;
+
+/// Linux's numbers for the signals that can serve as a warning.
+const SIGNALS: [(&str, u8); 11] = [
+    ("HUP", 1),
+    ("INT", 2),
+    ("QUIT", 3),
+    ("USR1", SIGUSR1),
+    ("USR2", 12),
+    ("ALRM", 14),
+    ("TERM", 15),
+    ("CONT", 18),
+    ("URG", 23),
+    ("XCPU", 24),
+    ("WINCH", 28),
+];
+/// KILL and STOP cannot be caught, so they would end or freeze a job before its time.
+const UNCATCHABLE: [u64; 2] = [9, 19];
+
+/// Reads `attributes.system.preemptible-after`.
+pub fn preemptible_after(value: &Value) -> Result<f64, ParseError> {
+    duration::from_json(value).map_err(|_| {
+        let bad = shown(value);
+        ParseError(format!(
+            "preemptible-after: {bad} is not a duration; try preemptible-after=0 or =10m"
+        ))
+    })
+}
+
+/// How a job wants to be treated if it is preempted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Wishes {
+    /// Sent with the warning. Without one the job gets no early signal.
+    pub signal: Option<u8>,
+    /// Shortens the site's grace.
+    pub grace: Option<f64>,
+    /// How many times to resubmit the job.
+    pub requeue: u32,
+}
+
+impl Wishes {
+    /// Reads `attributes.system.killbot` and the shell option that `--signal` sets.
+    pub fn parse(
+        killbot: Option<&Value>,
+        shell_signal: Option<&Value>,
+    ) -> Result<Self, ParseError> {
+        let mut wishes = Self { signal: shell_signal.and_then(from_shell), ..Self::default() };
+        let Some(killbot) = killbot else { return Ok(wishes) };
+        let table = killbot
+            .as_object()
+            .ok_or(ParseError::new("killbot: needs a key, as in killbot.requeue=3"))?;
+        for (key, value) in table {
+            let read = match key.as_str() {
+                "signal" => signal(value).map(|signal| wishes.signal = Some(signal)),
+                "grace" => duration::from_json(value)
+                    .map(|grace| wishes.grace = grace.is_finite().then_some(grace)),
+                "requeue" => requeue(value).map(|times| wishes.requeue = times),
+                _ => {
+                    let name = quoted(&format!("killbot.{key}"));
+                    let known = "killbot.signal, killbot.grace and killbot.requeue";
+                    return Err(ParseError(format!("{name} is unknown; there are {known}")));
+                }
+            };
+            read.map_err(|error| ParseError(format!("killbot.{key}: {error}")))?;
+        }
+        Ok(wishes)
+    }
+}
+
+/// The job shell takes SIGUSR1 unless `signum` says otherwise.
+fn from_shell(option: &Value) -> Option<u8> {
+    match option.get("signum") {
+        Some(number) => signal(number).ok(),
+        None => (option.is_object() || option == 1).then_some(SIGUSR1),
+    }
+}
+
+fn signal(value: &Value) -> Result<u8, ParseError> {
+    let by_name = value.as_str().and_then(|name| {
+        let name = name.to_ascii_uppercase();
+        let name = name.strip_prefix("SIG").unwrap_or(&name);
+        SIGNALS.iter().find(|signal| signal.0 == name).map(|signal| signal.1)
+    });
+    let catchable = |n: &u64| (1..=LAST_SIGNAL).contains(n) && !UNCATCHABLE.contains(n);
+    by_name.or(value.as_u64().filter(catchable).map(|number| number as u8)).ok_or_else(|| {
+        ParseError(format!("{} is not a signal that a job can catch, such as USR1", shown(value)))
+    })
+}
+
+fn requeue(value: &Value) -> Result<u32, ParseError> {
+    let times = value.as_u64().filter(|&times| times <= MAX_REQUEUES).map(|times| times as u32);
+    times.ok_or_else(|| {
+        ParseError(format!("{} is not a count from 0 to {MAX_REQUEUES}", shown(value)))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn killbot_signal_wins_over_the_shell_option() {
+        let shell = json!({"signum": 2, "timeleft": 60});
+        let signal = |own: Option<&Value>, shell| Wishes::parse(own, shell).unwrap().signal;
+        assert_eq!(signal(None, None), None);
+        assert_eq!(signal(None, Some(&shell)), Some(2));
+        assert_eq!(signal(Some(&json!({"signal": "sigusr2"})), Some(&shell)), Some(12));
+        assert_eq!(from_shell(&json!(1)), Some(10));
+        assert_eq!(from_shell(&json!(0)), None);
+        assert_eq!(from_shell(&json!({"signum": 9})), None);
+    }
+
+    #[test]
+    fn bad_wishes_are_refused_by_name() {
+        let cases = [
+            (json!({"signal": "KILL"}), "killbot.signal"),
+            (json!({"signal": 19}), "killbot.signal"),
+            (json!({"grace": -1}), "killbot.grace"),
+            (json!({"requeue": 1.5}), "killbot.requeue"),
+            (json!({"requue": 1}), "killbot.requue"),
+            (json!(1), "killbot:"),
+        ];
+        for (killbot, name) in cases {
+            let error = Wishes::parse(Some(&killbot), None).unwrap_err();
+            assert!(error.0.contains(name), "{error}");
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Resource sets (RFC 20). Cores and GPUs of one node are interchangeable, so counts suffice.
+
+use super::ParseError;
+use super::hostlist::Hostlist;
+use super::idset::IdSet;
+use super::limits::MAX_ID;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::ops::{Add, AddAssign, Sub, SubAssign};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Amount {
+    pub cores: u32,
+    pub gpus: u32,
+}
+
+impl Amount {
+    pub const ZERO: Self = Self::new(0, 0);
+
+    pub const fn new(cores: u32, gpus: u32) -> Self {
+        Self { cores, gpus }
+    }
+
+    #[inline]
+    pub fn covers(self, other: Self) -> bool {
+        self.cores >= other.cores && self.gpus >= other.gpus
+    }
+
+    /// How many times `unit` fits into this.
+    #[inline]
+    pub fn holds(self, unit: Self) -> u32 {
+        let times = |have: u32, need| have.checked_div(need).unwrap_or(u32::MAX);
+        times(self.cores, unit.cores).min(times(self.gpus, unit.gpus))
+    }
+
+    #[inline]
+    pub fn times(self, count: u32) -> Self {
+        Self::new(self.cores.saturating_mul(count), self.gpus.saturating_mul(count))
+    }
+
+    #[inline]
+    pub fn min(self, other: Self) -> Self {
+        Self::new(self.cores.min(other.cores), self.gpus.min(other.gpus))
+    }
+}
+
+impl Add for Amount {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, other: Self) -> Self {
+        Self::new(self.cores.saturating_add(other.cores), self.gpus.saturating_add(other.gpus))
+    }
+}
+
+/// Stops at zero: a node can be promised more than it has until the next pass.
+impl Sub for Amount {
+    type Output = Self;
+
+    #[inline]
+    fn sub(self, other: Self) -> Self {
+        Self::new(self.cores.saturating_sub(other.cores), self.gpus.saturating_sub(other.gpus))
+    }
+}
+
+impl AddAssign for Amount {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+impl SubAssign for Amount {
+    #[inline]
+    fn sub_assign(&mut self, other: Self) {
+        *self = *self - other;
+    }
+}
+
+/// Part or all of one node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Share {
+    pub rank: u32,
+    pub amount: Amount,
+}
+
+pub fn total(shares: &[Share]) -> Amount {
+    shares.iter().fold(Amount::ZERO, |sum, share| sum + share.amount)
+}
+
+/// The `execution` object of an R.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Execution {
+    #[serde(rename = "R_lite")]
+    groups: Vec<Group>,
+    nodelist: Vec<String>,
+    pub properties: BTreeMap<String, IdSet>,
+    expiration: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Group {
+    rank: IdSet,
+    children: Children,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Children {
+    core: IdSet,
+    gpu: IdSet,
+}
+
+impl Execution {
+    /// One share for each rank, in rank order.
+    pub fn shares(&self) -> Result<Vec<Share>, ParseError> {
+        let ranks: u64 = self.groups.iter().map(|group| u64::from(group.rank.len())).sum();
+        if ranks > u64::from(MAX_ID) + 1 {
+            return Err(ParseError::new("R lists too many ranks"));
+        }
+        let mut shares = Vec::with_capacity(ranks as usize);
+        for Group { rank, children } in &self.groups {
+            let amount = Amount::new(children.core.len(), children.gpu.len());
+            shares.extend(rank.iter().map(|rank| Share { rank, amount }));
+        }
+        shares.sort_unstable_by_key(|share| share.rank);
+        if shares.windows(2).any(|pair| pair[0].rank == pair[1].rank) {
+            return Err(ParseError::new("R lists a rank twice"));
+        }
+        Ok(shares)
+    }
+
+    /// The first `count` host names, in rank order.
+    pub fn hosts(&self, count: usize) -> Result<Vec<String>, ParseError> {
+        let mut hosts = Vec::with_capacity(count);
+        for list in &self.nodelist {
+            hosts.extend(list.parse::<Hostlist>()?.names().take(count - hosts.len()));
+        }
+        Ok(hosts)
+    }
+
+    /// When the time limit ends, if there is one.
+    pub fn expiration(&self) -> Option<f64> {
+        (self.expiration > 0.0).then_some(self.expiration)
+    }
+}

@@ -1,0 +1,78 @@
+//! Why nothing is being done for a waiting job.
+
+use crate::model::job_id::JobId;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", tag = "kind")]
+pub enum Reason {
+    /// It exerts no pressure.
+    Standby,
+    Held,
+    /// It has not yet waited for `kill-after`.
+    TooSoon {
+        until: f64,
+    },
+    QueueStopped,
+    Unmodelled {
+        cause: String,
+    },
+    /// It would not fit with every job that it may displace gone.
+    NoRoom,
+    /// It would fit once promises have run out.
+    Promised {
+        until: f64,
+    },
+    /// It would fit if `scope` allowed it.
+    OutOfScope,
+    /// It waits behind a job that it may not pass, or that would take what is freed.
+    Behind {
+        job: Option<JobId>,
+    },
+    /// `max-kills` would be exceeded.
+    KillCap {
+        until: Option<f64>,
+    },
+    /// There was room for it and it did not start.
+    NotStarting {
+        until: f64,
+    },
+    /// `max-plans` plans have failed.
+    GaveUp,
+    /// It waits for something that ending jobs cannot bring about.
+    Dependencies,
+    /// It would be over an accounting limit whatever was ended.
+    OverLimit,
+    Paused,
+    /// The state of the instance could not be learned.
+    Doubt {
+        cause: String,
+    },
+}
+
+/// The text holds no time or job id, so that a memo changes only when the cause does.
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Standby => "it is a standby job, and displaces nothing",
+            Self::Held => "it is held",
+            Self::TooSoon { .. } => "it has not yet waited for kill-after",
+            Self::QueueStopped => "its queue is stopped",
+            Self::Unmodelled { cause } => return write!(f, "its request is not modelled: {cause}"),
+            Self::NoRoom => "it would not fit even if every job that it may displace were ended",
+            Self::Promised { .. } => "the jobs in its way are not yet preemptible",
+            Self::OutOfScope => "the jobs in its way are on nodes outside its scope",
+            Self::Behind { .. } => "it is behind a job that it may not pass",
+            Self::KillCap { .. } => "making room for it would exceed the site's cap on kills",
+            Self::NotStarting { .. } => "the scheduler did not start it when there was room",
+            Self::GaveUp => "jobs were preempted for it in vain, and no more will be",
+            Self::Dependencies => "it waits for something that preemption cannot bring about",
+            Self::OverLimit => {
+                "no jobs that it may displace would both lift its limit and make room"
+            }
+            Self::Paused => "preemption is paused",
+            Self::Doubt { cause } => return write!(f, "the instance's state is in doubt: {cause}"),
+        })
+    }
+}

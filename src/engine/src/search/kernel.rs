@@ -1,0 +1,135 @@
+//! Cuts a problem down to the sites worth searching, in one sweep over the candidates.
+
+use super::knapsack::Item;
+use super::{Part, Problem};
+use crate::model::resources::Amount;
+
+/// Sites kept beyond those that would suffice.
+const SPARE_SITES: usize = 96;
+
+/// A site on which ending candidates gains something.
+pub struct Prospect {
+    site: u32,
+    tenants: u32,
+    /// Units gained if all its candidates go.
+    pub gain: u64,
+    /// A floor on its cost per unit.
+    price: f64,
+}
+
+#[derive(Clone, Copy)]
+struct Tally {
+    tenants: u32,
+    held: Amount,
+    price: f64,
+    cheapest: f64,
+    per_core: f64,
+    per_gpu: f64,
+}
+
+pub fn prospects(problem: &Problem, shortfall: u64) -> Vec<Prospect> {
+    let never = f64::INFINITY;
+    let empty = Tally {
+        tenants: 0,
+        held: Amount::ZERO,
+        price: 0.0,
+        cheapest: never,
+        per_core: never,
+        per_gpu: never,
+    };
+    let lesser = |a: f64, b: f64| if b < a { b } else { a };
+    let mut tallies = vec![empty; problem.sites.len()];
+    for (index, candidate) in problem.candidates.iter().enumerate() {
+        let parts = problem.parts_of(index);
+        // A wide job is paid for once, so its cost is spread over the sites that may be used.
+        let price = match (parts.len() as u64).min(shortfall) {
+            0 | 1 => candidate.cost,
+            spread => candidate.cost / spread as f64,
+        };
+        for part in parts {
+            let tally = &mut tallies[part.site as usize];
+            tally.tenants += 1;
+            tally.held += part.amount;
+            tally.price += price;
+            tally.cheapest = lesser(tally.cheapest, price);
+            tally.per_core = lesser(tally.per_core, price / f64::from(part.amount.cores));
+            if part.amount.gpus > 0 {
+                tally.per_gpu = lesser(tally.per_gpu, price / f64::from(part.amount.gpus));
+            }
+        }
+    }
+    let prospects = problem.sites.iter().zip(tallies).zip(0..).filter_map(|((site, tally), at)| {
+        let gain = site.units(site.free + tally.held) - site.units(site.free);
+        if gain == 0 {
+            return None;
+        }
+        let lacking = site.step.times(site.steps(site.free) + 1) - site.free;
+        let floor = |count: u32, each: f64| if count > 0 { f64::from(count) * each } else { 0.0 };
+        let first_step = if lacking == tally.held {
+            tally.price
+        } else {
+            floor(lacking.cores, tally.per_core)
+                .max(floor(lacking.gpus, tally.per_gpu))
+                .max(tally.cheapest / gain.min(shortfall) as f64)
+        };
+        let price = first_step / site.worth.min(shortfall) as f64;
+        Some(Prospect { site: at, tenants: tally.tenants, gain, price })
+    });
+    prospects.collect()
+}
+
+/// Each candidate's gain, if no candidate's gain depends on which others go.
+pub fn independent_gains(problem: &Problem, prospects: &[Prospect]) -> Option<Vec<Item>> {
+    let mut useful = vec![false; problem.sites.len()];
+    for prospect in prospects {
+        let site = &problem.sites[prospect.site as usize];
+        let every_core_counts = site.step == Amount::new(1, 0) && site.max_steps == u32::MAX;
+        if prospect.tenants > 1 && !every_core_counts {
+            return None;
+        }
+        useful[prospect.site as usize] = true;
+    }
+    let gain_from = |part: &Part| {
+        let site = &problem.sites[part.site as usize];
+        site.units(site.free + part.amount) - site.units(site.free)
+    };
+    let items = problem.candidates.iter().enumerate().filter_map(|(index, candidate)| {
+        let parts = problem.parts_of(index).iter().filter(|part| useful[part.site as usize]);
+        let gain = parts.map(gain_from).sum();
+        (gain > 0).then_some(Item { index, gain, cost: candidate.cost })
+    });
+    Some(items.collect())
+}
+
+/// The problem on the cheapest sites alone, and each of its candidates' index in the whole.
+pub fn extract(
+    whole: &Problem,
+    mut prospects: Vec<Prospect>,
+    shortfall: u64,
+) -> (Problem, Vec<usize>) {
+    // Every prospect gains at least one unit, so this many always suffice.
+    let keep = usize::try_from(shortfall + shortfall / 4).unwrap_or(usize::MAX);
+    let keep = keep.saturating_add(SPARE_SITES);
+    if keep < prospects.len() {
+        prospects.select_nth_unstable_by(keep, |a, b| a.price.total_cmp(&b.price));
+        prospects.truncate(keep);
+    }
+    let mut kernel = Problem { need: shortfall, ..Problem::default() };
+    let mut renumbered = vec![None; whole.sites.len()];
+    for prospect in prospects {
+        let site = whole.sites[prospect.site as usize];
+        renumbered[prospect.site as usize] = Some(kernel.sites.len() as u32);
+        kernel.need += site.units(site.free);
+        kernel.sites.push(site);
+    }
+    let mut origins = Vec::new();
+    let kept = |part: &Part| Some(Part { site: renumbered[part.site as usize]?, ..*part });
+    for (index, candidate) in whole.candidates.iter().enumerate() {
+        let parts = whole.parts_of(index);
+        if parts.iter().any(|part| kept(part).is_some()) {
+            kernel.push(candidate.clone(), parts.iter().filter_map(kept));
+            origins.push(index);
+        }
+    }
+    (kernel, origins)
+}

@@ -1,0 +1,137 @@
+//! What the plugin leaves on jobs, for its successor and for `flux killbot why`.
+//! docs/formats.md gives the stored forms.
+
+use crate::engine::GATE_PREFIX;
+use crate::job::{History, Warning};
+use crate::model::job_id::JobId;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// The name of our event in eventlogs, of our memo, and of our key in a job's KVS directory.
+pub const NAME: &str = "killbot";
+pub const STORED_VERSION: u32 = 1;
+
+/// A stored value with its format's version.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Versioned<T> {
+    pub version: u32,
+    #[serde(flatten)]
+    pub value: T,
+}
+
+impl<T> Versioned<T> {
+    pub fn new(value: T) -> Self {
+        Self { version: STORED_VERSION, value }
+    }
+
+    /// None if a later release wrote it.
+    pub fn known(self) -> Option<T> {
+        (self.version <= STORED_VERSION).then_some(self.value)
+    }
+}
+
+/// The context of our event. Unlike a memo or an exception, a job's owner cannot forge it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "what", rename_all = "kebab-case")]
+pub enum Mark {
+    Warned(Warning),
+    Reprieved,
+    /// `early` is for a job that stopped during its grace.
+    Preempted {
+        #[serde(rename = "for")]
+        waiter: JobId,
+        early: bool,
+    },
+    Checkpoint,
+    /// This job is the `count`th resubmission in a line, and `job` the one before it.
+    RequeueOf {
+        job: JobId,
+        count: u32,
+    },
+}
+
+/// Kept in the KVS directory of a preempted job, whose eventlog is closed by then.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "requeue", rename_all = "kebab-case")]
+pub enum Requeue {
+    /// Written before the submission, so that none is ever made twice.
+    Begun,
+    Done {
+        job: JobId,
+    },
+    Failed {
+        cause: String,
+    },
+}
+
+/// One event of a job's eventlog (RFC 18).
+#[derive(Clone, Debug, Deserialize)]
+pub struct Entry {
+    pub timestamp: f64,
+    pub name: String,
+    #[serde(default)]
+    pub context: Value,
+}
+
+impl Entry {
+    pub fn mark(&self) -> Option<Mark> {
+        let ours = (self.name == NAME).then_some(&self.context)?;
+        Versioned::deserialize(ours).ok()?.known()
+    }
+}
+
+/// The dependencies that a job still waits on.
+pub fn dependencies(eventlog: &[Entry]) -> Vec<String> {
+    let mut open = Vec::new();
+    for entry in eventlog {
+        match (entry.name.as_str(), entry.context["description"].as_str()) {
+            ("dependency-add", Some(name)) => open.push(name.to_owned()),
+            ("dependency-remove", Some(name)) => open.retain(|other| other != name),
+            _ => {}
+        }
+    }
+    open
+}
+
+/// How many resubmissions led to this job.
+pub fn requeue_count(eventlog: &[Entry]) -> u32 {
+    let count = |entry: &Entry| match entry.mark()? {
+        Mark::RequeueOf { count, .. } => Some(count),
+        _ => None,
+    };
+    eventlog.iter().find_map(count).unwrap_or(0)
+}
+
+/// `shift` is added to every time, to bring it onto the engine's clock.
+pub fn history(eventlog: &[Entry], shift: f64) -> History {
+    let gate = dependencies(eventlog).into_iter().find(|name| name.starts_with(GATE_PREFIX));
+    let mut history = History { gate, ..History::default() };
+    for entry in eventlog {
+        let (time, context) = (Some(entry.timestamp + shift), &entry.context);
+        match entry.name.as_str() {
+            "validate" | "depend" => history.waiting_since = time,
+            "urgency" if context["urgency"] == 0 => history.waiting_since = None,
+            "priority" if context["priority"] == 0 => history.waiting_since = None,
+            "priority" => history.waiting_since = history.waiting_since.or(time),
+            "alloc" => {
+                history.running_since = time;
+                history.bypassed_scheduler = context["bypass"] == true;
+            }
+            "finish" => history.leaving_since = history.leaving_since.or(time),
+            "exception" if context["severity"] == 0 => {
+                history.leaving_since = history.leaving_since.or(time);
+            }
+            "memo" => history.explained |= context.get(NAME).is_some(),
+            _ => match entry.mark() {
+                Some(Mark::Warned(warning)) => {
+                    history.warning =
+                        Some(Warning { deadline: warning.deadline + shift, ..warning });
+                }
+                Some(Mark::Reprieved) => history.warning = None,
+                Some(Mark::Checkpoint) => history.checkpoint = time,
+                _ => {}
+            },
+        }
+    }
+    history
+}

@@ -1,0 +1,83 @@
+//! What no callback reports, and so has to be asked for before each pass.
+
+use crate::model::ParseError;
+use crate::model::accounting::Accounting;
+use crate::model::idset::IdSet;
+use crate::model::job_id::JobId;
+use crate::model::resources::Share;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+/// What the engine wants to know.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Query {
+    /// To be handed back with the answer.
+    pub ticket: u64,
+    /// Which of these are stopped?
+    pub queues: Vec<Arc<str>>,
+    /// Whether to ask flux-accounting for limits and usage.
+    pub accounting: bool,
+    /// What do these jobs depend on?
+    pub dependents: Vec<JobId>,
+}
+
+/// The answer. It is taken after the scheduler has seen every earlier action.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Survey {
+    pub scheduler: Scheduler,
+    /// Ranks that are drained, offline, excluded or torpid.
+    pub unusable: IdSet,
+    pub stopped_queues: BTreeSet<Arc<str>>,
+    pub housekeeping: Vec<Housekeeping>,
+}
+
+/// The part of the answer that concerns jobs held back by flux-accounting.
+#[derive(Clone, Debug, Default)]
+pub struct LimitSurvey {
+    /// None if it was not asked or is not loaded.
+    pub accounting: Option<Result<Accounting, ParseError>>,
+    pub dependencies: BTreeMap<JobId, Vec<String>>,
+}
+
+/// What an inactive job has not yet given back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Housekeeping {
+    pub job: JobId,
+    pub since: f64,
+    pub shares: Vec<Share>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Policy {
+    /// Nothing passes a blocked job.
+    #[default]
+    FirstCome,
+    /// A job may pass a blocked one that it does not delay.
+    Backfill,
+}
+
+/// How the scheduler orders and places jobs. The default is sched-simple.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Scheduler {
+    pub policy: Policy,
+    /// Fluxion keeps a list, and may have a policy, for each queue.
+    pub queue_policies: Option<BTreeMap<String, Policy>>,
+    /// Every job gets whole nodes, whatever it asks for.
+    pub whole_nodes: bool,
+}
+
+impl Scheduler {
+    /// The list in which a queue's jobs wait.
+    pub fn lane(&self, queue: &Arc<str>) -> Arc<str> {
+        if self.queue_policies.is_some() { queue.clone() } else { Arc::default() }
+    }
+
+    pub fn policy_of(&self, lane: &str) -> Policy {
+        let own = self.queue_policies.as_ref().and_then(|policies| policies.get(lane));
+        own.copied().unwrap_or(self.policy)
+    }
+}

@@ -1,0 +1,176 @@
+//! What the plugin's services answer. docs/formats.md lists the services.
+
+use crate::job::{History, JobFacts, State, Warning};
+use crate::model::job_id::JobId;
+use crate::model::resources::Execution;
+use crate::reason::Reason;
+use crate::settings::Settings;
+use crate::survey::Survey;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// A promise that ends within this many seconds ends "soon".
+pub const SOON: f64 = 3600.0;
+
+/// Since the plugin was loaded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Counters {
+    pub decisions: u64,
+    pub warnings: u64,
+    pub reprieves: u64,
+    pub kills: u64,
+    pub failed_kills: u64,
+    /// Plans that ended a job and did not start theirs.
+    pub futile_plans: u64,
+    pub timeouts: u64,
+    pub lost_core_hours: f64,
+}
+
+/// The answer to `status`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Status {
+    pub time: f64,
+    pub settings: Settings,
+    pub paused: bool,
+    /// Why nothing is being preempted: a panic, or an instance that does not answer.
+    pub trouble: Option<String>,
+    /// For a guest, who is shown only the guest's own jobs, and no counters in private mode.
+    pub own_jobs_only: bool,
+    /// By name; the anonymous queue's is empty.
+    pub queues: BTreeMap<Arc<str>, QueueStatus>,
+    /// The first hundred.
+    pub plans: Vec<PlanStatus>,
+    pub plan_count: usize,
+    pub counters: Option<Counters>,
+    pub lifted: usize,
+    pub held: usize,
+    pub gated: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct QueueStatus {
+    /// Jobs in SCHED that are neither standby nor held.
+    pub waiting: usize,
+    /// Those of them that have waited for `kill-after`.
+    pub pressing: usize,
+    pub longest_wait: f64,
+    pub standby_waiting: usize,
+    pub preemptible_now: Holding,
+    /// Within [`SOON`].
+    pub preemptible_soon: Holding,
+    pub preemptible_later: Holding,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Holding {
+    pub jobs: usize,
+    pub cores: u64,
+    pub gpus: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct PlanStatus {
+    pub waiter: JobId,
+    pub decided: f64,
+    pub victims: usize,
+    #[serde(flatten)]
+    pub step: PlanStep,
+    pub times_out: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", tag = "step")]
+pub enum PlanStep {
+    /// Victims are chosen, and wait for jobs ahead to start.
+    Chosen,
+    Warned {
+        deadline: f64,
+    },
+    /// Time limits will make room by then.
+    Patient {
+        until: f64,
+    },
+    /// The resources are free or on their way back.
+    Freeing,
+    DryRun,
+}
+
+/// The answer to `why`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WhyAnswer {
+    pub time: f64,
+    #[serde(flatten)]
+    pub why: Why,
+}
+
+/// What the plugin makes of a job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", tag = "verdict", rename_all_fields = "kebab-case")]
+pub enum Why {
+    /// Nothing is being done for it. `estimate` is when time limits and promises allow room.
+    Waits {
+        reason: Reason,
+        estimate: Option<f64>,
+    },
+    Planned {
+        plan: PlanStatus,
+    },
+    /// It is held or gated while room is made for another job.
+    Yields,
+    /// It is waiting, and the plugin has found nothing in its way.
+    Queued,
+    /// `preemptible_from` is None if it is not preemptible.
+    Running {
+        preemptible_from: Option<f64>,
+        checkpoint: Option<f64>,
+        warning: Option<Warning>,
+    },
+    /// It is in CLEANUP or inactive, or there is no such job: its eventlog has the rest.
+    Gone,
+}
+
+/// One row of the answer to `list`: a running job that is or will be preemptible.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Preemptible {
+    /// With what it would lose if it were ended now.
+    #[serde(flatten)]
+    pub victim: crate::record::Victim,
+    pub preemptible_after: f64,
+    pub preemptible_from: f64,
+    pub warning: Option<Warning>,
+}
+
+/// Part of a long answer, in order of job id. Ask again with `{"after": next}` for the rest.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Page<T> {
+    pub time: f64,
+    pub jobs: Vec<T>,
+    pub next: Option<JobId>,
+}
+
+/// One row of the answer to `jobs`: all that is known of an active job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobSnapshot {
+    pub facts: JobFacts,
+    pub state: State,
+    pub history: History,
+}
+
+/// The answer to `cluster`, from a survey of every queue taken for the purpose.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct ClusterSnapshot {
+    pub time: f64,
+    pub settings: Settings,
+    pub paused: bool,
+    /// Of the instance's R.
+    pub execution: Execution,
+    pub survey: Survey,
+    pub recent_kills: Vec<f64>,
+}
