@@ -1,3 +1,5 @@
-//! The simulator.
+//! Replays a job history through the engine that the plugin runs.
 
 #![forbid(unsafe_code)]
+
+pub mod trace;

@@ -1,0 +1,107 @@
+//! From one row of a table to a job.
+
+use anyhow::{Context, Result, ensure};
+
+use super::collector::{Collector, NEVER_STARTED, NO_RUNTIME, Row, UNFINISHED};
+use super::columns::{Column, Layout};
+use super::dates::Dates;
+use super::{TraceJob, quoted, values};
+
+/// How Slurm, spreadsheets and data frames write that they have no value.
+const UNKNOWN: [&str; 11] = ["", "-", "-1", "unknown", "none", "null", "n/a", "#n/a", "na", "nan", "invalid"];
+
+struct Cells<'a> {
+    layout: &'a Layout,
+    cells: &'a [&'a str],
+}
+
+impl<'a> Cells<'a> {
+    fn text(&self, column: Column) -> Option<&'a str> {
+        Some(self.cells[self.layout.position(column)?])
+    }
+
+    /// Parses a cell that has a value, naming the column and the value on failure.
+    fn value<T>(&self, column: Column, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
+        let Some(position) = self.layout.position(column) else { return Ok(None) };
+        let cell = self.cells[position];
+        if UNKNOWN.iter().any(|unknown| cell.eq_ignore_ascii_case(unknown)) {
+            return Ok(None);
+        }
+        let heading = self.layout.headings[position].trim();
+        parse(cell).map(Some).with_context(|| format!("{} {}", heading.escape_debug(), quoted(cell)))
+    }
+
+    /// A count, from its own column or else from Slurm's list of resources. Zero is unknown.
+    fn size(&self, column: Column, tres_name: &str) -> Result<Option<u32>> {
+        match self.value(column, values::count)? {
+            Some(count @ 1..) => Ok(Some(count)),
+            _ => Ok(self.value(Column::Tres, |list| values::tres(list, tres_name))?.filter(|&count| count > 0)),
+        }
+    }
+
+    fn in_state(&self, states: &[&str]) -> bool {
+        self.text(Column::State).is_some_and(|state| states.iter().any(|name| state.eq_ignore_ascii_case(name)))
+    }
+
+    fn limit(&self) -> Result<Option<f64>> {
+        let seconds = self.value(Column::Limit, |text| values::limit(text, values::duration))?;
+        let minutes = self.value(Column::LimitMinutes, |text| values::limit(text, values::number))?;
+        let limit = seconds.or(minutes.map(|minutes| minutes * 60.0));
+        Ok(limit.filter(|&limit| limit > 0.0 && limit.is_finite()))
+    }
+}
+
+pub fn parse(layout: &Layout, cells: &[&str], dates: &mut Dates, collector: &mut Collector) -> Result<Row> {
+    let row = Cells { layout, cells };
+    let id = row.text(Column::Id).unwrap_or_default();
+    if is_step(id) {
+        return Ok(Row::Skip("job step"));
+    }
+    let Some(submit) = row.value(Column::Submit, |text| dates.parse(text))? else {
+        return Ok(Row::Skip("submit time unknown"));
+    };
+    let start = row.value(Column::Start, |text| dates.parse(text))?;
+    let end = row.value(Column::End, |text| dates.parse(text))?;
+    if layout.has(Column::Start) && start.is_none() || row.in_state(&["pending", "sched", "depend"]) {
+        return Ok(Row::Skip(NEVER_STARTED));
+    }
+    if layout.has(Column::End) && end.is_none() || row.in_state(&["running", "run", "suspended"]) {
+        return Ok(Row::Skip(UNFINISHED));
+    }
+    let elapsed = row.value(Column::Elapsed, values::duration)?;
+    let Some(runtime) = elapsed.or(start.zip(end).map(|(start, end)| end - start)) else {
+        return Ok(Row::Skip(NO_RUNTIME));
+    };
+    // Local times repeat an hour when the clocks go back.
+    ensure!(runtime >= -3600.0, "the job ends before it starts");
+
+    // A Kubernetes pod lies on one node, and Flux allocates only whole cores.
+    let pod_cores = row.value(Column::MilliCores, values::count)?.map(|milli| milli.div_ceil(1000).max(1));
+    let nodes = row.size(Column::Nodes, "node")?.or(pod_cores.map(|_| 1));
+    let gres = row.value(Column::Gres, values::gpus_per_node)?.unwrap_or(0);
+    Ok(Row::Job(TraceJob {
+        id: if layout.has(Column::Id) { id } else { row.text(Column::Name).filter(|_| pod_cores.is_some()).unwrap_or_default() }.into(),
+        submit,
+        wait: start.map(|start| (start - submit).max(0.0)),
+        runtime,
+        limit: row.limit()?,
+        nodes,
+        cores: row.size(Column::Cores, "cpu")?.or(pod_cores),
+        gpus: row.size(Column::Gpus, "gres/gpu")?.unwrap_or(gres.saturating_mul(nodes.unwrap_or(1))),
+        user: collector.name(row.text(Column::User)),
+        bank: collector.name(row.text(Column::Bank)),
+        queue: collector.name(row.text(Column::Queue)),
+        partition: collector.name(row.text(Column::Partition)),
+        qos: collector.name(row.text(Column::Qos)),
+        preemptible_after: row.value(Column::PreemptibleAfter, |text| values::limit(text, values::duration))?.filter(|after| after.is_finite()),
+    }))
+}
+
+/// Slurm's `123.batch` or `123_4.0`, but not PBS's `123.server`.
+fn is_step(id: &str) -> bool {
+    id.split_once('.').is_some_and(|(job, step)| {
+        job.starts_with(|c: char| c.is_ascii_digit())
+            && (step.chars().all(|c| c.is_ascii_digit() || c == '+')
+                || ["batch", "extern", "interactive"].iter().any(|name| step.eq_ignore_ascii_case(name)))
+    })
+}
