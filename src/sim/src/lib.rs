@@ -2,4 +2,15 @@
 
 #![forbid(unsafe_code)]
 
+pub mod cluster;
+pub mod kills;
+pub mod outcome;
+pub mod peers;
+pub mod policy;
+pub mod replay;
+pub mod report;
+pub mod study;
+pub mod synthetic;
+pub mod text;
 pub mod trace;
+pub mod workload;

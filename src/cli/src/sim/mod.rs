@@ -1,17 +1,127 @@
 //! `flux killbot sim`.
 
-use std::path::PathBuf;
+mod args;
+mod tables;
 
-/// What to replay.
-#[derive(clap::Args)]
-pub struct Args {
-    /// Job history to replay, or - for standard input
-    trace: PathBuf,
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use killbot_sim::cluster::{Cluster, ClusterOptions};
+use killbot_sim::policy::Policy;
+use killbot_sim::replay::Config;
+use killbot_sim::study::{Findings, Study};
+use killbot_sim::text::printable;
+use killbot_sim::trace::{ReadOptions, Trace};
+use killbot_sim::workload::{self, Standby};
+use killbot_sim::{report, synthetic};
+
+pub use args::Args;
+
+/// A replay that is over sooner shows no progress bar.
+const LONG_RUN: Duration = Duration::from_millis(500);
+
+pub fn run(args: Args) -> Result<()> {
+    let study = prepare(&args)?;
+    // Opened first, so that a bad path does not cost a long replay.
+    let report_file = args.report.as_deref().map(|path| create_report(path, &args)).transpose()?;
+    let policies = if args.compare { &Policy::ALL[..] } else { &[study.config.policy] };
+    let findings = replay_with_progress(&study, policies)?;
+    if let Some(mut file) = report_file {
+        file.write_all(report::html(&study, &findings).as_bytes())
+            .context("cannot write the report")?;
+    }
+    let text = if args.json {
+        format!("{:#}\n", study.json(&findings, args.list_kills))
+    } else {
+        tables::render(&study, &findings, args.list_kills)
+    };
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
-    anyhow::bail!(
-        "cannot replay {:?}: this build has no trace readers",
-        args.trace
-    )
+fn prepare(args: &Args) -> Result<Study> {
+    let (policy, settings) = args.settings.resolve()?;
+    let mut given = ClusterOptions { nodes: args.nodes, cores: args.cores, gpus: args.gpus };
+    let mut standby = Standby {
+        queues: args.standby_queue.clone(),
+        share: args.standby_share.unwrap_or(0.0),
+        seed: args.seed,
+        after: args.preemptible_after,
+    };
+    let (source, trace) = match args.generate {
+        None => read_trace(args)?,
+        Some(count) => {
+            given = given.or(synthetic::CLUSTER);
+            if standby.queues.is_empty() && args.standby_share.is_none() {
+                standby.queues.push(synthetic::STANDBY_QUEUE.into());
+            }
+            ("a made-up workload".into(), synthetic::trace(count as usize, args.seed))
+        }
+    };
+    let mut notes = Vec::new();
+    let cluster = Cluster::for_trace(&trace, given, &mut notes)?;
+    let jobs = workload::prepare(&trace, cluster, &standby, &settings, &mut notes)?;
+    let config = Config {
+        cluster,
+        discipline: args.scheduler,
+        policy,
+        settings,
+        exit_delay: args.exit_delay,
+        checkpoint_every: args.checkpoint_every,
+        checkpoint_on_warning: args.checkpoint_on_warning,
+        seed: args.seed,
+    };
+    Ok(Study { source, trace, jobs, config, notes })
+}
+
+fn read_trace(args: &Args) -> Result<(String, Trace)> {
+    let options = ReadOptions { fields: args.fields.clone(), date_order: args.date_order };
+    let (source, trace) = match &args.trace {
+        None if io::stdin().is_terminal() => {
+            bail!("name a trace, pipe one in, or try --generate=2000")
+        }
+        Some(path) if path != Path::new("-") => (shown(path), Trace::open(path, &options)),
+        _ => ("standard input".into(), Trace::read(io::stdin().lock(), &options)),
+    };
+    let trace = trace.with_context(|| source.clone())?;
+    Ok((source, trace))
+}
+
+fn create_report(path: &Path, args: &Args) -> Result<File> {
+    let trace = args.trace.as_ref().and_then(|trace| fs::canonicalize(trace).ok());
+    ensure!(
+        trace.is_none() || trace != fs::canonicalize(path).ok(),
+        "the report would overwrite the trace"
+    );
+    File::create(path).with_context(|| format!("cannot write the report to {}", shown(path)))
+}
+
+fn shown(path: &Path) -> String {
+    printable(&path.to_string_lossy())
+}
+
+fn replay_with_progress(study: &Study, policies: &[Policy]) -> Result<Findings> {
+    let bar = ProgressBar::hidden()
+        .with_style(ProgressStyle::with_template("{msg:22} {wide_bar} {percent:>3}%")?);
+    bar.set_length((study.jobs.len() * policies.len()) as u64);
+    let mut show_at = Some(Instant::now() + LONG_RUN);
+    let mut current = None;
+    let findings = study.run(policies, |policy| {
+        if show_at.take_if(|at| *at <= Instant::now()).is_some() {
+            // Draws only on a terminal.
+            bar.set_draw_target(ProgressDrawTarget::stderr());
+        }
+        if current.replace(policy) != Some(policy) {
+            bar.set_message(policy.label());
+        }
+        bar.inc(1);
+    });
+    bar.finish_and_clear();
+    findings
 }

@@ -43,11 +43,19 @@ impl Collector {
     pub fn add(&mut self, line: u64, row: Row) -> Result<()> {
         match row {
             Row::Skip(reason) => self.skip(line, reason),
-            Row::Job(job) if job.nodes.is_none() && job.cores.is_none() => self.skip(line, "size unknown"),
+            Row::Job(job) if job.nodes.is_none() && job.cores.is_none() => {
+                self.skip(line, "size unknown")
+            }
             Row::Job(job) if job.runtime <= 0.0 => self.skip(line, "ran for no time"),
             Row::Job(job) => {
-                ensure!(job.runtime <= MAX_RUNTIME, "line {line}: the run time is over the limit of ten years");
-                ensure!(self.lines.len() < MAX_JOBS, "line {line}: over the limit of {MAX_JOBS} jobs");
+                ensure!(
+                    job.runtime <= MAX_RUNTIME,
+                    "line {line}: the run time is over the limit of ten years"
+                );
+                ensure!(
+                    self.lines.len() < MAX_JOBS,
+                    "line {line}: over the limit of {MAX_JOBS} jobs"
+                );
                 self.trace.jobs.push(job);
                 self.lines.push(line);
             }
@@ -56,7 +64,8 @@ impl Collector {
     }
 
     pub fn skip(&mut self, line: u64, reason: &'static str) {
-        let skipped = self.trace.skipped.entry(reason).or_insert(Skipped { rows: 0, first_line: line });
+        let skipped =
+            self.trace.skipped.entry(reason).or_insert(Skipped { rows: 0, first_line: line });
         skipped.rows += 1;
         skipped.first_line = skipped.first_line.min(line);
     }
@@ -65,8 +74,13 @@ impl Collector {
         let jobs = std::mem::take(&mut self.trace.jobs);
         let mut rows: Vec<_> = jobs.into_iter().zip(std::mem::take(&mut self.lines)).collect();
         rows.sort_by(|(a, _), (b, _)| submission_order(a, b));
-        let (Some((first, first_line)), Some((last, last_line))) = (rows.first(), rows.last()) else {
-            let reasons = self.trace.skipped.iter().map(|(reason, skipped)| format!("; {} skipped: {reason}", skipped.rows));
+        let (Some((first, first_line)), Some((last, last_line))) = (rows.first(), rows.last())
+        else {
+            let reasons = self
+                .trace
+                .skipped
+                .iter()
+                .map(|(reason, skipped)| format!("; {} skipped: {reason}", skipped.rows));
             bail!("the trace has no job that ran{}", reasons.collect::<String>());
         };
         ensure!(

@@ -69,7 +69,8 @@ impl Layout {
         let names: Vec<String> = headings.iter().map(|heading| normalize(heading)).collect();
         let mut positions = [None; HEADINGS.len()];
         for (column, known) in HEADINGS {
-            positions[column as usize] = known.iter().find_map(|known| names.iter().position(|name| name == known));
+            positions[column as usize] =
+                known.iter().find_map(|known| names.iter().position(|name| name == known));
         }
         Self { headings, positions }
     }
@@ -103,6 +104,8 @@ impl Layout {
     /// A heading in use that stands twice, so that either column could be meant.
     pub fn repeated_heading(&self) -> Option<&str> {
         let mut in_use = self.positions.iter().flatten().map(|&position| &*self.headings[position]);
-        in_use.find(|heading| self.headings.iter().filter(|other| normalize(other) == normalize(heading)).count() > 1)
+        in_use.find(|heading| {
+            self.headings.iter().filter(|other| normalize(other) == normalize(heading)).count() > 1
+        })
     }
 }

@@ -8,7 +8,8 @@ use super::dates::Dates;
 use super::{TraceJob, quoted, values};
 
 /// How Slurm, spreadsheets and data frames write that they have no value.
-const UNKNOWN: [&str; 11] = ["", "-", "-1", "unknown", "none", "null", "n/a", "#n/a", "na", "nan", "invalid"];
+const UNKNOWN: [&str; 11] =
+    ["", "-", "-1", "unknown", "none", "null", "n/a", "#n/a", "na", "nan", "invalid"];
 
 struct Cells<'a> {
     layout: &'a Layout,
@@ -28,32 +29,47 @@ impl<'a> Cells<'a> {
             return Ok(None);
         }
         let heading = self.layout.headings[position].trim();
-        parse(cell).map(Some).with_context(|| format!("{} {}", heading.escape_debug(), quoted(cell)))
+        parse(cell)
+            .map(Some)
+            .with_context(|| format!("{} {}", heading.escape_debug(), quoted(cell)))
     }
 
     /// A count, from its own column or else from Slurm's list of resources. Zero is unknown.
     fn size(&self, column: Column, tres_name: &str) -> Result<Option<u32>> {
         match self.value(column, values::count)? {
             Some(count @ 1..) => Ok(Some(count)),
-            _ => Ok(self.value(Column::Tres, |list| values::tres(list, tres_name))?.filter(|&count| count > 0)),
+            _ => Ok(self
+                .value(Column::Tres, |list| values::tres(list, tres_name))?
+                .filter(|&count| count > 0)),
         }
     }
 
     fn in_state(&self, states: &[&str]) -> bool {
-        self.text(Column::State).is_some_and(|state| states.iter().any(|name| state.eq_ignore_ascii_case(name)))
+        self.text(Column::State)
+            .is_some_and(|state| states.iter().any(|name| state.eq_ignore_ascii_case(name)))
     }
 
     fn limit(&self) -> Result<Option<f64>> {
         let seconds = self.value(Column::Limit, |text| values::limit(text, values::duration))?;
-        let minutes = self.value(Column::LimitMinutes, |text| values::limit(text, values::number))?;
+        let minutes =
+            self.value(Column::LimitMinutes, |text| values::limit(text, values::number))?;
         let limit = seconds.or(minutes.map(|minutes| minutes * 60.0));
         Ok(limit.filter(|&limit| limit > 0.0 && limit.is_finite()))
     }
 }
 
-pub fn parse(layout: &Layout, cells: &[&str], dates: &mut Dates, collector: &mut Collector) -> Result<Row> {
+pub fn parse(
+    layout: &Layout,
+    cells: &[&str],
+    float_ids: bool,
+    dates: &mut Dates,
+    collector: &mut Collector,
+) -> Result<Row> {
     let row = Cells { layout, cells };
-    let id = row.text(Column::Id).unwrap_or_default();
+    // A pod's name is its id.
+    let name = row.text(Column::Name).filter(|_| layout.has(Column::MilliCores));
+    let id = row.text(Column::Id).or(name).unwrap_or_default();
+    let id = id.strip_suffix(".0").filter(|_| float_ids).unwrap_or(id);
     if is_step(id) {
         return Ok(Row::Skip("job step"));
     }
@@ -62,7 +78,8 @@ pub fn parse(layout: &Layout, cells: &[&str], dates: &mut Dates, collector: &mut
     };
     let start = row.value(Column::Start, |text| dates.parse(text))?;
     let end = row.value(Column::End, |text| dates.parse(text))?;
-    if layout.has(Column::Start) && start.is_none() || row.in_state(&["pending", "sched", "depend"]) {
+    if layout.has(Column::Start) && start.is_none() || row.in_state(&["pending", "sched", "depend"])
+    {
         return Ok(Row::Skip(NEVER_STARTED));
     }
     if layout.has(Column::End) && end.is_none() || row.in_state(&["running", "run", "suspended"]) {
@@ -76,24 +93,29 @@ pub fn parse(layout: &Layout, cells: &[&str], dates: &mut Dates, collector: &mut
     ensure!(runtime >= -3600.0, "the job ends before it starts");
 
     // A Kubernetes pod lies on one node, and Flux allocates only whole cores.
-    let pod_cores = row.value(Column::MilliCores, values::count)?.map(|milli| milli.div_ceil(1000).max(1));
+    let pod_cores =
+        row.value(Column::MilliCores, values::count)?.map(|milli| milli.div_ceil(1000).max(1));
     let nodes = row.size(Column::Nodes, "node")?.or(pod_cores.map(|_| 1));
     let gres = row.value(Column::Gres, values::gpus_per_node)?.unwrap_or(0);
     Ok(Row::Job(TraceJob {
-        id: if layout.has(Column::Id) { id } else { row.text(Column::Name).filter(|_| pod_cores.is_some()).unwrap_or_default() }.into(),
+        id: id.into(),
         submit,
         wait: start.map(|start| (start - submit).max(0.0)),
         runtime,
         limit: row.limit()?,
         nodes,
         cores: row.size(Column::Cores, "cpu")?.or(pod_cores),
-        gpus: row.size(Column::Gpus, "gres/gpu")?.unwrap_or(gres.saturating_mul(nodes.unwrap_or(1))),
+        gpus: row
+            .size(Column::Gpus, "gres/gpu")?
+            .unwrap_or(gres.saturating_mul(nodes.unwrap_or(1))),
         user: collector.name(row.text(Column::User)),
         bank: collector.name(row.text(Column::Bank)),
         queue: collector.name(row.text(Column::Queue)),
         partition: collector.name(row.text(Column::Partition)),
         qos: collector.name(row.text(Column::Qos)),
-        preemptible_after: row.value(Column::PreemptibleAfter, |text| values::limit(text, values::duration))?.filter(|after| after.is_finite()),
+        preemptible_after: row
+            .value(Column::PreemptibleAfter, |text| values::limit(text, values::duration))?
+            .filter(|after| after.is_finite()),
     }))
 }
 
@@ -102,6 +124,8 @@ fn is_step(id: &str) -> bool {
     id.split_once('.').is_some_and(|(job, step)| {
         job.starts_with(|c: char| c.is_ascii_digit())
             && (step.chars().all(|c| c.is_ascii_digit() || c == '+')
-                || ["batch", "extern", "interactive"].iter().any(|name| step.eq_ignore_ascii_case(name)))
+                || ["batch", "extern", "interactive"]
+                    .iter()
+                    .any(|name| step.eq_ignore_ascii_case(name)))
     })
 }

@@ -6,9 +6,24 @@ use super::collector::{Collector, NO_RUNTIME, Row};
 use super::{Trace, TraceJob, quoted, values};
 
 const FIELDS: [&str; 18] = [
-    "job number", "submit time", "wait time", "run time", "allocated processors", "CPU time", "memory",
-    "requested processors", "requested time", "requested memory", "status", "user", "group", "executable",
-    "queue", "partition", "preceding job", "think time",
+    "job number",
+    "submit time",
+    "wait time",
+    "run time",
+    "allocated processors",
+    "CPU time",
+    "memory",
+    "requested processors",
+    "requested time",
+    "requested memory",
+    "status",
+    "user",
+    "group",
+    "executable",
+    "queue",
+    "partition",
+    "preceding job",
+    "think time",
 ];
 /// How many lines of title may stand above the first job.
 const MAX_TITLE_LINES: usize = 20;
@@ -60,22 +75,29 @@ fn header_value(text: &str, key: &str) -> Option<u32> {
 
 fn parse_record(line: &str, collector: &mut Collector) -> Result<Row> {
     let fields: Vec<&str> = line.split_whitespace().collect();
-    ensure!(fields.len() >= FIELDS.len(), "{} fields, but an SWF job has {}", fields.len(), FIELDS.len());
+    ensure!(
+        fields.len() >= FIELDS.len(),
+        "{} fields, but an SWF job has {}",
+        fields.len(),
+        FIELDS.len()
+    );
     let known = |index: usize| Some(fields[index]).filter(|field| field.parse() != Ok(-1.0));
     let describe = |index: usize| format!("{} {}", FIELDS[index], quoted(fields[index]));
-    let seconds = |index| known(index).map(values::number).transpose().with_context(|| describe(index));
-    let count = |index| known(index).map(values::count).transpose().with_context(|| describe(index));
+    let seconds =
+        |index| known(index).map(values::number).transpose().with_context(|| describe(index));
+    let count =
+        |index| known(index).map(values::count).transpose().with_context(|| describe(index));
 
-    // Statuses 2 to 4 mark the pieces of a job that another line sums up.
-    if matches!(count(10)?, Some(2..=4)) {
-        return Ok(Row::Skip("part of a job"));
-    }
     let Some(submit) = seconds(1)? else {
         return Ok(Row::Skip("submit time unknown"));
     };
     let Some(runtime) = seconds(3)? else {
         return Ok(Row::Skip(NO_RUNTIME));
     };
+    // Statuses 2 to 4 mark the pieces of a job that another line sums up.
+    if matches!(count(10)?, Some(2..=4)) {
+        return Ok(Row::Skip("part of a job"));
+    }
     Ok(Row::Job(TraceJob {
         id: fields[0].into(),
         submit,

@@ -9,6 +9,7 @@ use super::dates::{DateOrder, Dates};
 use super::{ReadOptions, Trace, quoted, row};
 
 const DELIMITERS: [u8; 4] = *b"|,;\t";
+const TOTALS: [&str; 5] = ["total", "totals", "subtotal", "grand total", "sum"];
 /// How far down the header may be.
 const MAX_TITLE_LINES: usize = 50;
 
@@ -33,14 +34,16 @@ pub fn read(text: &str, options: &ReadOptions) -> Result<Trace> {
     // One day past the 12th anywhere in the file settles the order for all of it.
     match (trace, table.jobs(&mut Dates::new(DateOrder::DayFirst))) {
         (Ok(one), Ok(other)) if one.jobs != other.jobs => {
-            let line = text.lines().position(|line| line.contains(&example)).unwrap_or_default() + 1;
+            let line = table.first_line_with(&example);
             bail!(
                 "line {line}: {} could have the day or the month first: give --date-order=dmy or --date-order=mdy",
                 quoted(&example)
             )
         }
         (Ok(trace), _) | (_, Ok(trace)) => Ok(trace),
-        (Err(month_first), Err(day_first)) if month_first.to_string() == day_first.to_string() => Err(month_first),
+        (Err(month_first), Err(day_first)) if month_first.to_string() == day_first.to_string() => {
+            Err(month_first)
+        }
         (Err(month_first), Err(day_first)) => {
             bail!("with the month first, {month_first:#}; with the day first, {day_first:#}")
         }
@@ -71,12 +74,18 @@ impl<'a> Table<'a> {
                 let layout = Layout::new(&split_line(line, delimiter));
                 let to_beat = best.as_ref().map_or(1, |best| best.layout.known_columns());
                 if layout.known_columns() > to_beat {
-                    best = Some(Self { layout, delimiter, body: &text[offset..], lines_above: number });
+                    best = Some(Self {
+                        layout,
+                        delimiter,
+                        body: &text[offset..],
+                        lines_above: number,
+                    });
                 }
             }
         }
         let Some(table) = best else {
-            let (line, number) = text.lines().zip(1..).find(|(line, _)| !line.trim().is_empty()).unwrap_or_default();
+            let (line, number) =
+                text.lines().zip(1..).find(|(line, _)| !line.trim().is_empty()).unwrap_or_default();
             bail!(
                 "line {number}: {} is not SWF, `flux jobs --json` or a table's header: \
                  save sacct's output with -P, and name the columns of a table without a header with --fields",
@@ -116,6 +125,7 @@ impl<'a> Table<'a> {
         let mut collector = Collector::default();
         let mut splitter = splitter(self.body, self.delimiter);
         let mut record = StringRecord::new();
+        let float_ids = self.ids_are_floats();
         while splitter.read_record(&mut record)? {
             let line = self.line_of(&record);
             let cells: Vec<&str> = record.iter().map(bare).collect();
@@ -128,11 +138,26 @@ impl<'a> Table<'a> {
             }
             let row = self
                 .align(cells)
-                .and_then(|cells| row::parse(&self.layout, &cells, dates, &mut collector))
+                .and_then(|cells| {
+                    row::parse(&self.layout, &cells, float_ids, dates, &mut collector)
+                })
                 .with_context(|| format!("line {line}"))?;
             collector.add(line, row)?;
         }
+        if let Some(example) = dates.spreadsheet_day() {
+            bail!(
+                "line {}: {} looks like a spreadsheet's count of days: format the column as a date and time before saving",
+                self.first_line_with(example),
+                quoted(example)
+            );
+        }
         collector.finish(if self.delimiter == b'|' { "sacct" } else { "CSV" })
+    }
+
+    fn first_line_with(&self, cell: &str) -> u64 {
+        self.lines_above
+            + self.body.lines().take_while(|line| !line.contains(cell)).count() as u64
+            + 1
     }
 
     fn line_of(&self, record: &StringRecord) -> u64 {
@@ -147,8 +172,13 @@ impl<'a> Table<'a> {
         let mut headings = cells.iter().zip(&self.layout.headings);
         if headings.all(|(cell, heading)| cell.eq_ignore_ascii_case(bare(heading))) {
             Some("repeats the header")
-        } else if cells[0].starts_with('#') && !cells[0].ends_with(|c: char| c.is_ascii_digit()) {
+        } else if cells[0].starts_with(['#', '`']) && cells.len() < self.layout.headings.len() {
             Some("comment")
+        } else if TOTALS
+            .iter()
+            .any(|word| cells[0].trim_end_matches(':').eq_ignore_ascii_case(word))
+        {
+            Some("total")
         } else if cells.iter().all(|cell| cell.chars().all(|c| c == '-')) {
             Some("rule")
         } else {
@@ -159,22 +189,32 @@ impl<'a> Table<'a> {
     /// Makes the cells as many as the headings, or says why they cannot be.
     fn align<'c>(&self, mut cells: Vec<&'c str>) -> Result<Vec<&'c str>> {
         let width = self.layout.headings.len();
-        let unnamed = self.layout.headings.iter().rev().take_while(|heading| heading.trim().is_empty()).count();
+        let unnamed = self
+            .layout
+            .headings
+            .iter()
+            .rev()
+            .take_while(|heading| heading.trim().is_empty())
+            .count();
         let found = cells.len();
-        if found > width && cells[width..].iter().any(|cell| !cell.is_empty()) || found > width && self.splits_names() {
+        ensure!(found >= width - unnamed, "too few fields: {found}, for {width} columns");
+        if cells.iter().skip(width - unnamed).any(|cell| !cell.is_empty()) && found > width {
             // sacct does not escape a `|` in a job's name.
             let name = self.layout.position(Column::Name).filter(|_| self.delimiter == b'|');
-            let name = name.with_context(|| format!("{found} fields, but there are {width} columns"))?;
+            let name =
+                name.with_context(|| format!("too many fields: {found}, for {width} columns"))?;
             cells.drain(name + 1..=name + found - width);
         }
-        ensure!(found >= width - unnamed, "{found} fields, but there are {width} columns");
         cells.resize(width, "");
         Ok(cells)
     }
 
-    /// Whether an extra empty cell comes from a name: a header ends as its rows do.
-    fn splits_names(&self) -> bool {
-        self.delimiter == b'|' && self.lines_above > 0 && self.layout.has(Column::Name)
+    /// Whether a data frame has written the ids as floats, so that `7.0` is no job step.
+    fn ids_are_floats(&self) -> bool {
+        let Some(position) = self.layout.position(Column::Id) else { return false };
+        let is_plain = |id: &str| id.starts_with(|c: char| c.is_ascii_digit()) && !id.contains('.');
+        let mut records = splitter(self.body, self.delimiter).into_records().flatten();
+        !records.any(|record| record.get(position).map(bare).is_some_and(is_plain))
     }
 }
 

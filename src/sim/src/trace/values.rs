@@ -20,7 +20,9 @@ fn without_separators(text: &str) -> Result<String> {
     }
     match (ungrouped(text, &[',']), ungrouped(text, &['.'])) {
         (Some(_), _) if text.matches([',', '.']).count() == 1 => {
-            bail!("the comma could mark thousands or decimals: save the file without thousands separators")
+            bail!(
+                "the comma could mark thousands or decimals: save the file without thousands separators"
+            )
         }
         (Some(digits), _) => Ok(digits),
         (_, Some(digits)) => Ok(digits.replace(',', ".")),
@@ -32,7 +34,9 @@ fn without_separators(text: &str) -> Result<String> {
 fn ungrouped(text: &str, marks: &[char]) -> Option<String> {
     let whole = text.split(|c| matches!(c, '.' | ',') && !marks.contains(&c)).next()?;
     let (first, rest) = whole.split_once(marks)?;
-    let grouped = (1..=3).contains(&first.len()) && !first.starts_with('0') && rest.split(marks).all(|group| group.len() == 3);
+    let grouped = (1..=3).contains(&first.len())
+        && !first.starts_with('0')
+        && rest.split(marks).all(|group| group.len() == 3);
     grouped.then(|| text.replace(marks, ""))
 }
 
@@ -56,7 +60,8 @@ pub fn count(text: &str) -> Result<u32> {
 
 /// Seconds, from Slurm's `[D-]HH:MM:SS` and `MM:SS`, a number, or one with a unit.
 pub fn duration(text: &str) -> Result<f64> {
-    const FORMS: &str = "not a duration: write seconds, [D-]HH:MM:SS, or a number with s, m, h or d";
+    const FORMS: &str =
+        "not a duration: write seconds, [D-]HH:MM:SS, or a number with s, m, h or d";
     if text.contains(':') {
         return clock(text).context(FORMS);
     }
@@ -81,7 +86,8 @@ fn clock(text: &str) -> Option<f64> {
         (None, &[minutes, seconds]) => (0.0, minutes, seconds),
         _ => return None,
     };
-    (minutes < 60.0 && seconds < 60.0).then(|| ((days.unwrap_or(0.0) * 24.0 + hours) * 60.0 + minutes) * 60.0 + seconds)
+    (minutes < 60.0 && seconds < 60.0)
+        .then(|| ((days.unwrap_or(0.0) * 24.0 + hours) * 60.0 + minutes) * 60.0 + seconds)
 }
 
 /// What `parse` makes of `text`, or infinity for the words that mean no limit.

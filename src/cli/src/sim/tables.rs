@@ -1,0 +1,66 @@
+//! A study as text for a terminal.
+
+use comfy_table::{CellAlignment, Table, presets};
+use killbot_engine::model::duration;
+use killbot_sim::kills::kills;
+use killbot_sim::study::{Findings, Study};
+use killbot_sim::text::{FIGURES, MODEL_CAVEAT, amount, printable};
+
+pub fn render(study: &Study, findings: &Findings, list_kills: bool) -> String {
+    let description =
+        study.description().into_iter().map(|(label, text)| format!("{label:9}{text}\n"));
+    let mut parts = vec![description.collect(), comparison(study, findings)];
+    if findings.outcomes.iter().any(|(policy, _)| policy.is_model()) {
+        parts.push(format!("{MODEL_CAVEAT}\n"));
+    }
+    if list_kills {
+        parts.push(kill_list(study, findings));
+    }
+    parts.join("\n")
+}
+
+fn comparison(study: &Study, findings: &Findings) -> String {
+    let dry_run = study.config.settings.dry_run;
+    let headings = ["Policy"].into_iter().chain(FIGURES.iter().map(|figure| figure.heading));
+    let rows = findings.outcomes.iter().map(|(policy, outcome)| {
+        let mut row = vec![policy.label()];
+        row.extend(FIGURES.iter().map(|figure| (figure.format)((figure.value)(outcome))));
+        row.extend(dry_run.then(|| outcome.dry_run_kills.to_string()));
+        row
+    });
+    table(headings.chain(dry_run.then_some("Would kill")), rows)
+}
+
+fn kill_list(study: &Study, findings: &Findings) -> String {
+    let rows = kills(&findings.runs, &study.config).into_iter().map(|kill| {
+        vec![
+            printable(study.id_of(kill.victim)),
+            printable(study.id_of(kill.waiter)),
+            format!("{:.0}s", kill.at),
+            duration::format(kill.at - kill.victim.started),
+            amount(kill.victim.lost_core_hours()),
+            kill.verdict.name().into(),
+        ]
+    });
+    table(["Victim", "Waiting job", "At", "Had run", "Lost core-h", "Verdict"], rows)
+}
+
+fn table<'a>(
+    headings: impl IntoIterator<Item = &'a str>,
+    rows: impl Iterator<Item = Vec<String>>,
+) -> String {
+    let mut table = Table::new();
+    table
+        .load_preset(presets::NOTHING)
+        .set_header(headings.into_iter().map(str::to_uppercase))
+        .add_rows(rows);
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2));
+        column.set_cell_alignment(if index == 0 {
+            CellAlignment::Left
+        } else {
+            CellAlignment::Right
+        });
+    }
+    table.trim_fmt() + "\n"
+}

@@ -1,0 +1,172 @@
+//! `flux killbot sim` as a user runs it, on workloads small enough to work out on paper.
+
+use std::io::Write;
+use std::process::{Command, Output, Stdio};
+
+use serde_json::{Value, json};
+
+/// On four nodes: three standby jobs fill them, and after an hour a normal job wants one.
+const FULL: &str = "\
+id,submit,elapsed,limit,nodes,queue,bank
+old,0,3900,3900,1,standby,a:x
+wide,1800,8h,9h,2,standby,a:x
+young,3000,8h,9h,1,standby,b:x
+urgent,3600,1h,1h,1,batch,a:y
+";
+const ON_FOUR_NODES: &str =
+    "--nodes=4 --cores=10 --standby-queue=standby --exit-delay=0 --kill-after=0";
+
+fn sim(trace: &str, options: &str) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_flux-killbot"));
+    command.arg("sim").args(options.split_whitespace());
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    // A command that refuses its options never reads its input.
+    let _ = child.stdin.take().unwrap().write_all(trace.as_bytes());
+    child.wait_with_output().unwrap()
+}
+
+fn stdout(trace: &str, options: &str) -> String {
+    let output = sim(trace, options);
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn figures(trace: &str, options: &str) -> Value {
+    serde_json::from_str(&stdout(trace, &format!("--json --list-kills {options}"))).unwrap()
+}
+
+/// The victims, the core-hours lost to two places, and the normal job's wait to the second.
+fn summary(trace: &str, options: &str) -> (Vec<String>, f64, f64) {
+    let figures = figures(trace, &format!("{ON_FOUR_NODES} {options}"));
+    let kills = figures["kills"].as_array().unwrap().iter();
+    let policy = figures["policies"].as_object().unwrap().values().next().unwrap();
+    let number = |key: &str| policy[key].as_f64().unwrap();
+    let victims = kills.map(|kill| kill["victim"].as_str().unwrap().to_owned()).collect();
+    (
+        victims,
+        (number("lost_core_hours") * 100.0).round() / 100.0,
+        number("mean_wait_seconds").round(),
+    )
+}
+
+#[test]
+fn each_setting_has_its_effect() {
+    let cases: [(&str, &[&str], f64, f64); 11] = [
+        ("", &["young"], 1.67, 0.0),
+        ("--handler=none", &[], 0.0, 300.0),
+        ("--handler=overkill", &["old", "wide", "young"], 21.67, 0.0),
+        ("--dry-run", &[], 0.0, 300.0),
+        ("--patience=6m", &[], 0.0, 300.0),
+        ("--scope=facility --set max-kills=5", &["wide"], 10.0, 0.0),
+        ("--preemptible-after=40m", &["old"], 10.0, 0.0),
+        ("--grace=2m", &["young"], 2.0, 120.0),
+        ("--grace=2m --checkpoint-on-warning=1m", &["young"], 0.0, 60.0),
+        ("--grace=2m --checkpoint-on-warning=3m", &["young"], 2.0, 120.0),
+        ("--checkpoint-every=59m", &["old"], 0.17, 0.0),
+    ];
+    for (options, victims, lost, wait) in cases {
+        let victims = victims.iter().map(|&name| name.into()).collect();
+        assert_eq!(summary(FULL, options), (victims, lost, wait), "{options}");
+    }
+}
+
+#[test]
+fn order_count_takes_one_dear_job_for_two_cheap_ones() {
+    let trace = "id,submit,elapsed,nodes,queue\nwide,0,8h,2,standby\na,3500,8h,1,standby\nb,3500,8h,1,standby\nw,3600,1h,2,batch\n";
+    assert_eq!(summary(trace, "").0, ["a", "b"]);
+    assert_eq!(summary(trace, "--order=count").0, ["wide"]);
+}
+
+#[test]
+fn a_dry_run_counts_what_it_would_kill() {
+    let figures = figures(FULL, &format!("{ON_FOUR_NODES} --dry-run"));
+    assert_eq!(figures["policies"]["minkill"]["dry_run_kills"], 1);
+}
+
+#[test]
+fn kills_are_judged_by_where_and_when_the_waiting_job_starts() {
+    let verdicts = |trace: &str| {
+        let figures = figures(trace, &format!("{ON_FOUR_NODES} --handler=overkill"));
+        ["kills", "futile_kills", "bypassed_kills"]
+            .map(|key| figures["policies"]["overkill"][key].as_u64().unwrap())
+    };
+    assert_eq!(verdicts(FULL), [3, 0, 2]);
+    assert_eq!(
+        verdicts(
+            "id,submit,elapsed,nodes,queue\nfirm,0,50,3,batch\na,0,1h,1,standby\nw,10,1h,2,batch\n"
+        ),
+        [1, 1, 0]
+    );
+}
+
+#[test]
+fn compare_gives_every_policy_and_marks_the_models() {
+    let figures = figures(FULL, &format!("{ON_FOUR_NODES} --compare"));
+    let policies = figures["policies"].as_object().unwrap();
+    let named = |model: bool| {
+        policies.keys().filter(|name| policies[*name]["model"] == model).collect::<Vec<_>>()
+    };
+    assert_eq!(named(false), ["minkill", "none", "onekill", "overkill"]);
+    assert_eq!(named(true), ["kubernetes", "kueue", "slurm", "slurm-youngest"]);
+    assert_eq!(figures["version"], 1);
+    assert_eq!(policies["minkill"]["losses_by_bank"]["b:x"]["kills"], 1);
+    assert!(stdout(FULL, &format!("{ON_FOUR_NODES} --compare")).contains("kueue (model)"));
+}
+
+#[test]
+fn a_cluster_that_is_not_given_is_taken_from_the_trace() {
+    let trace =
+        "submit,start,end,nodes,cores,gpus\n0,0,100,2,16,4\n0,50,100,1,8,0\n0,100,200,1,4,0\n";
+    assert_eq!(figures(trace, "")["cluster"], json!({"nodes": 3, "cores": 8, "gpus": 2}));
+    assert!(stdout(trace, "").contains("--nodes=3 taken from the trace"));
+    assert!(stdout(trace, "--nodes=1").contains("too large for the cluster: 1"));
+}
+
+#[test]
+fn a_share_of_jobs_is_drawn_by_seed_and_called_synthetic() {
+    let trace = format!("submit,elapsed,nodes\n{}", "0,60,1\n".repeat(1000));
+    let drawn = |seed: u32| {
+        figures(&trace, &format!("--nodes=1 --handler=none --standby-share=0.3 --seed={seed}"))
+    };
+    assert!((250..350).contains(&drawn(1)["trace"]["preemptible_jobs"].as_u64().unwrap()));
+    assert_ne!(drawn(1)["policies"], drawn(2)["policies"]);
+    assert!(drawn(1)["notes"].to_string().contains("synthetic"));
+}
+
+#[test]
+fn names_stay_text_in_the_table_and_the_report() {
+    let trace =
+        FULL.replace("young", "\x1b[2J</title><b>").replace("b:x", "<script>alert(1)</script>");
+    let path = format!("{}/names.html", env!("CARGO_TARGET_TMPDIR"));
+    let table = stdout(&trace, &format!("{ON_FOUR_NODES} --list-kills --compare --report={path}"));
+    let page = std::fs::read_to_string(path).unwrap();
+    assert!(table.contains(r"\u{1b}[2J") && !table.contains('\x1b'));
+    assert!(page.contains("&lt;script&gt;alert(1)") && page.contains("&lt;/title&gt;&lt;b&gt;"));
+    for markup in ["<script", "<b>", "\x1b", "src=", "href=", "NaN"] {
+        assert!(!page.contains(markup), "{markup}");
+    }
+    assert_eq!(page.matches("<svg").count(), 3);
+}
+
+#[test]
+fn a_mistake_gets_one_line_that_names_it() {
+    for (options, cause) in [
+        ("--standby-queue=stanby", "\"stanby\"; the trace has \"batch\", \"standby\""),
+        ("--standby-share=30", "--standby-share must be from 0 to 1"),
+        ("--nodes=0", "--nodes must be from 1"),
+        ("--grace=soon", "grace: \"soon\" is not a duration"),
+        ("--set colour=red", "unknown setting \"colour\""),
+        ("no-such-trace", "no-such-trace: No such file"),
+        ("--report=no-such-folder/report.html", "cannot write the report to no-such-folder"),
+    ] {
+        let output = sim(FULL, options);
+        let message = String::from_utf8(output.stderr).unwrap();
+        assert!(!output.status.success() && output.stdout.is_empty(), "{options}");
+        assert!(message.contains(cause) && message.lines().count() == 1, "{message}");
+    }
+}

@@ -1,0 +1,185 @@
+//! The simulated machine: equal nodes, given by the user or judged from the trace.
+
+use std::fmt;
+
+use anyhow::{Result, ensure};
+use killbot_engine::model::limits::MAX_ID;
+use killbot_engine::model::request::Shape;
+use killbot_engine::model::resources::Amount;
+use serde::Serialize;
+
+use crate::trace::{Trace, TraceJob};
+
+const MAX_NODES: u32 = MAX_ID + 1;
+const MAX_PER_NODE: u32 = 4096;
+/// How busy to make a machine whose size nothing in the trace gives away.
+const ASSUMED_LOAD: f64 = 0.8;
+
+/// `cores` and `gpus` are per node.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Cluster {
+    pub nodes: u32,
+    pub cores: u32,
+    pub gpus: u32,
+}
+
+/// As much of a [`Cluster`] as the user gave.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ClusterOptions {
+    pub nodes: Option<u32>,
+    pub cores: Option<u32>,
+    pub gpus: Option<u32>,
+}
+
+impl ClusterOptions {
+    /// With whatever was not given taken from `cluster`.
+    pub fn or(self, cluster: Cluster) -> Self {
+        Self {
+            nodes: self.nodes.or(Some(cluster.nodes)),
+            cores: self.cores.or(Some(cluster.cores)),
+            gpus: self.gpus.or(Some(cluster.gpus)),
+        }
+    }
+}
+
+impl Cluster {
+    /// Fills in from `trace` what `given` leaves open, adding a note for each guess.
+    pub fn for_trace(
+        trace: &Trace,
+        given: ClusterOptions,
+        notes: &mut Vec<String>,
+    ) -> Result<Self> {
+        let largest = |part: fn(Amount) -> u32| {
+            trace.jobs.iter().map(|job| part(shape_of(job).each())).max().unwrap_or(0)
+        };
+        let mut guess = |option: &str, (value, why): (u32, &str)| {
+            notes.push(format!("--{option}={value} taken from the trace: {why}"));
+            value
+        };
+        let cores = given.cores.unwrap_or_else(|| {
+            let stated = trace.stated_cores.zip(given.nodes.or(trace.stated_nodes));
+            guess(
+                "cores",
+                match stated {
+                    Some((cores, nodes)) => (
+                        cores.div_ceil(nodes.max(1)),
+                        "its header's processors, spread over the nodes",
+                    ),
+                    None if trace
+                        .jobs
+                        .iter()
+                        .any(|job| job.nodes.is_some() && job.cores.is_some()) =>
+                    {
+                        (largest(|each| each.cores), "the most that a job had on one node")
+                    }
+                    None => {
+                        (largest(|each| each.cores), "it does not say how many cores a node has")
+                    }
+                },
+            )
+        });
+        let gpus = given.gpus.unwrap_or_else(|| match largest(|each| each.gpus) {
+            0 => 0,
+            gpus => guess("gpus", (gpus, "the most that a job had on one node")),
+        });
+        ensure!(
+            (1..=MAX_PER_NODE).contains(&cores),
+            "--cores must be from 1 to {MAX_PER_NODE}, not {cores}"
+        );
+        ensure!(gpus <= MAX_PER_NODE, "--gpus must be at most {MAX_PER_NODE}, not {gpus}");
+        let nodes = given
+            .nodes
+            .unwrap_or_else(|| guess("nodes", guess_nodes(trace, Amount::new(cores, gpus))));
+        ensure!(
+            (1..=MAX_NODES).contains(&nodes),
+            "--nodes must be from 1 to {MAX_NODES}, not {nodes}"
+        );
+        Ok(Self { nodes, cores, gpus })
+    }
+
+    pub fn node(self) -> Amount {
+        Amount::new(self.cores, self.gpus)
+    }
+
+    pub fn total_cores(self) -> f64 {
+        f64::from(self.nodes) * f64::from(self.cores)
+    }
+
+    /// Whether `shape` could start with the machine to itself.
+    pub fn holds(self, shape: Shape) -> bool {
+        nodes_needed(shape, self.node()).is_some_and(|nodes| nodes <= self.nodes)
+    }
+}
+
+impl fmt::Display for Cluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let counted =
+            |count: u32, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+        write!(f, "{} of {}", counted(self.nodes, "node"), counted(self.cores, "core"))?;
+        if self.gpus > 0 {
+            write!(f, " and {}", counted(self.gpus, "GPU"))?;
+        }
+        Ok(())
+    }
+}
+
+/// The request that Flux would make of a job's counts: `-N`, `-N -n` or `-n`.
+pub fn shape_of(job: &TraceJob) -> Shape {
+    let cores = job.cores.unwrap_or(1);
+    let spread = |count: u32| Amount::new(cores.div_ceil(count), job.gpus.div_ceil(count));
+    match (job.nodes, job.gpus) {
+        (Some(count), _) => {
+            Shape::Nodes { count, each: spread(count), exclusive: job.cores.is_none() }
+        }
+        (None, 0) => Shape::Slots { count: cores, each: spread(cores) },
+        (None, count) => Shape::Slots { count, each: spread(count) },
+    }
+}
+
+fn nodes_needed(shape: Shape, node: Amount) -> Option<u32> {
+    node.covers(shape.each()).then(|| match shape {
+        Shape::Slots { count, each } => count.div_ceil(node.holds(each)),
+        Shape::Nodes { count, .. } => count,
+    })
+}
+
+/// How many nodes' worth a job uses, by the resource of which it takes most.
+fn node_share(shape: Shape, node: Amount) -> f64 {
+    let each =
+        if matches!(shape, Shape::Nodes { exclusive: true, .. }) { node } else { shape.each() };
+    let share = |used: u32, all: u32| f64::from(used) / f64::from(all.max(1));
+    f64::from(shape.count()) * share(each.cores, node.cores).max(share(each.gpus, node.gpus))
+}
+
+fn guess_nodes(trace: &Trace, node: Amount) -> (u32, &'static str) {
+    let stated = trace.stated_cores.map(|cores| cores.div_ceil(node.cores));
+    if let Some(nodes) = stated.or(trace.stated_nodes) {
+        return (nodes, "the size in its header");
+    }
+    let widest =
+        trace.jobs.iter().filter_map(|job| nodes_needed(shape_of(job), node)).max().unwrap_or(1);
+    let shares = trace.jobs.iter().map(|job| (job, node_share(shape_of(job), node)));
+    let (nodes, why) = if trace.jobs.iter().any(|job| job.wait.is_some()) {
+        let mut changes = Vec::new();
+        for (job, share) in shares {
+            if let Some(start) = job.wait.map(|wait| job.submit + wait) {
+                changes.extend([(start, share), (start + job.runtime, -share)]);
+            }
+        }
+        changes.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        let in_use = changes.iter().scan(0.0, |sum, change| {
+            *sum += change.1;
+            Some(*sum)
+        });
+        (in_use.fold(0.0, f64::max), "enough for the most that was in use at once")
+    } else {
+        let span = trace.jobs.iter().map(|job| job.submit + job.runtime).fold(1.0, f64::max);
+        let work: f64 = shares.map(|(job, share)| share * job.runtime).sum();
+        (work / span / ASSUMED_LOAD, "it has no start times, so enough to be 80% busy")
+    };
+    // The sum of fractions may be a hair over a whole number.
+    match (nodes - 1e-6).ceil() as u32 {
+        nodes if nodes >= widest => (nodes, why),
+        _ => (widest, "enough for its widest job"),
+    }
+}

@@ -1,0 +1,95 @@
+//! The plugin's side of a replay: tells the engine what the job manager's callbacks would.
+
+use killbot_engine::model::request::Request;
+use killbot_engine::model::resources::Share;
+use killbot_engine::{
+    Action, Allocation, Engine, Inventory, JobFacts, JobId, LimitSurvey, Query, Settings, State,
+    Survey,
+};
+
+use super::{Config, Discipline};
+use crate::workload::Job;
+
+/// Under the policy `none` there is no engine, and every call does nothing.
+pub struct Killbot {
+    engine: Option<Engine>,
+    survey: Survey,
+}
+
+impl Killbot {
+    pub fn new(config: &Config) -> Self {
+        let engine = config.policy.handler().map(|handler| {
+            let settings = Settings { handler, ..config.settings.clone() };
+            let mut engine = Engine::with_chooser(settings, config.policy.chooser());
+            engine.set_inventory(Inventory::uniform(config.cluster.nodes, config.cluster.node()));
+            engine
+        });
+        let mut survey = Survey::default();
+        if config.discipline == Discipline::Easy {
+            survey.scheduler.policy = killbot_engine::Policy::Backfill;
+        }
+        Self { engine, survey }
+    }
+
+    /// Returns the lift or hold with which the job enters the queue, if any.
+    pub fn submitted(&mut self, now: f64, id: JobId, job: &Job, priority: u32) -> Option<u32> {
+        let engine = self.engine.as_mut()?;
+        let mut facts = JobFacts::new(id, Request::new(job.shape));
+        facts.class = job.class;
+        facts.time_limit = job.limit.is_finite().then_some(job.limit);
+        if let Some(bank) = &job.bank {
+            facts.bank = bank.clone();
+        }
+        engine.handle_job(now, facts);
+        engine.handle_state(now, id, State::Sched { priority, expedited: false });
+        engine.impose_now(id)
+    }
+
+    pub fn started(&mut self, now: f64, id: JobId, shares: &[Share], expiration: f64) {
+        if let Some(engine) = &mut self.engine {
+            let expires = expiration.is_finite().then_some(expiration);
+            let allocation =
+                Allocation { shares: shares.to_vec(), expires, ..Allocation::default() };
+            engine.handle_state(now, id, State::Run(allocation));
+        }
+    }
+
+    pub fn checkpointed(&mut self, now: f64, id: JobId) {
+        if let Some(engine) = &mut self.engine {
+            engine.handle_checkpoint(now, id);
+        }
+    }
+
+    pub fn stopped(&mut self, now: f64, id: JobId) {
+        self.report(now, id, State::Cleanup { cancelled: false, allocation: None });
+    }
+
+    pub fn left(&mut self, now: f64, id: JobId) {
+        self.report(now, id, State::Inactive);
+    }
+
+    fn report(&mut self, now: f64, id: JobId, state: State) {
+        if let Some(engine) = &mut self.engine {
+            engine.handle_state(now, id, state);
+        }
+    }
+
+    /// No node is ever down, no queue stopped, and there is no housekeeping.
+    pub fn answer(&mut self, now: f64, query: &Query) {
+        if let Some(engine) = &mut self.engine {
+            engine.handle_survey(
+                now,
+                query.ticket,
+                Ok((self.survey.clone(), LimitSurvey::default())),
+            );
+        }
+    }
+
+    pub fn next_action(&mut self, now: f64) -> Option<Action> {
+        self.engine.as_mut()?.poll_action(now)
+    }
+
+    pub fn next_time(&self) -> Option<f64> {
+        self.engine.as_ref()?.poll_timeout()
+    }
+}

@@ -1,0 +1,239 @@
+//! The simulated instance: its jobs, and what the engine's actions do to them.
+
+use fastrand::Rng;
+use killbot_engine::model::resources::Share;
+use killbot_engine::record::{self, Record};
+use killbot_engine::{Action, JobId};
+use rustc_hash::FxHashMap;
+
+use super::agenda::{Agenda, Event};
+use super::killbot::Killbot;
+use super::scheduler::{Ask, Scheduler, Start};
+use super::{Config, Preemption, Run};
+use crate::workload::Job;
+
+/// What Flux gives a job of the default urgency.
+const DEFAULT_PRIORITY: u32 = 16;
+
+struct Pending {
+    job: Job,
+    queued: f64,
+    priority: u32,
+}
+
+struct Running {
+    job: Job,
+    queued: f64,
+    started: f64,
+    shares: Vec<Share>,
+    saved_until: f64,
+    /// For whom it has been warned, and when it will have saved its state.
+    heeding: Option<(JobId, f64)>,
+    preemption: Option<Preemption>,
+}
+
+pub struct Machine<'a> {
+    config: &'a Config,
+    now: f64,
+    next_id: u64,
+    pending: FxHashMap<JobId, Pending>,
+    running: FxHashMap<JobId, Running>,
+    agenda: Agenda,
+    scheduler: Scheduler,
+    /// The queue or the free resources have changed since the scheduler last ran.
+    unscheduled: bool,
+    killbot: Killbot,
+    pub dry_run_kills: u64,
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(config: &'a Config) -> Self {
+        Self {
+            config,
+            now: 0.0,
+            next_id: 0,
+            pending: FxHashMap::default(),
+            running: FxHashMap::default(),
+            agenda: Agenda::default(),
+            scheduler: Scheduler::new(config.cluster, config.discipline),
+            unscheduled: false,
+            killbot: Killbot::new(config),
+            dry_run_kills: 0,
+        }
+    }
+
+    pub fn now(&self) -> f64 {
+        self.now
+    }
+
+    pub fn active_jobs(&self) -> usize {
+        self.pending.len() + self.running.len()
+    }
+
+    /// When something next happens, submissions apart.
+    pub fn next_time(&self) -> Option<f64> {
+        self.agenda.next_time().into_iter().chain(self.killbot.next_time()).reduce(f64::min)
+    }
+
+    pub fn submit(&mut self, job: Job) {
+        let id = JobId(self.next_id);
+        self.next_id += 1;
+        let priority = self
+            .killbot
+            .submitted(self.now, id, &job, DEFAULT_PRIORITY)
+            .unwrap_or(DEFAULT_PRIORITY);
+        self.scheduler.enqueue(id, priority, Ask::of(&job));
+        self.pending.insert(id, Pending { job, queued: self.now, priority });
+        self.unscheduled = true;
+    }
+
+    /// Lets running jobs do what is due by `time`.
+    pub fn advance_to(&mut self, time: f64, on_run: &mut impl FnMut(Run)) {
+        self.now = self.now.max(time);
+        while let Some((event, id)) = self.agenda.pop_due(self.now) {
+            let Some(job) = self.running.get_mut(&id) else { continue };
+            match event {
+                Event::Exits => self.leave(id, on_run),
+                _ if job.preemption.is_some() => {}
+                Event::Finishes => {
+                    self.killbot.stopped(self.now, id);
+                    self.leave(id, on_run);
+                }
+                Event::Checkpoints => {
+                    job.saved_until = self.now;
+                    self.killbot.checkpointed(self.now, id);
+                    self.plan_checkpoint(id);
+                }
+                Event::HeedsWarning => {
+                    if let Some((waiter, _)) = job.heeding.filter(|&(_, at)| at <= self.now) {
+                        job.saved_until = self.now;
+                        self.preempt(id, waiter);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Runs the scheduler and the engine until neither has more to do now.
+    pub fn settle(&mut self) {
+        loop {
+            self.schedule();
+            while let Some(action) = self.killbot.next_action(self.now) {
+                self.carry_out(action);
+            }
+            if !self.unscheduled {
+                return;
+            }
+        }
+    }
+
+    fn carry_out(&mut self, action: Action) {
+        match action {
+            Action::Survey(query) => {
+                // As in Flux, the scheduler sees every earlier action before the answer is taken.
+                self.schedule();
+                self.killbot.answer(self.now, &query);
+            }
+            Action::SetPriority { job, priority } | Action::Nudge { job, priority } => {
+                self.set_priority(job, priority);
+            }
+            Action::Warn { job, warning, .. } => {
+                if let (Some(takes), Some(running)) =
+                    (self.config.checkpoint_on_warning, self.running.get_mut(&job))
+                {
+                    running.heeding = Some((warning.waiter, self.now + takes));
+                    self.agenda.add(self.now + takes, Event::HeedsWarning, job);
+                }
+            }
+            Action::Reprieve { job, .. } => {
+                self.running.entry(job).and_modify(|running| running.heeding = None);
+            }
+            Action::End { job, waiter } => self.preempt(job, waiter),
+            Action::Record(record) => {
+                if let Record {
+                    event: record::Event::Decision { dry_run: true, victims, .. },
+                    ..
+                } = *record
+                {
+                    self.dry_run_kills += victims.len() as u64;
+                }
+            }
+            // Every victim is resubmitted, there is no accounting, and nobody reads the messages.
+            Action::Preempted { .. }
+            | Action::Gate { .. }
+            | Action::Ungate { .. }
+            | Action::PokeAccounting
+            | Action::Explain { .. }
+            | Action::Log(_)
+            | Action::Yield => {}
+        }
+    }
+
+    fn set_priority(&mut self, id: JobId, priority: u32) {
+        let Some(pending) = self.pending.get_mut(&id) else { return };
+        self.scheduler.dequeue(id, pending.priority);
+        self.scheduler.enqueue(id, priority, Ask::of(&pending.job));
+        pending.priority = priority;
+        self.unscheduled = true;
+    }
+
+    fn schedule(&mut self) {
+        if !std::mem::take(&mut self.unscheduled) {
+            return;
+        }
+        let now = self.now;
+        for Start { id, shares } in self.scheduler.schedule(now) {
+            let Some(Pending { job, queued, .. }) = self.pending.remove(&id) else { continue };
+            self.killbot.started(now, id, &shares, now + job.limit);
+            self.agenda.add(now + job.runtime, Event::Finishes, id);
+            if job.is_preemptible() {
+                self.plan_checkpoint(id);
+            }
+            let running = Running {
+                job,
+                queued,
+                started: now,
+                shares,
+                saved_until: now,
+                heeding: None,
+                preemption: None,
+            };
+            self.running.insert(id, running);
+        }
+    }
+
+    fn plan_checkpoint(&mut self, id: JobId) {
+        if let Some(period) = self.config.checkpoint_every {
+            self.agenda.add(self.now + period, Event::Checkpoints, id);
+        }
+    }
+
+    fn preempt(&mut self, id: JobId, waiter: JobId) {
+        let Some(victim) = self.running.get_mut(&id) else { return };
+        victim.preemption =
+            Some(Preemption { waiter, at: self.now, saved_until: victim.saved_until });
+        // A job takes as long to exit under one policy as under another.
+        let seed = Rng::with_seed(self.config.seed).u64(..) ^ victim.job.number as u64;
+        self.agenda.add(
+            self.now + self.config.exit_delay * Rng::with_seed(seed).f64(),
+            Event::Exits,
+            id,
+        );
+        self.killbot.stopped(self.now, id);
+    }
+
+    fn leave(&mut self, id: JobId, on_run: &mut impl FnMut(Run)) {
+        let Some(Running { job, queued, started, shares, preemption, .. }) =
+            self.running.remove(&id)
+        else {
+            return;
+        };
+        self.scheduler.release(id, started + job.limit);
+        self.killbot.left(self.now, id);
+        self.unscheduled = true;
+        if let Some(Preemption { saved_until, .. }) = preemption {
+            self.submit(Job { runtime: job.runtime - (saved_until - started), ..job.clone() });
+        }
+        on_run(Run { id, job, queued, started, ended: self.now, shares, preemption });
+    }
+}

@@ -1,0 +1,87 @@
+//! The discrete-event loop: a workload, a scheduler model and the engine, in simulated time.
+
+mod agenda;
+mod killbot;
+mod machine;
+mod pool;
+mod run;
+mod scheduler;
+
+use anyhow::{Result, bail, ensure};
+use killbot_engine::Settings;
+
+pub(crate) use agenda::Time;
+pub use run::{Preemption, Run};
+pub use scheduler::Discipline;
+
+use crate::cluster::Cluster;
+use crate::policy::Policy;
+use crate::workload::Job;
+use machine::Machine;
+
+/// The engine looks again each `kill-repeat`, so an endless delay would be an endless replay.
+const MAX_DELAY: f64 = 365.0 * 86_400.0;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub cluster: Cluster,
+    pub discipline: Discipline,
+    pub policy: Policy,
+    pub settings: Settings,
+    /// The longest that a victim keeps its resources after it is ended.
+    pub exit_delay: f64,
+    /// How often preemptible jobs save their state.
+    pub checkpoint_every: Option<f64>,
+    /// How long a warned job takes to save its state and leave.
+    pub checkpoint_on_warning: Option<f64>,
+    pub seed: u64,
+}
+
+impl Config {
+    /// The plugin's defaults under first-come scheduling, with victims that exit at once.
+    pub fn new(cluster: Cluster, policy: Policy) -> Self {
+        Self {
+            cluster,
+            discipline: Discipline::Fcfs,
+            policy,
+            settings: Settings::default(),
+            exit_delay: 0.0,
+            checkpoint_every: None,
+            checkpoint_on_warning: None,
+            seed: 0,
+        }
+    }
+}
+
+/// What the runs of a replay do not show.
+pub struct Summary {
+    pub dry_run_kills: u64,
+}
+
+/// Runs `jobs`, which come in order of submission, until all have finished.
+///
+/// Nothing is kept of a run once `on_run` has had it, so memory follows the active jobs alone.
+pub fn replay(
+    jobs: impl IntoIterator<Item = Job>,
+    config: &Config,
+    mut on_run: impl FnMut(Run),
+) -> Result<Summary> {
+    ensure!(config.exit_delay <= MAX_DELAY, "--exit-delay is over the limit of one year");
+    let mut arrivals = jobs.into_iter().peekable();
+    let mut machine = Machine::new(config);
+    loop {
+        let next_arrival = arrivals.peek().map(|job| job.submit);
+        if next_arrival.is_none() && machine.active_jobs() == 0 {
+            return Ok(Summary { dry_run_kills: machine.dry_run_kills });
+        }
+        let Some(next) = next_arrival.into_iter().chain(machine.next_time()).reduce(f64::min)
+        else {
+            bail!("{} jobs can never start", machine.active_jobs());
+        };
+        machine.advance_to(next, &mut on_run);
+        while let Some(job) = arrivals.next_if(|job| job.submit <= machine.now()) {
+            machine.submit(job);
+        }
+        machine.settle();
+    }
+}

@@ -1,0 +1,77 @@
+//! What is free on each node, and where a request would go.
+
+use std::collections::BTreeSet;
+
+use killbot_engine::model::request::Shape;
+use killbot_engine::model::resources::{Amount, Share};
+
+use crate::cluster::Cluster;
+
+pub struct Pool {
+    node: Amount,
+    free: Vec<Amount>,
+    /// The ranks with a free core, so that a full machine is not scanned.
+    open: BTreeSet<u32>,
+}
+
+impl Pool {
+    pub fn new(cluster: Cluster) -> Self {
+        Self {
+            node: cluster.node(),
+            free: vec![cluster.node(); cluster.nodes as usize],
+            open: (0..cluster.nodes).collect(),
+        }
+    }
+
+    pub fn free(&self) -> &[Amount] {
+        &self.free
+    }
+
+    /// How many of `shape`'s slots or nodes a node with `free` can give.
+    pub fn units(&self, shape: Shape, free: Amount) -> u32 {
+        match shape {
+            Shape::Slots { each, .. } => free.holds(each),
+            Shape::Nodes { exclusive: true, .. } => u32::from(free == self.node),
+            Shape::Nodes { each, .. } => u32::from(free.covers(each)),
+        }
+    }
+
+    /// First fit, from the lowest rank.
+    pub fn place(&self, shape: Shape) -> Option<Vec<Share>> {
+        let each = if matches!(shape, Shape::Nodes { exclusive: true, .. }) {
+            self.node
+        } else {
+            shape.each()
+        };
+        let mut missing = shape.count();
+        let mut shares = Vec::new();
+        for &rank in &self.open {
+            let units = self.units(shape, self.free[rank as usize]).min(missing);
+            if units > 0 {
+                shares.push(Share { rank, amount: each.times(units) });
+                missing -= units;
+            }
+            if missing == 0 {
+                return Some(shares);
+            }
+        }
+        None
+    }
+
+    pub fn take(&mut self, shares: &[Share]) {
+        for share in shares {
+            let free = &mut self.free[share.rank as usize];
+            *free -= share.amount;
+            if free.cores == 0 {
+                self.open.remove(&share.rank);
+            }
+        }
+    }
+
+    pub fn release(&mut self, shares: &[Share]) {
+        for share in shares {
+            self.free[share.rank as usize] += share.amount;
+            self.open.insert(share.rank);
+        }
+    }
+}

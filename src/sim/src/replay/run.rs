@@ -1,0 +1,53 @@
+//! What a replay yields: one record each time a job gives back its resources.
+
+use killbot_engine::model::job_id::JobId;
+use killbot_engine::model::resources::{self, Amount, Share};
+
+use crate::workload::Job;
+
+/// One stay of a job on the machine. A preempted job has several.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    /// As in Flux, a resubmitted job has a new id.
+    pub id: JobId,
+    pub job: Job,
+    pub queued: f64,
+    pub started: f64,
+    pub ended: f64,
+    pub shares: Vec<Share>,
+    pub preemption: Option<Preemption>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Preemption {
+    /// The job that it had to leave for.
+    pub waiter: JobId,
+    /// When it stopped working.
+    pub at: f64,
+    /// Until when its work was saved: its start, or its last checkpoint.
+    pub saved_until: f64,
+}
+
+impl Run {
+    pub fn size(&self) -> Amount {
+        resources::total(&self.shares)
+    }
+
+    /// From here to its end, the run held resources for nothing.
+    pub fn useful_until(&self) -> f64 {
+        self.preemption.map_or(self.ended, |preemption| preemption.saved_until)
+    }
+
+    /// Seconds of work that must be done again.
+    pub fn lost_seconds(&self) -> f64 {
+        self.preemption.map_or(0.0, |preemption| preemption.at - preemption.saved_until)
+    }
+
+    pub fn lost_core_hours(&self) -> f64 {
+        self.lost_seconds() * f64::from(self.size().cores) / 3600.0
+    }
+
+    pub fn is_on(&self, rank: u32) -> bool {
+        self.shares.binary_search_by_key(&rank, |share| share.rank).is_ok()
+    }
+}
