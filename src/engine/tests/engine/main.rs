@@ -1,0 +1,6 @@
+//! Tests of the engine through its public interface.
+
+mod optimality;
+mod placing;
+mod rig;
+mod seeds;

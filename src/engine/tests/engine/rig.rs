@@ -1,0 +1,66 @@
+//! An engine with a host that answers every survey at once, and keeps what it is asked to do.
+
+use killbot_engine::model::resources::Share;
+use killbot_engine::{
+    Action, Allocation, Engine, Inventory, JobFacts, JobId, LimitSurvey, Settings, State, Survey,
+};
+
+pub struct Rig {
+    pub engine: Engine,
+    pub survey: Survey,
+    pub now: f64,
+    pub actions: Vec<Action>,
+}
+
+impl Rig {
+    pub fn new(settings: Settings, inventory: Inventory) -> Self {
+        let mut engine = Engine::new(settings);
+        engine.set_inventory(inventory);
+        Self { engine, survey: Survey::default(), now: 0.0, actions: Vec::new() }
+    }
+
+    pub fn enter(&mut self, id: u64, state: State) {
+        self.engine.handle_state(self.now, JobId(id), state);
+    }
+
+    pub fn submit(&mut self, facts: JobFacts, priority: u32) {
+        let id = facts.id.0;
+        self.engine.handle_job(self.now, facts);
+        self.enter(id, State::Sched { priority, expedited: false });
+    }
+
+    pub fn start(&mut self, facts: JobFacts, priority: u32, shares: Vec<Share>) {
+        let (id, expires) = (facts.id.0, facts.time_limit.map(|limit| self.now + limit));
+        self.submit(facts, priority);
+        self.enter(id, State::Run(Allocation { shares, expires, priority }));
+    }
+
+    /// Polls whenever the engine asks, for this many seconds.
+    pub fn run_for(&mut self, seconds: f64) {
+        let end = self.now + seconds;
+        while let Some(time) = self.engine.poll_timeout().filter(|&time| time <= end) {
+            self.now = self.now.max(time);
+            while let Some(action) = self.engine.poll_action(self.now) {
+                match action {
+                    Action::Survey(query) => {
+                        let answer = Ok((self.survey.clone(), LimitSurvey::default()));
+                        self.engine.handle_survey(self.now, query.ticket, answer);
+                    }
+                    action => self.actions.push(action),
+                }
+            }
+        }
+        self.now = end;
+    }
+
+    /// The jobs that the engine has asked to end, in order of id.
+    pub fn ended(&self) -> Vec<u64> {
+        let ended = self.actions.iter().filter_map(|action| match action {
+            Action::End { job, .. } => Some(job.0),
+            _ => None,
+        });
+        let mut ended: Vec<u64> = ended.collect();
+        ended.sort_unstable();
+        ended
+    }
+}
