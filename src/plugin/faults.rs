@@ -1,0 +1,40 @@
+//! Faults that the test suite asks for. A release build has no way to set them.
+
+use killbot_engine::JobId;
+use serde::Deserialize;
+use std::cell::RefCell;
+use std::io;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+pub struct Wanted {
+    /// `callback`, `turn` or `task`.
+    panic_in: Option<String>,
+    fail_kill: Option<JobId>,
+    garble_accounting: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Faults(RefCell<Wanted>);
+
+impl Faults {
+    pub fn set(&self, wanted: Wanted) {
+        self.0.replace(wanted);
+    }
+
+    pub fn trip(&self, place: &str) {
+        assert!(self.0.borrow().panic_in.as_deref() != Some(place), "injected in a {place}");
+    }
+
+    pub fn before_kill(&self, job: JobId) -> io::Result<()> {
+        if self.0.borrow().fail_kill == Some(job) {
+            Err(io::Error::other("injected"))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn accounting(&self, answer: String) -> String {
+        if self.0.borrow().garble_accounting { answer.replace("cur_", "current_") } else { answer }
+    }
+}

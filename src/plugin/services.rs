@@ -1,0 +1,220 @@
+//! The plugin's services and its answer to `flux jobtap query`. docs/formats.md lists them.
+
+use super::Killbot;
+use crate::ffi::{Args, Level, Request, Service};
+use killbot_engine::stored::Mark;
+use killbot_engine::view::{ClusterSnapshot, Why, WhyAnswer};
+use killbot_engine::{JobId, Query, Reason};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use std::ffi::c_int;
+use std::io;
+use std::rc::Rc;
+
+pub const STOPPED: &str = "killbot has stopped, and preempts nothing until it is reloaded";
+
+pub const SERVICES: &[Service] = &[
+    Service { name: c"status", for_guests: true },
+    Service { name: c"why", for_guests: true },
+    Service { name: c"list", for_guests: true },
+    Service { name: c"checkpoint", for_guests: true },
+    Service { name: c"pause", for_guests: false },
+    Service { name: c"jobs", for_guests: false },
+    Service { name: c"cluster", for_guests: false },
+    #[cfg(debug_assertions)]
+    Service { name: c"inject", for_guests: false },
+];
+
+/// The share of the job manager's time that guests may use, and the seconds that they may save up.
+const GUEST_SHARE: f64 = 0.02;
+const GUEST_BURST: f64 = 0.1;
+
+type Answer = Result<String, (c_int, String)>;
+
+/// How far into the future guests have used up their share.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct GuestTime(f64);
+
+impl GuestTime {
+    fn is_spent(self, now: f64) -> bool {
+        self.0 > now
+    }
+
+    fn after_using(self, began: f64, ended: f64) -> Self {
+        Self(self.0.max(began - GUEST_BURST / GUEST_SHARE) + (ended - began) / GUEST_SHARE)
+    }
+}
+
+#[derive(Deserialize)]
+struct About {
+    id: JobId,
+}
+
+#[derive(Deserialize)]
+struct Paging {
+    after: Option<JobId>,
+}
+
+#[derive(Deserialize)]
+struct Pause {
+    paused: bool,
+}
+
+fn read<T: DeserializeOwned>(request: &Request) -> Result<T, (c_int, String)> {
+    let payload = if request.payload.is_empty() { "{}" } else { &request.payload };
+    serde_json::from_str(payload).map_err(|error| (libc::EPROTO, format!("bad request: {error}")))
+}
+
+fn write(answer: &impl Serialize) -> Answer {
+    serde_json::to_string(answer).map_err(|error| (libc::EIO, error.to_string()))
+}
+
+impl Killbot {
+    pub(super) fn serve(self: &Rc<Self>, request: Request) {
+        let began = self.clock.now();
+        let is_guest = !request.is_from_owner();
+        if is_guest && self.guest_time.get().is_spent(began) {
+            return request.answer(Err((libc::EAGAIN, "killbot is busy; try again".into())));
+        }
+        let trouble = self.trouble();
+        match request.service.as_str() {
+            "status" => {
+                let answer = self.status(&request, trouble);
+                request.answer(answer);
+            }
+            _ if trouble.is_some() => request.answer(Err((libc::EIO, trouble.unwrap_or_default()))),
+            _ if self.is_loading() => {
+                request.answer(Err((libc::EAGAIN, "killbot is loading".into())))
+            }
+            "pause" => self.pause(request),
+            "cluster" => self.host.spawn(self.clone().describe_cluster(request)),
+            _ => {
+                let answer = self.answer(&request);
+                request.answer(answer);
+            }
+        }
+        if is_guest {
+            self.guest_time.set(self.guest_time.get().after_using(began, self.clock.now()));
+        }
+    }
+
+    fn trouble(&self) -> Option<String> {
+        let panic = self.panic.get().map(|message| format!("{STOPPED}: {message}"));
+        panic.or_else(|| self.store.borrow().trouble.clone())
+    }
+
+    /// True until the state and every job that was there at the load have been read.
+    fn is_loading(&self) -> bool {
+        if !self.caught_up.get() {
+            self.caught_up.set(self.store.borrow().is_loaded() && self.backlog.borrow().is_clear());
+        }
+        !self.caught_up.get()
+    }
+
+    fn status(&self, request: &Request, trouble: Option<String>) -> Answer {
+        let user = (!request.may_see_all()).then_some(request.user);
+        let mut status = self.engine.borrow().status(self.clock.now(), user);
+        status.trouble = trouble.or(status.trouble);
+        if user.is_some() && self.instance.borrow().private_mode {
+            status.counters = None;
+        }
+        write(&status)
+    }
+
+    fn answer(&self, request: &Request) -> Answer {
+        let now = self.clock.now();
+        let user = (!request.may_see_all()).then_some(request.user);
+        match request.service.as_str() {
+            "list" => {
+                write(&self.engine.borrow_mut().list(now, user, read::<Paging>(request)?.after))
+            }
+            "jobs" => {
+                write(&self.engine.borrow_mut().snapshot(now, read::<Paging>(request)?.after))
+            }
+            "why" => {
+                let id = self.own_job(request, request.may_see_all())?;
+                let mut why = self.engine.borrow_mut().why(now, id);
+                if let Why::Waits { reason: Reason::Behind { job }, .. } = &mut why {
+                    job.take_if(|_| user.is_some() && self.instance.borrow().private_mode);
+                }
+                write(&WhyAnswer { time: now, why })
+            }
+            "checkpoint" => {
+                let id = self.own_job(request, request.is_from_owner())?;
+                if !self.engine.borrow_mut().handle_checkpoint(now, id) {
+                    return Err((libc::EINVAL, format!("job {id} is not running")));
+                }
+                self.mark(id, Mark::Checkpoint);
+                Ok("{}".into())
+            }
+            "inject" => {
+                self.faults.set(read(request)?);
+                Ok("{}".into())
+            }
+            _ => Err((libc::ENOSYS, "no such service".into())),
+        }
+    }
+
+    /// The job asked about. A guest cannot tell another's job from one that does not exist.
+    fn own_job(&self, request: &Request, any_will_do: bool) -> Result<JobId, (c_int, String)> {
+        let About { id } = read(request)?;
+        let is_own = self.engine.borrow().facts(id).is_some_and(|job| job.user == request.user);
+        if any_will_do || is_own {
+            Ok(id)
+        } else {
+            Err((libc::EPERM, "not an active job of yours".into()))
+        }
+    }
+
+    fn pause(&self, request: Request) {
+        let paused = match read::<Pause>(&request) {
+            Ok(pause) => pause.paused,
+            Err(error) => return request.answer(Err(error)),
+        };
+        self.host.log(Level::Info, if paused { "paused" } else { "resumed" });
+        self.engine.borrow_mut().set_paused(self.clock.now(), paused);
+        let mut store = self.store.borrow_mut();
+        store.state.paused = paused;
+        store.touch(Some(request));
+    }
+
+    async fn describe_cluster(self: Rc<Self>, request: Request) {
+        let query = Query { queues: self.instance.borrow().queues.clone(), ..Query::default() };
+        let survey = self.survey(&query).await.map_err(|error| (libc::EIO, error.to_string()));
+        request.answer(survey.and_then(|(survey, _)| {
+            let engine = self.engine.borrow();
+            write(&ClusterSnapshot {
+                time: self.clock.now(),
+                settings: engine.settings().clone(),
+                paused: engine.is_paused(),
+                execution: self.surveyor.borrow().execution.clone(),
+                survey,
+                recent_kills: engine.recent_kills().collect(),
+            })
+        }));
+    }
+
+    /// It holds no time, so it reads the same twice when nothing has happened.
+    pub(super) fn query(&self, args: &Args) -> io::Result<()> {
+        let engine = self.engine.borrow();
+        let (eligible, ageing) = engine.preemptible_counts(self.clock.now());
+        let running = self.panic.get().is_none();
+        let kill_active =
+            running && !engine.is_paused() && eligible > 0 && engine.has_waiting_jobs();
+        let state = json!({
+            "eligible-victims": eligible,
+            "kill-active": kill_active,
+            "age-active": running && !kill_active && ageing > 0,
+            "kills": engine.counters().kills,
+            "failed-kills": engine.counters().failed_kills,
+            "paused": engine.is_paused(),
+            "loading": self.is_loading(),
+            "panic": self.panic.get(),
+        });
+        [json!(engine.settings()), state]
+            .iter()
+            .filter_map(|part| part.as_object())
+            .try_for_each(|part| args.answer(part))
+    }
+}

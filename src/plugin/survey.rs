@@ -1,0 +1,245 @@
+//! Asks the instance what no callback reports. Nothing here blocks, and nothing asks for the
+//! list of allocated resources, which would stall the job manager.
+
+use super::{Killbot, decode};
+use killbot_engine::model::accounting::Accounting;
+use killbot_engine::model::idset::IdSet;
+use killbot_engine::model::resources::{Execution, Share};
+use killbot_engine::{
+    Housekeeping, Inventory, JobId, LimitSurvey, Policy, Query, Scheduler, Survey, stored,
+};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::rc::Rc;
+
+const FLUXION: &str = "sched-fluxion-qmanager";
+/// Seconds between looks at every waiting job, in case a plugin has changed one's priority.
+const SWEEP_PERIOD: f64 = 60.0;
+/// Jobs in housekeeping whose R is read in one survey. The rest count as whole nodes till then.
+const HOUSEKEEPING_LOOKUPS: usize = 64;
+
+/// What is kept from one survey to the next.
+#[derive(Debug, Default)]
+pub struct Surveyor {
+    /// The module that provides `sched`.
+    module: Option<String>,
+    r_text: String,
+    pub execution: Execution,
+    nodes: Vec<Share>,
+    housekeeping: BTreeMap<JobId, Vec<Share>>,
+    swept_at: f64,
+}
+
+#[derive(Deserialize)]
+struct ResourceStatus<'a> {
+    #[serde(rename = "R", borrow)]
+    r: &'a RawValue,
+    drain: BTreeMap<String, serde::de::IgnoredAny>,
+    offline: IdSet,
+    exclude: IdSet,
+    #[serde(default)]
+    torpid: IdSet,
+}
+
+#[derive(Deserialize)]
+struct R {
+    execution: Execution,
+}
+
+#[derive(Deserialize)]
+struct Stats {
+    housekeeping: HousekeepingStats,
+}
+
+#[derive(Deserialize)]
+struct HousekeepingStats {
+    running: BTreeMap<String, Cleaning>,
+}
+
+#[derive(Deserialize)]
+struct Cleaning {
+    t_start: f64,
+    allocated: IdSet,
+}
+
+fn about<E: std::fmt::Display>(what: &'static str) -> impl Fn(E) -> io::Error {
+    move |error| io::Error::other(format!("{what}: {error}"))
+}
+
+fn fluxion(queueing: &Value, matching: &Value) -> Scheduler {
+    let policy = |params: &Value| match params["queue-policy"].as_str()? {
+        "fcfs" => Some(Policy::FirstCome),
+        _ => Some(Policy::Backfill),
+    };
+    let params = queueing["params"].as_object().into_iter().flatten();
+    let mut queues: BTreeMap<_, _> =
+        params.filter_map(|(name, q)| Some((name.clone(), policy(q)?))).collect();
+    // Fluxion calls the anonymous queue "default".
+    queues.extend(queues.get("default").map(|&policy| (String::new(), policy)));
+    let matcher = matching["params"]["policy"].as_str().unwrap_or_default();
+    Scheduler {
+        policy: policy(&queueing["params"]).unwrap_or_default(),
+        queue_policies: Some(queues),
+        whole_nodes: matcher.ends_with("nodex") || matcher.contains("node_exclusive=true"),
+    }
+}
+
+impl Killbot {
+    pub(super) async fn survey_for_engine(self: Rc<Self>, query: Query) {
+        let answer = self.survey(&query).await;
+        self.faults.trip("task");
+        if self.panic.get().is_some() {
+            return;
+        }
+        self.recheck_priorities();
+        let answer = answer.map_err(|error| error.to_string());
+        self.engine.borrow_mut().handle_survey(self.clock.now(), query.ticket, answer);
+        self.schedule();
+    }
+
+    /// A plugin can change a waiting job's priority with no callback to say so.
+    fn recheck_priorities(&self) {
+        let now = self.clock.now();
+        let engine = self.engine.borrow();
+        let mut backlog = self.backlog.borrow_mut();
+        let swept_at = &mut self.surveyor.borrow_mut().swept_at;
+        if now > *swept_at + SWEEP_PERIOD {
+            backlog.to_look_up.extend(engine.jobs_in_line().filter(|_| *swept_at > 0.0));
+            *swept_at = now;
+        }
+        backlog.to_look_up.extend(engine.planned_jobs());
+    }
+
+    /// The scheduler is asked first. Its answer shows that it has seen all that was sent before,
+    /// and however long it takes, the rest is fresh.
+    pub(super) async fn survey(&self, query: &Query) -> io::Result<(Survey, LimitSurvey)> {
+        let scheduler = self.scheduler().await.map_err(about("scheduler"))?;
+        let resources = self.host.rpc("resource.status", &json!({}));
+        let stats = self.host.rpc("job-manager.stats-get", &json!({}));
+        let ask = |name: &str| if name.is_empty() { json!({}) } else { json!({"name": name}) };
+        let queues =
+            query.queues.iter().map(|q| (q, self.host.rpc("job-manager.queue-status", &ask(q))));
+        let queues: Vec<_> = queues.collect();
+
+        let unusable = self.read_resources(&resources.await.map_err(about("resource.status"))?);
+        let unusable = unusable.map_err(about("resource.status"))?;
+        let housekeeping = self.read_housekeeping(&stats.await?).map_err(about("housekeeping"))?;
+        let mut survey = Survey { scheduler, unusable, housekeeping, ..Survey::default() };
+        for (queue, reply) in queues {
+            let started = match reply.await {
+                Ok(status) => serde_json::from_str::<Value>(&status)?["start"] == true,
+                // The queue is no longer configured.
+                Err(error) if error.kind() == ErrorKind::InvalidInput => false,
+                Err(error) => return Err(about("queue status")(error)),
+            };
+            survey.stopped_queues.extend((!started).then(|| queue.clone()));
+        }
+        Ok((survey, self.limits(query).await?))
+    }
+
+    async fn scheduler(&self) -> io::Result<Scheduler> {
+        let known = self.surveyor.borrow().module.clone();
+        if let Some(module) = known
+            && let Ok(scheduler) = self.ask_scheduler(&module).await
+        {
+            return Ok(scheduler);
+        }
+        let list: Value = serde_json::from_str(&self.host.rpc("module.list", &json!({})).await?)?;
+        let schedules = |module: &&Value| {
+            module["services"].as_array().is_some_and(|s| s.contains(&json!("sched")))
+        };
+        let module = list["mods"].as_array().into_iter().flatten().find(schedules);
+        let module = module
+            .and_then(|module| module["name"].as_str())
+            .ok_or(io::Error::other("none is loaded"))?;
+        self.surveyor.borrow_mut().module = Some(module.into());
+        self.ask_scheduler(module).await
+    }
+
+    async fn ask_scheduler(&self, module: &str) -> io::Result<Scheduler> {
+        if module == FLUXION {
+            let queueing = self.host.rpc(&format!("{FLUXION}.params"), &json!({}));
+            let matching = self.host.rpc("sched-fluxion-resource.params", &json!({}));
+            let (queueing, matching) = (queueing.await?, matching.await?);
+            return Ok(fluxion(
+                &serde_json::from_str(&queueing)?,
+                &serde_json::from_str(&matching)?,
+            ));
+        }
+        self.host.rpc(&format!("{module}.ping"), &json!({})).await?;
+        // Holding rivals does no harm under any scheduler, so an unknown one is taken to backfill.
+        let in_order = matches!(module, "sched-simple" | "sched-fifo");
+        let policy = if in_order { Policy::FirstCome } else { Policy::Backfill };
+        Ok(Scheduler { policy, ..Scheduler::default() })
+    }
+
+    /// Brings the inventory up to date, and returns the unusable ranks.
+    fn read_resources(&self, answer: &str) -> io::Result<IdSet> {
+        let status: ResourceStatus = serde_json::from_str(answer)?;
+        let mut surveyor = self.surveyor.borrow_mut();
+        if surveyor.r_text != status.r.get() {
+            let R { execution } = serde_json::from_str(status.r.get())?;
+            let inventory = Inventory::from_r(&execution).map_err(io::Error::other)?;
+            surveyor.nodes.clone_from(&inventory.nodes);
+            (surveyor.r_text, surveyor.execution) = (status.r.get().into(), execution);
+            self.engine.borrow_mut().set_inventory(inventory);
+        }
+        let drained: Result<Vec<IdSet>, _> =
+            status.drain.keys().map(|ranks| ranks.parse()).collect();
+        let drained = drained.map_err(io::Error::other)?;
+        Ok(drained.iter().chain([&status.offline, &status.exclude, &status.torpid]).collect())
+    }
+
+    fn read_housekeeping(&self, answer: &str) -> io::Result<Vec<Housekeeping>> {
+        let stats: Stats = serde_json::from_str(answer)?;
+        let mut surveyor = self.surveyor.borrow_mut();
+        let mut known = std::mem::take(&mut surveyor.housekeeping);
+        let mut lookups = 0..HOUSEKEEPING_LOOKUPS;
+        let mut jobs = Vec::new();
+        for (id, Cleaning { t_start, allocated }) in stats.housekeeping.running {
+            let job = JobId::from_f58(&id).ok_or(io::Error::other("a job id is not F58"))?;
+            let held =
+                known.remove(&job).or_else(|| lookups.next().and_then(|_| self.shares_of(job)));
+            let source = held.as_ref().unwrap_or(&surveyor.nodes);
+            let share_on =
+                |rank| Some(source[source.binary_search_by_key(&rank, |s| s.rank).ok()?]);
+            let shares = allocated.iter().filter_map(share_on).collect();
+            jobs.push(Housekeeping { job, since: t_start + self.clock.shift(), shares });
+            surveyor.housekeeping.extend(held.map(|held| (job, held)));
+        }
+        Ok(jobs)
+    }
+
+    fn shares_of(&self, job: JobId) -> Option<Vec<Share>> {
+        let args = self.host.look_up(job.0)?;
+        let selection = args.select(decode::ALLOCATION).ok()?;
+        Some(decode::allocation(&args.job().ok()?, &selection, 0.0).ok()?.shares)
+    }
+
+    async fn limits(&self, query: &Query) -> io::Result<LimitSurvey> {
+        let mut survey = LimitSurvey::default();
+        if !query.accounting {
+            return Ok(survey);
+        }
+        let answer = self.host.rpc("job-manager.jobtap-query", &json!({"name": "mf_priority.so"}));
+        let eventlogs: Vec<_> =
+            query.dependents.iter().map(|&id| (id, self.eventlog(id))).collect();
+        survey.accounting = match answer.await {
+            Ok(answer) => Some(Accounting::parse(&self.faults.accounting(answer))),
+            Err(error) if error.kind() == ErrorKind::TimedOut => {
+                return Err(about("accounting")(error));
+            }
+            // It is not loaded.
+            Err(_) => None,
+        };
+        for (id, eventlog) in eventlogs {
+            survey
+                .dependencies
+                .extend(eventlog.await.ok().map(|log| (id, stored::dependencies(&log))));
+        }
+        Ok(survey)
+    }
+}

@@ -1,0 +1,47 @@
+# shellcheck shell=sh
+# Sourced by every test script, after it sets test_description.
+#
+# KILLBOT_BUILD names the directory that holds libkillbot.so and flux-killbot
+# (default: target/debug). KILLBOT_DEBUG_BUILD names a debug build, which alone
+# can inject faults.
+
+SHARNESS_TEST_SRCDIR=$(cd "$(dirname "$0")" && pwd)
+KILLBOT_SOURCE=$(dirname "$SHARNESS_TEST_SRCDIR")
+: "${SHARNESS_TEST_DIRECTORY:=$SHARNESS_TEST_SRCDIR}"
+: "${KILLBOT_BUILD:=$KILLBOT_SOURCE/target/debug}"
+: "${KILLBOT_DEBUG_BUILD:=$KILLBOT_SOURCE/target/debug}"
+
+# shellcheck source=/dev/null
+. "${SHARNESS:-/usr/share/sharness/sharness.sh}"
+
+if ! command -v flux >/dev/null; then
+	# shellcheck disable=SC2034 # sharness reads it
+	skip_all="flux is not on PATH"
+	test_done
+fi
+
+# The tests must never reach an instance that they did not start.
+unset FLUX_JOB_ID FLUX_CONF_DIR FLUX_KVS_NAMESPACE
+FLUX_URI=local://$PWD/no-instance
+FLUX_F58_FORCE_ASCII=1
+FLUX_EXEC_PATH_PREPEND=$KILLBOT_BUILD
+FLUX_CLI_PLUGINPATH=$KILLBOT_SOURCE/src/cli/share
+PYTHONDONTWRITEBYTECODE=1
+export FLUX_URI FLUX_F58_FORCE_ASCII FLUX_EXEC_PATH_PREPEND FLUX_CLI_PLUGINPATH
+export PYTHONDONTWRITEBYTECODE
+
+# A plugin's name is its file's name.
+mkdir debug
+cp "$KILLBOT_BUILD/libkillbot.so" killbot.so
+PLUGIN=$PWD/killbot.so
+if cp "$KILLBOT_DEBUG_BUILD/libkillbot.so" debug/killbot.so 2>/dev/null; then
+	test_set_prereq FAULTS
+fi
+export PLUGIN
+
+if test -e "$(flux config builtin module_path)/sched-fluxion-qmanager.so"; then
+	test_set_prereq FLUXION
+fi
+if test -e "$(flux config builtin jobtap_pluginpath)/mf_priority.so"; then
+	test_set_prereq ACCOUNTING
+fi

@@ -1,0 +1,133 @@
+# shellcheck shell=sh
+# Starting and stopping Flux instances, and talking to the plugin.
+
+# Seconds after which waiting for an event counts as failure.
+: "${PATIENCE:=60}"
+
+# wait_until COMMAND...: for a state that no eventlog announces.
+wait_until() {
+	_deadline=$(($(date +%s) + PATIENCE))
+	until "$@"; do
+		if test "$(date +%s)" -gt "$_deadline"; then
+			echo "timed out waiting for: $*" >&2
+			return 1
+		fi
+		sleep 0.1
+	done
+}
+
+# scheduler_options simple|backfill|fluxion|fluxion-easy|fluxion-conservative
+scheduler_options() {
+	case $1 in
+	fluxion*)
+		echo --conf=modules.alternatives.sched=sched-fluxion-qmanager
+		test "$1" = fluxion || echo "--conf=sched-fluxion-qmanager.queue-policy=${1#*-}"
+		;;
+	*)
+		echo "--conf=modules.alternatives.sched=sched-$1"
+		echo "--conf=modules.alternatives.feasibility=sched-$1"
+		;;
+	esac
+}
+
+# needs SCHEDULER: the prerequisite of a test that uses it.
+needs() {
+	case $1 in fluxion*) echo FLUXION ;; esac
+}
+
+_instance_spoke() {
+	test -s instance.uri || ! kill -0 "$_instance" 2>/dev/null
+}
+
+# start_instance SCHEDULER [FLUX-START-OPTION...]: replaces the running one.
+# It ends with this script at the latest, for it reads a pipe that we hold.
+start_instance() {
+	stop_instance
+	_scheduler=$(scheduler_options "$1") && shift
+	rm -f instance.uri instance.pipe && mkfifo instance.pipe || return
+	# shellcheck disable=SC2016,SC2086 # the instance expands the URI; options are words
+	env -u FLUX_URI flux start $_scheduler "$@" \
+		sh -c 'echo "$FLUX_URI" >instance.uri; read -r _ <instance.pipe; true' \
+		</dev/null >instance.log 2>&1 &
+	_instance=$!
+	exec 9<>instance.pipe
+	if ! wait_until _instance_spoke || ! test -s instance.uri; then
+		cat instance.log >&2
+		return 1
+	fi
+	FLUX_URI=$(cat instance.uri)
+}
+
+# start_cluster SCHEDULER NODES CORES GPUS [OPTION...]: on fake nodes.
+start_cluster() {
+	_kind=$1 _nodes=$2 _cores=$3 _gpus=$4 && shift 4
+	start_instance "$_kind" --conf=fake-resources.nnodes="$_nodes" \
+		--conf=fake-resources.cores-per-node="$_cores" \
+		--conf=fake-resources.gpus-per-node="$_gpus" "$@"
+}
+
+# properties JSON: an option for start_cluster, as in '{"big": "0-1"}'.
+properties() {
+	cat >amend.py <<-EOT
+		def amend(R, hwloc_xml=None):
+		    R["execution"]["properties"] = $1
+		    return R
+	EOT
+	echo --conf=fake-resources.amend-r=amend.py
+}
+
+# Fails unless the instance exits cleanly.
+stop_instance() {
+	test -n "${_instance-}" || return 0
+	_pid=$_instance _instance=
+	echo >&9
+	wait "$_pid"
+	_status=$?
+	exec 9>&-
+	return $_status
+}
+
+# Ends the script.
+finish() {
+	test_expect_success 'the last instance exits cleanly' stop_instance
+	test_done
+}
+
+# query FILTER: succeeds if jq's FILTER holds for `flux jobtap query`.
+query() {
+	flux jobtap query killbot.so | jq -e "$1" >/dev/null
+}
+
+# load [KEY=VALUE...]: loads or reloads the plugin, by default with no kill-after.
+load() {
+	flux jobtap load --remove='killbot*' "$PLUGIN" kill-after=0 "$@" &&
+		wait_until query '.loading | not'
+}
+
+# As load, with the build that inject works on.
+load_debug() (
+	PLUGIN=$PWD/debug/killbot.so && load "$@"
+)
+
+# rpc TOPIC JSON
+rpc() {
+	flux python -c '
+import sys, flux
+print(flux.Flux().rpc(sys.argv[1], sys.argv[2]).get_str())' "$1" "${2:-"{}"}"
+}
+
+# inject JSON: see src/plugin/faults.rs.
+inject() {
+	rpc job-manager.killbot.inject "$1"
+}
+
+# logged PATTERN
+logged() {
+	flux dmesg | grep -q -- "$1"
+}
+
+# as_guest UID COMMAND...
+as_guest() {
+	_uid=$1 && shift
+	FLUX_HANDLE_USERID=$_uid FLUX_HANDLE_ROLEMASK=0x2 "$@"
+}

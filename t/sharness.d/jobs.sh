@@ -1,0 +1,103 @@
+# shellcheck shell=sh
+# Submitting jobs and reading their fates. Jobs are mock unless a test says otherwise.
+
+STANDBY=--setattr=preemptible-after=0
+MOCK=--setattr=exec.test.run_duration=1h
+export STANDBY
+
+# submit [OPTION...]: prints the ids.
+submit() {
+	flux submit "$MOCK" --time-limit=2h "$@" true
+}
+
+# start [OPTION...]: as submit, and waits until the jobs run.
+start() {
+	submit --wait-event=start "$@"
+}
+
+# submit_for UID [OPTION...]: a guest's job. The instance needs
+# --conf=exec.testexec.allow-guests=true.
+submit_for() {
+	_uid=$1 && shift
+	submit --dry-run "$@" | flux python "$SHARNESS_TEST_SRCDIR/scripts/submit_for.py" "$_uid"
+}
+
+# await JOB EVENT [OPTION...]
+await() {
+	_job=$1 _event=$2 && shift 2
+	flux job wait-event -t "$PATIENCE" "$@" "$_job" "$_event" >/dev/null
+}
+
+starts() {
+	for _starter; do await "$_starter" start || return; done
+}
+
+is_preempted() {
+	for _victim; do
+		await "$_victim" exception -m severity=0 &&
+			events "$_victim" 'any(.name == "exception" and .context.severity == 0
+				and .context.type == "preempt")' || return
+	done
+}
+
+is_warned() {
+	for _victim; do await "$_victim" exception -m severity=7 || return; done
+}
+
+# events JOB FILTER: succeeds if jq's FILTER holds for the list of its events.
+events() {
+	flux job eventlog --format=json "$1" | jq -se "$2" >/dev/null
+}
+
+# The jobs are running, and have had no exception.
+untouched() {
+	for _spared; do
+		events "$_spared" 'any(.name == "alloc")
+			and all(.name != "exception" and .name != "finish")' || return
+	done
+}
+
+is_pending() {
+	for _pending; do events "$_pending" 'all(.name != "alloc" and .name != "clean")' || return; done
+}
+
+# time_of JOB FILTER: when its first event that matches was posted.
+time_of() {
+	flux job eventlog --format=json "$1" | jq -s "map(select($2))[0].timestamp"
+}
+
+# holds EXPRESSION: of numbers, in jq's syntax.
+holds() {
+	jq -ne "$1" >/dev/null || { echo "does not hold: $1" >&2 && return 1; }
+}
+
+_last_memo() {
+	events "$1" "map(select(.name == \"memo\"))[-1].context.killbot // \"\" | contains(\"$2\")"
+}
+
+# is_told JOB TEXT: waits until the plugin has looked at the job and given this reason.
+is_told() {
+	wait_until _last_memo "$@"
+}
+
+_last_priority() {
+	events "$1" "map(select(.name == \"priority\"))[-1].context.priority $2"
+}
+
+# has_priority JOB COMPARISON: waits for it, as in `has_priority $id "== 0"`.
+has_priority() {
+	wait_until _last_priority "$@"
+}
+
+# kills N: the plugin has preempted exactly so many jobs since it was loaded.
+kills() {
+	query ".kills == $1" || { flux jobtap query killbot.so >&2 && return 1; }
+}
+
+# Cancels everything and reloads the plugin, with these settings.
+afresh() {
+	flux jobtap remove 'killbot*' &&
+		flux cancel --all --user=all --quiet &&
+		flux queue idle --quiet --timeout="$PATIENCE" &&
+		load "$@"
+}
