@@ -76,10 +76,12 @@ impl Engine {
         self.work.set(0);
         self.find_stuck();
         self.adopt_orphans();
+        self.suspend_plans();
         (self.pass, self.passing) = (Some(Pass::default()), true);
     }
 
     pub(super) fn abandon_pass(&mut self) {
+        self.resume_plans();
         if let Some(pass) = self.pass.take() {
             self.cluster.subtract(&pass.set_aside, |node| &mut node.promised);
         }
@@ -130,6 +132,7 @@ impl Engine {
         };
         pass.cursor = Some(rank);
         let id = rank.1;
+        self.resume_plan(id);
         let queue = self.jobs[&id].facts.queue.clone();
         if self.pace.queues.binary_search(&queue).is_err() {
             // It came after the survey, so whether it can start is unknown. The next pass will see.
@@ -288,6 +291,7 @@ impl Engine {
     }
 
     fn finish_pass(&mut self, pass: Pass) {
+        self.resume_plans();
         self.cluster.subtract(&pass.set_aside, |node| &mut node.promised);
         let fallen = self.plans.keys().filter(|waiter| !pass.kept.contains(*waiter));
         for waiter in fallen.copied().collect::<Vec<_>>() {

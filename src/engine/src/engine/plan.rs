@@ -36,6 +36,8 @@ pub(super) struct Plan {
     pub awaited: Vec<JobId>,
     /// What is promised to the waiting job.
     pub placement: Vec<Share>,
+    /// While it is suspended, what stands in the ledger in place of `placement`.
+    suspended: Option<Vec<Share>>,
     pub times_out: f64,
     /// A pass has ended since it was made, so its lifts and holds have been issued.
     pub claimed: bool,
@@ -68,6 +70,7 @@ impl Engine {
             victims,
             awaited: Vec::new(),
             placement,
+            suspended: None,
             times_out: self.now + self.settings.plan_timeout,
             claimed: false,
             deferred: false,
@@ -81,6 +84,40 @@ impl Engine {
             self.earmark(victim, Some(waiter));
         }
         self.plans.insert(waiter, plan);
+    }
+
+    /// Takes the plans for which nothing has died out of the ledger, until the pass reaches them.
+    /// A job ahead of one must neither yield to its promise nor count on its victims.
+    pub(super) fn suspend_plans(&mut self) {
+        for plan in
+            self.plans.values_mut().filter(|plan| plan.is_pending() || plan.victims.is_empty())
+        {
+            let running =
+                plan.victims.iter().chain(&plan.awaited).filter_map(|id| self.tenants.get(id));
+            let still_held: Vec<Share> =
+                running.flat_map(|tenant| &tenant.shares).copied().collect();
+            self.cluster.subtract(&plan.placement, |node| &mut node.promised);
+            self.cluster.add(&still_held, |node| &mut node.promised);
+            plan.suspended = Some(still_held);
+        }
+    }
+
+    pub(super) fn resume_plan(&mut self, waiter: JobId) {
+        if let Some(plan) = self.plans.get_mut(&waiter)
+            && let Some(still_held) = plan.suspended.take()
+        {
+            self.cluster.subtract(&still_held, |node| &mut node.promised);
+            self.cluster.add(&plan.placement, |node| &mut node.promised);
+        }
+    }
+
+    pub(super) fn resume_plans(&mut self) {
+        self.plans
+            .keys()
+            .copied()
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|id| self.resume_plan(id));
     }
 
     /// Makes a running job's shares count as coming, or as held again.
@@ -233,6 +270,7 @@ impl Engine {
     }
 
     pub(super) fn close_plan(&mut self, waiter: JobId, outcome: Outcome) {
+        self.resume_plan(waiter);
         let Some(plan) = self.plans.swap_remove(&waiter) else { return };
         self.cluster.subtract(&plan.placement, |node| &mut node.promised);
         for &job in plan.victims.iter().chain(&plan.awaited) {

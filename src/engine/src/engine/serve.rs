@@ -43,6 +43,7 @@ impl Engine {
 
     pub(super) fn serve_waiter(&mut self, pass: &mut Pass, waiter: &Waiter) -> Result<(), Reason> {
         let id = waiter.facts.id;
+        self.resume_plan(id);
         if self.plans.contains_key(&id) && self.revise(pass, waiter) {
             return self.may_overtake(pass, waiter);
         }

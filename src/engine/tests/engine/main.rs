@@ -2,5 +2,6 @@
 
 mod optimality;
 mod placing;
+mod precedence;
 mod rig;
 mod seeds;
