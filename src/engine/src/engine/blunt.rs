@@ -17,8 +17,13 @@ impl Engine {
     pub(super) fn blunt_pass(&mut self, pass: &mut Pass) {
         // For each queue under pressure, the first job of the greatest class.
         let mut pressing: BTreeMap<Arc<str>, (JobId, f64)> = BTreeMap::new();
-        self.work.set(self.work.get() + 4 * self.waiting.contenders.len());
         for &(_, id) in &self.waiting.contenders {
+            // No later job can change the answer, and these handlers let long queues build up.
+            let settled = pressing.values().filter(|best| best.1.is_infinite()).count();
+            if settled == self.waiting.queues.len() && pass.kept.len() == self.plans.len() {
+                break;
+            }
+            self.work.set(self.work.get() + 4);
             let (facts, ripens) = (&self.jobs[&id].facts, self.ripens(id));
             if self.survey.stopped_queues.contains(&facts.queue) {
                 continue;

@@ -1,5 +1,6 @@
 //! Tests of the engine through its public interface.
 
+mod blunt;
 mod optimality;
 mod placing;
 mod precedence;
