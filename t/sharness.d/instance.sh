@@ -98,9 +98,13 @@ query() {
 	flux jobtap query killbot.so | jq -e "$1" >/dev/null
 }
 
+unload() {
+	! flux jobtap list | grep -qx killbot.so || flux jobtap remove killbot.so
+}
+
 # load [KEY=VALUE...]: loads or reloads the plugin, by default with no kill-after.
 load() {
-	flux jobtap load --remove='killbot*' "$PLUGIN" kill-after=0 "$@" &&
+	unload && flux jobtap load "$PLUGIN" kill-after=0 "$@" &&
 		wait_until query '.loading | not'
 }
 

@@ -96,7 +96,7 @@ kills() {
 
 # Cancels everything and reloads the plugin, with these settings.
 afresh() {
-	flux jobtap remove 'killbot*' &&
+	unload &&
 		flux cancel --all --user=all --quiet &&
 		flux queue idle --quiet --timeout="$PATIENCE" &&
 		load "$@"
