@@ -153,7 +153,8 @@ impl Engine {
             let others: Vec<JobId> = waiting.map(|rank| rank.1).collect();
             self.work.set(self.work.get() + 4 * others.len());
             for id in others {
-                if !in_front.contains(&id) && !self.plans.contains_key(&id) && self.is_rival(id) {
+                let served = in_front.contains(&id) || self.plans.contains_key(&id);
+                if (!served || pass.spoilers.contains(&id)) && self.is_rival(id) {
                     wanted.insert(id, HELD);
                 }
             }

@@ -116,7 +116,8 @@ impl Engine {
         let mut examined = 0;
         for (&id, tenant) in tenants {
             examined += 1;
-            let Some(cost) = tenant.earmark.is_none().then(|| cost_of(tenant)).flatten() else {
+            let holds_on = tenant.earmark.is_none_or(|waiter| self.is_suspended(waiter));
+            let Some(cost) = holds_on.then(|| cost_of(tenant)).flatten() else {
                 continue;
             };
             let candidate = Candidate {
@@ -157,8 +158,9 @@ impl Engine {
     ) -> Problem {
         let (now, grace) = (self.now, self.settings.grace);
         self.populate(room, waiter, tenants, |tenant| {
-            let eligible =
-                may_displace(waiter, tenant, scope) && tenant.eligible_from(grace) <= now;
+            let eligible = tenant.earmark.is_none()
+                && may_displace(waiter, tenant, scope)
+                && tenant.eligible_from(grace) <= now;
             eligible.then(|| cost::of_work(tenant.rate, now - tenant.saved))
         })
     }

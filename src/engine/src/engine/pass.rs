@@ -49,6 +49,8 @@ pub(super) struct Pass {
     served: Vec<(Waiter, bool)>,
     /// Set aside, for this pass only, for jobs that fit but have not waited long enough.
     pub set_aside: Vec<Share>,
+    /// Served jobs that could be backfilled onto part of what a job ahead of them needs.
+    pub spoilers: JobSet,
     /// Jobs whose plans stand.
     pub kept: JobSet,
     /// Jobs whose plans may take their next step.
@@ -175,6 +177,14 @@ impl Engine {
         let lane = pass.lanes.entry(waiter.lane.clone()).or_default();
         if lane.blocker.is_none() {
             lane.front.push(id);
+        }
+        let scheduler = &self.survey.scheduler;
+        let spoils = |(earlier, _): &(Waiter, bool)| {
+            !earlier.nodes.is_disjoint(&waiter.nodes)
+                && !interchangeable(&waiter, earlier, scheduler.whole_nodes)
+        };
+        if scheduler.policy_of(&waiter.lane) == Policy::Backfill && pass.served.iter().any(spoils) {
+            pass.spoilers.insert(id);
         }
         let mut under_way = true;
         if let Some(plan) = self.plans.get(&id) {

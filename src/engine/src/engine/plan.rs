@@ -102,6 +102,10 @@ impl Engine {
         }
     }
 
+    pub(super) fn is_suspended(&self, waiter: JobId) -> bool {
+        self.plans.get(&waiter).is_some_and(|plan| plan.suspended.is_some())
+    }
+
     pub(super) fn resume_plan(&mut self, waiter: JobId) {
         if let Some(plan) = self.plans.get_mut(&waiter)
             && let Some(still_held) = plan.suspended.take()

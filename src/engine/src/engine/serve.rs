@@ -205,7 +205,7 @@ impl Engine {
             return false;
         };
         let problem = self.populate(self.room(waiter), waiter, self.tenants.iter(), |tenant| {
-            (leaves_at(tenant.expires) <= time).then_some(tenant.rate)
+            (tenant.earmark.is_none() && leaves_at(tenant.expires) <= time).then_some(tenant.rate)
         });
         let Some(awaited) = Cheapest.choose(&problem) else { return false };
         self.open_plan(id, Vec::new(), fit::placement(&problem, &awaited));

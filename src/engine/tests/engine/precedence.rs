@@ -3,18 +3,28 @@
 use crate::rig::Rig;
 use killbot_engine::model::request::{Request, Shape};
 use killbot_engine::model::resources::{Amount, Share};
-use killbot_engine::{Inventory, JobFacts, JobId, Settings};
+use killbot_engine::{Action, Inventory, JobFacts, JobId, Policy, Settings};
 
 fn job(id: u64, class: f64, count: u32, cores: u32) -> JobFacts {
     let shape = Shape::Nodes { count, each: Amount::new(cores, 0), exclusive: cores == 4 };
     JobFacts { class, ..JobFacts::new(JobId(id), Request::new(shape)) }
 }
 
+fn share(rank: u32, cores: u32) -> Share {
+    Share { rank, amount: Amount::new(cores, 0) }
+}
+
+fn backfilling(nodes: u32) -> Rig {
+    let mut rig = Rig::new(Settings::default(), Inventory::uniform(nodes, Amount::new(4, 0)));
+    rig.survey.scheduler.policy = Policy::Backfill;
+    rig
+}
+
 /// Job 6's victim would leave a node over for job 5, but is not ended until job 5 has started.
 #[test]
 fn a_job_does_not_wait_for_the_victims_of_a_job_that_waits_for_it() {
     let mut rig = Rig::new(Settings::default(), Inventory::uniform(3, Amount::new(4, 0)));
-    let share = |rank, cores| Share { rank, amount: Amount::new(cores, 0) };
+
     rig.start(job(1, f64::INFINITY, 1, 2), 16, vec![share(0, 2)]);
     rig.start(job(2, 0.0, 1, 2), 16, vec![share(0, 2)]);
     rig.start(job(3, 0.0, 2, 4), 16, vec![share(1, 4), share(2, 4)]);
@@ -24,4 +34,38 @@ fn a_job_does_not_wait_for_the_victims_of_a_job_that_waits_for_it() {
     rig.submit(job(6, f64::INFINITY, 1, 4), 16);
     rig.run_for(35.0);
     assert_eq!(rig.ended(), [2]);
+}
+
+/// Job 6 would fit where the first of job 5's victims leaves, and keep that node from emptying.
+#[test]
+fn under_backfill_a_job_with_a_plan_is_held_off_the_node_of_a_job_ahead() {
+    let mut rig = backfilling(2);
+    rig.start(job(1, 0.0, 1, 2), 16, vec![share(0, 2)]);
+    rig.start(job(2, 0.0, 1, 2), 16, vec![share(0, 2)]);
+    rig.start(job(3, f64::INFINITY, 1, 2), 16, vec![share(1, 2)]);
+    rig.start(job(4, 0.0, 1, 2), 16, vec![share(1, 2)]);
+    rig.submit(job(5, f64::INFINITY, 1, 4), 16);
+    rig.submit(job(6, f64::INFINITY, 1, 2), 16);
+    rig.run_for(35.0);
+    assert_eq!(rig.ended(), [1, 2]);
+    assert!(rig.actions.contains(&Action::SetPriority { job: JobId(6), priority: 0 }));
+}
+
+/// Job 5's reservation begins at 1000, when jobs 1 to 3 are gone. Job 6 would delay it, and job
+/// 7 would not. That must not look different once victims have been chosen for job 7.
+#[test]
+fn a_reservation_counts_on_the_time_limits_of_a_later_jobs_victims() {
+    let limited = |limit, facts| JobFacts { time_limit: Some(limit), ..facts };
+    let mut rig = backfilling(4);
+    rig.start(limited(500.0, job(1, 0.0, 1, 2)), 16, vec![share(0, 2)]);
+    rig.start(limited(500.0, job(2, 0.0, 1, 2)), 16, vec![share(0, 2)]);
+    rig.start(limited(1000.0, job(3, f64::INFINITY, 1, 4)), 16, vec![share(1, 4)]);
+    rig.start(limited(9000.0, job(4, f64::INFINITY, 2, 4)), 16, vec![share(2, 4), share(3, 4)]);
+    rig.submit(limited(100.0, job(5, f64::INFINITY, 2, 4)), 16);
+    rig.submit(limited(5000.0, job(6, f64::INFINITY, 1, 4)), 16);
+    rig.submit(limited(100.0, job(7, f64::INFINITY, 1, 4)), 16);
+    // Holding this rival calls for a second pass before anything is ended.
+    rig.submit(limited(100.0, job(8, 0.0, 1, 2)), 16);
+    rig.run_for(35.0);
+    assert_eq!(rig.ended(), [1, 2]);
 }
