@@ -27,6 +27,8 @@ impl Killbot {
         let mut survey = Survey::default();
         if config.discipline == Discipline::Easy {
             survey.scheduler.policy = killbot_engine::Policy::Backfill;
+            // Like Fluxion, and unlike sched-backfill, the model gives out what a reservation leaves over.
+            survey.scheduler.queue_policies = Some(Default::default());
         }
         Self { engine, survey }
     }

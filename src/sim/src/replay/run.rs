@@ -47,7 +47,9 @@ impl Run {
         self.lost_seconds() * f64::from(self.size().cores) / 3600.0
     }
 
-    pub fn is_on(&self, rank: u32) -> bool {
-        self.shares.binary_search_by_key(&rank, |share| share.rank).is_ok()
+    /// Whether the two have a node in common.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let is_on = |rank| other.shares.binary_search_by_key(&rank, |share| share.rank).is_ok();
+        self.shares.iter().any(|share| is_on(share.rank))
     }
 }

@@ -30,7 +30,7 @@ pub fn comparison(findings: &Findings, focus: Policy) -> Markup {
         } }
         p.caption {
             "A kill is futile if the waiting job did not start when its victims had left, and bypassed if "
-            "it started on other nodes. Mean and 95% wait are those of normal jobs. Use leaves out lost work. "
+            "it found room without the victim's nodes. Mean and 95% wait are those of normal jobs. Use leaves out lost work. "
             @if findings.outcomes.iter().any(|(policy, _)| policy.is_model()) { (MODEL_CAVEAT) }
         }
     }
