@@ -1,0 +1,130 @@
+//! `flux killbot log`.
+
+use anyhow::Result;
+use chrono::Utc;
+use killbot_engine::JobId;
+use killbot_engine::model::duration;
+use killbot_engine::record::{DecisionId, Event, Outcome, Party, Record, Victim};
+use killbot_sim::text::amount;
+
+use crate::flux::Flux;
+use crate::output::{Format, Tone, cells, json_line, print};
+use crate::words::{clock, count, resources};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only what concerns this job, as the one that waited or as a victim
+    jobid: Option<String>,
+    #[command(flatten)]
+    period: Period,
+    #[command(flatten)]
+    format: Format,
+}
+
+/// The part of the record to read.
+#[derive(clap::Args)]
+pub struct Period {
+    /// Only the last DURATION of the record, such as 2h or 7d
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    since: Option<f64>,
+}
+
+impl Period {
+    pub fn start(&self) -> f64 {
+        let now = Utc::now().timestamp_millis() as f64 / 1000.0;
+        now - self.since.unwrap_or(f64::INFINITY)
+    }
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let flux = Flux::connect()?;
+    let job = args.jobid.as_deref().map(|text| flux.parse_id(text)).transpose()?;
+    let (mut records, start) = (flux.records()?, args.period.start());
+    records.retain(|record| {
+        record.time >= start && job.is_none_or(|job| concerns(&record.event, job))
+    });
+    if args.format.json {
+        return print(&records.iter().map(json_line).collect::<Result<String>>()?);
+    }
+    let rows = records.iter().flat_map(|record| rows(&flux, record));
+    print(&args.format.table("TIME EVENT JOBID FOR USER BANK DETAIL", rows))
+}
+
+fn concerns(event: &Event, wanted: JobId) -> bool {
+    match event {
+        Event::Decision { id, victims, .. } => {
+            id.waiter == wanted || victims.iter().any(|victim| victim.party.job == wanted)
+        }
+        Event::Kill { id, victim, .. } => [id.waiter, victim.party.job].contains(&wanted),
+        Event::KillFailed { id, job, .. } | Event::Reprieve { id, job } => {
+            [id.waiter, *job].contains(&wanted)
+        }
+        Event::Outcome { id, .. } => id.waiter == wanted,
+        Event::Requeue { job, new_job } => [*job, *new_job].contains(&wanted),
+        Event::LateStart { job } | Event::RequeueFailed { job, .. } => *job == wanted,
+    }
+}
+
+/// One row for the record, and one for each victim of a decision.
+fn rows(flux: &Flux, record: &Record) -> Vec<(Tone, Vec<String>)> {
+    let row = |event: &str, job, id: Option<&DecisionId>, party: Option<&Party>, detail: &str| {
+        let waiter = id.map(|id| flux.id(id.waiter)).unwrap_or_default();
+        let user = party.map(|party| flux.user(party.user)).unwrap_or_default();
+        let bank = party.map_or("", |party| &party.bank);
+        cells![clock(record.time), event, flux.id(job), waiter, user, bank, detail]
+    };
+    let victim_row = |event, id, victim: &Victim, note: &str| {
+        let detail = format!("{}{note}", loss(victim));
+        row(event, victim.party.job, Some(id), Some(&victim.party), &detail)
+    };
+    let only = match &record.event {
+        Event::Decision { id, dry_run, waiter, victims, .. } => {
+            let (event, each) =
+                if *dry_run { ("dry-run", "would-kill") } else { ("decision", "victim") };
+            let lost = amount(victims.iter().map(Victim::lost_core_hours).sum());
+            let detail = format!("{}, {lost} core-hours", count(victims.len(), "victim"));
+            let first = (Tone::Heading, row(event, waiter.job, None, Some(waiter), &detail));
+            let rest = victims.iter().map(|victim| (Tone::Plain, victim_row(each, id, victim, "")));
+            return [first].into_iter().chain(rest).collect();
+        }
+        Event::Kill { id, victim, early } => {
+            let note = if *early { "; it stopped during its grace" } else { "" };
+            (Tone::Bad, victim_row("kill", id, victim, note))
+        }
+        Event::KillFailed { id, job, cause } => {
+            (Tone::Warning, row("kill-failed", *job, Some(id), None, cause))
+        }
+        Event::Reprieve { id, job } => (Tone::Good, row("reprieve", *job, Some(id), None, "")),
+        Event::Outcome { id, outcome } => {
+            let (tone, event) = match outcome {
+                Outcome::Started => (Tone::Good, "started"),
+                Outcome::Left => (Tone::Warning, "left"),
+                Outcome::Overtaken => (Tone::Warning, "overtaken"),
+                Outcome::TimedOut => (Tone::Warning, "timed-out"),
+                Outcome::Interrupted => (Tone::Plain, "interrupted"),
+            };
+            let detail =
+                format!("{} after the decision", duration::format(record.time - id.decided));
+            (tone, row(event, id.waiter, None, None, &detail))
+        }
+        Event::LateStart { job } => {
+            (Tone::Plain, row("late-start", *job, None, None, "after its plans had failed"))
+        }
+        Event::Requeue { job, new_job } => {
+            (Tone::Plain, row("requeue", *job, None, None, &format!("as {}", flux.id(*new_job))))
+        }
+        Event::RequeueFailed { job, cause } => {
+            (Tone::Warning, row("requeue-failed", *job, None, None, cause))
+        }
+    };
+    vec![only]
+}
+
+fn loss(victim: &Victim) -> String {
+    format!(
+        "{} of work on {} of {}",
+        duration::format(victim.lost_seconds),
+        resources(victim.cores.into(), victim.gpus.into()),
+        count(victim.nodes as usize, "node"),
+    )
+}

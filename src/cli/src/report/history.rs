@@ -1,0 +1,253 @@
+//! The record of decisions, summed.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use killbot_engine::JobId;
+use killbot_engine::model::{bank, duration};
+use killbot_engine::record::{DecisionId, Event, Outcome, Party, Record};
+use killbot_sim::text::amount;
+use serde::Serialize;
+
+use crate::output::{Format, Tone, cells};
+use crate::words::{clock, count};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Grouping {
+    User,
+    Bank,
+    Facility,
+    Queue,
+}
+
+/// What a group of jobs suffered and caused.
+#[derive(Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Sums {
+    killed: usize,
+    futile: usize,
+    lost_core_hours: f64,
+    lost_gpu_hours: f64,
+    /// Jobs that a dry run chose.
+    dry_run: usize,
+    /// Kills made for the group's jobs.
+    caused: usize,
+    caused_core_hours: f64,
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct History {
+    first: Option<f64>,
+    last: Option<f64>,
+    /// Dry runs are not among these.
+    decisions: usize,
+    /// Decisions whose job started.
+    started: usize,
+    mean_seconds_to_start: Option<f64>,
+    failed_kills: usize,
+    reprieves: usize,
+    requeues: usize,
+    failed_requeues: usize,
+    total: Sums,
+    by: BTreeMap<Grouping, BTreeMap<String, Sums>>,
+}
+
+fn key(id: &DecisionId) -> (JobId, u64) {
+    (id.waiter, id.decided.to_bits())
+}
+
+impl History {
+    /// Sums the records from `start` on. Earlier ones still say whom a kill was for.
+    pub fn new(
+        records: &[Record],
+        start: f64,
+        groupings: &[Grouping],
+        user_name: &dyn Fn(u32) -> String,
+    ) -> Self {
+        let (mut live, mut futile) = (HashMap::new(), HashSet::new());
+        for record in records {
+            match &record.event {
+                Event::Decision { id, waiter, dry_run: false, .. } => {
+                    live.insert(key(id), (waiter, record.time));
+                }
+                Event::Outcome { id, outcome } if outcome.is_futile() => {
+                    futile.insert(key(id));
+                }
+                _ => {}
+            }
+        }
+        let by = groupings.iter().map(|&grouping| (grouping, BTreeMap::new())).collect();
+        let mut history = Self { by, ..Self::default() };
+        let (mut rehearsed, mut seconds_to_start) = (HashSet::new(), 0.0);
+        for Record { time, event, .. } in records.iter().filter(|record| record.time >= start) {
+            (history.first, history.last) = (history.first.or(Some(*time)), Some(*time));
+            match event {
+                // A dry run chooses the same jobs again each time that its plan times out.
+                Event::Decision { dry_run: true, victims, .. } => {
+                    for victim in victims.iter().filter(|job| rehearsed.insert(job.party.job)) {
+                        history.add(&victim.party, user_name, |sums| sums.dry_run += 1);
+                    }
+                }
+                Event::Decision { .. } => history.decisions += 1,
+                Event::Kill { id, victim, .. } => {
+                    history.add(&victim.party, user_name, |sums| {
+                        sums.killed += 1;
+                        sums.futile += usize::from(futile.contains(&key(id)));
+                        sums.lost_core_hours += victim.lost_core_hours();
+                        sums.lost_gpu_hours += victim.lost_gpu_hours();
+                    });
+                    if let Some((waiter, _)) = live.get(&key(id)) {
+                        history.add(waiter, user_name, |sums| {
+                            sums.caused += 1;
+                            sums.caused_core_hours += victim.lost_core_hours();
+                        });
+                    }
+                }
+                Event::Outcome { id, outcome: Outcome::Started }
+                    if live.get(&key(id)).is_some_and(|&(_, recorded)| recorded >= start) =>
+                {
+                    history.started += 1;
+                    seconds_to_start += time - id.decided;
+                }
+                Event::KillFailed { .. } => history.failed_kills += 1,
+                Event::Reprieve { .. } => history.reprieves += 1,
+                Event::Requeue { .. } => history.requeues += 1,
+                Event::RequeueFailed { .. } => history.failed_requeues += 1,
+                Event::Outcome { .. } | Event::LateStart { .. } => {}
+            }
+        }
+        history.mean_seconds_to_start =
+            (history.started > 0).then(|| seconds_to_start / history.started as f64);
+        history
+    }
+
+    /// Changes the total, and the sums of each group that the job is in.
+    fn add(&mut self, job: &Party, user_name: &dyn Fn(u32) -> String, change: impl Fn(&mut Sums)) {
+        change(&mut self.total);
+        for (grouping, groups) in &mut self.by {
+            let name = match grouping {
+                Grouping::User => user_name(job.user),
+                Grouping::Bank => job.bank.to_string(),
+                Grouping::Facility => bank::facility(&job.bank).into(),
+                Grouping::Queue => job.queue.to_string(),
+            };
+            change(groups.entry(name).or_default());
+        }
+    }
+
+    pub fn render(&self, format: &Format) -> Vec<String> {
+        let (Some(first), Some(last)) = (self.first, self.last) else {
+            return vec!["Nothing is on record.\n".into()];
+        };
+        let title = format!("On record from {} to {}", clock(first), clock(last));
+        let tables = self.by.iter().filter(|(_, groups)| !groups.is_empty());
+        [format.line(Tone::Heading, &title) + &self.summary()]
+            .into_iter()
+            .chain(tables.map(|(grouping, groups)| table(*grouping, groups, format)))
+            .collect()
+    }
+
+    fn summary(&self) -> String {
+        let Self { started, failed_kills, failed_requeues, total, .. } = self;
+        let wait = self.mean_seconds_to_start.map(duration::format);
+        let wait = wait.map(|wait| format!(", after {wait} on average")).unwrap_or_default();
+        let mut text = format!(
+            "{}: {started} started the waiting job{wait}.\n\
+             {} ({} futile, {failed_kills} more failed), losing {} core-hours and {} GPU-hours.\n\
+             {}, {} ({failed_requeues} more failed).\n",
+            count(self.decisions, "decision"),
+            count(total.killed, "kill"),
+            total.futile,
+            amount(total.lost_core_hours),
+            amount(total.lost_gpu_hours),
+            count(self.reprieves, "reprieve"),
+            count(self.requeues, "requeue"),
+        );
+        if total.dry_run > 0 {
+            text += &format!("Dry runs chose {}.\n", count(total.dry_run, "job"));
+        }
+        text
+    }
+}
+
+/// Those who lost most come first.
+fn table(grouping: Grouping, groups: &BTreeMap<String, Sums>, format: &Format) -> String {
+    let mut groups: Vec<_> = groups.iter().collect();
+    groups.sort_by(|a, b| b.1.lost_core_hours.total_cmp(&a.1.lost_core_hours));
+    let rows = groups.into_iter().map(|(name, sums)| {
+        let [cores, gpus, caused] =
+            [sums.lost_core_hours, sums.lost_gpu_hours, sums.caused_core_hours].map(amount);
+        let cells =
+            cells![name, sums.killed, sums.futile, cores, gpus, sums.caused, caused, sums.dry_run];
+        (Tone::Plain, cells)
+    });
+    let name = format!("{grouping:?}").to_uppercase();
+    let figures = ">KILLED >FUTILE >LOST-CORE-H >LOST-GPU-H >CAUSED >CAUSED-CORE-H >DRY-RUN";
+    format.table(&format!("{name} {figures}"), rows)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use killbot_engine::record::Victim;
+    use killbot_engine::settings::Handler;
+
+    /// A decision at `time` for bank `w:x`, with a victim of two core-hours in bank `v:y`.
+    fn episode(time: f64, dry_run: bool, outcome: Outcome) -> Vec<Record> {
+        let party = |job, bank: &str| Party { job, user: 0, bank: bank.into(), queue: "".into() };
+        let id = DecisionId { waiter: JobId(1), decided: time };
+        let victim = Victim {
+            party: party(JobId(2), "v:y"),
+            nodes: 1,
+            cores: 4,
+            gpus: 1,
+            lost_seconds: 1800.0,
+        };
+        let (waiter, victims) = (party(id.waiter, "w:x"), vec![victim.clone()]);
+        let decision = Event::Decision { id, handler: Handler::Minkill, dry_run, waiter, victims };
+        let mut records = vec![Record::new(time, decision)];
+        if !dry_run {
+            records.push(Record::new(time + 2.0, Event::Kill { id, victim, early: false }));
+        }
+        records.push(Record::new(time + 4.0, Event::Outcome { id, outcome }));
+        records
+    }
+
+    fn sum(episodes: &[Vec<Record>], start: f64) -> History {
+        History::new(&episodes.concat(), start, &[Grouping::Facility], &|uid| uid.to_string())
+    }
+
+    #[test]
+    fn only_kills_of_failed_plans_are_futile() {
+        let outcomes = [Outcome::TimedOut, Outcome::Interrupted, Outcome::Started];
+        let episodes: Vec<_> = outcomes
+            .into_iter()
+            .zip([10.0, 20.0, 30.0])
+            .map(|(o, t)| episode(t, false, o))
+            .collect();
+        let history = sum(&episodes, 0.0);
+        let by = &history.by[&Grouping::Facility];
+        let (lost_core_hours, lost_gpu_hours) = (6.0, 1.5);
+        let suffered =
+            Sums { killed: 3, futile: 1, lost_core_hours, lost_gpu_hours, ..Sums::default() };
+        assert_eq!(by["v"], suffered);
+        assert_eq!(by["w"], Sums { caused: 3, caused_core_hours: 6.0, ..Sums::default() });
+        assert_eq!((history.started, history.mean_seconds_to_start), (1, Some(4.0)));
+    }
+
+    #[test]
+    fn a_dry_run_counts_each_job_once_and_starts_nothing() {
+        let episodes =
+            [episode(10.0, true, Outcome::TimedOut), episode(20.0, true, Outcome::Started)];
+        let history = sum(&episodes, 0.0);
+        assert_eq!(history.total, Sums { dry_run: 1, ..Sums::default() });
+        assert_eq!((history.decisions, history.started), (0, 0));
+    }
+
+    #[test]
+    fn a_kill_in_the_period_is_charged_to_a_decision_before_it() {
+        let history = sum(&[episode(10.0, false, Outcome::Started)], 11.0);
+        assert_eq!((history.decisions, history.started, history.total.caused), (0, 0, 1));
+    }
+}

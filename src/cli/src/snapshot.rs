@@ -1,0 +1,55 @@
+//! A copy of the plugin's state, on which `plan` and `report` work at no cost to the job manager.
+
+use anyhow::{Context, Result};
+use killbot_engine::model::idset::IdSet;
+use killbot_engine::model::resources::Share;
+use killbot_engine::preview::{Preview, preview};
+use killbot_engine::view::{ClusterSnapshot, JobSnapshot};
+use killbot_engine::{Inventory, State};
+use serde_json::json;
+
+use crate::flux::{Flux, reword};
+use crate::words::hostlist;
+
+pub struct Snapshot {
+    pub cluster: ClusterSnapshot,
+    pub inventory: Inventory,
+    /// In order of id.
+    pub jobs: Vec<JobSnapshot>,
+}
+
+impl Snapshot {
+    pub fn take(flux: &Flux) -> Result<Self> {
+        const OWNER_ONLY: &str =
+            "only the instance owner may see every job; try `flux killbot why`";
+        let jobs = flux.ask_all("jobs").map_err(|error| reword(error, "EPERM", OWNER_ONLY))?.jobs;
+        // Asked last, so that no job has a time later than the cluster's.
+        let cluster: ClusterSnapshot = flux.ask("cluster", json!({}))?;
+        let inventory = Inventory::from_r(&cluster.execution).context("cannot read R")?;
+        Ok(Self { cluster, inventory, jobs })
+    }
+
+    pub fn preview(&self) -> Result<Preview> {
+        let kill_after = self.cluster.settings.kill_after;
+        Ok(preview(&self.cluster, self.jobs.iter().cloned(), kill_after)?)
+    }
+
+    /// Each job in RUN, with what it holds.
+    pub fn running(&self) -> impl Iterator<Item = (&JobSnapshot, &[Share])> {
+        self.jobs.iter().filter_map(|job| match &job.state {
+            State::Run(allocation) => Some((job, &allocation.shares[..])),
+            _ => None,
+        })
+    }
+
+    /// The hosts of these ranks, as a hostlist.
+    pub fn hosts(&self, ranks: &IdSet) -> String {
+        let Inventory { nodes, hosts, .. } = &self.inventory;
+        let host = |rank| hosts.get(nodes.binary_search_by_key(&rank, |node| node.rank).ok()?);
+        hostlist(ranks.iter().filter_map(host).map(String::as_str))
+    }
+}
+
+pub fn is_pending(job: &JobSnapshot) -> bool {
+    matches!(job.state, State::Depend | State::Priority | State::Sched { .. })
+}

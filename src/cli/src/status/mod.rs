@@ -1,0 +1,154 @@
+//! `flux killbot status`.
+
+mod prometheus;
+
+use anyhow::Result;
+use killbot_engine::Settings;
+use killbot_engine::model::duration;
+use killbot_engine::view::{Counters, Holding, PlanStep, Status};
+use killbot_sim::text::amount;
+use serde_json::{Value, json};
+
+use crate::flux::Flux;
+use crate::output::{Format, Tone, cells, print, print_json, print_sections};
+use crate::words::{count, from_now};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print Prometheus text
+    #[arg(long, conflicts_with = "json")]
+    prometheus: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let (flux, format) = (Flux::connect()?, &args.format);
+    let status: Status = flux.ask("status", json!({}))?;
+    if format.json {
+        return print_json(status);
+    }
+    if args.prometheus {
+        return print(&prometheus::render(&status));
+    }
+    print_sections([
+        state(&status, format),
+        settings(&status.settings, format),
+        queues(&status, format),
+        plans(&status, &flux, format),
+        status.counters.map(|totals| counters(totals, format)).unwrap_or_default(),
+    ])
+}
+
+fn state(status: &Status, format: &Format) -> String {
+    let mut text = match &status.trouble {
+        _ if status.paused => format.line(Tone::Warning, "Preemption is paused."),
+        Some(_) => String::new(),
+        None if status.settings.dry_run => {
+            format.line(Tone::Warning, "Preemption is in a dry run: it touches no job.")
+        }
+        None => format.line(Tone::Good, "Preemption is on."),
+    };
+    if let Some(trouble) = &status.trouble {
+        text += &format.line(Tone::Bad, &format!("Nothing is being preempted: {trouble}"));
+    }
+    if status.own_jobs_only {
+        text += "Only your own jobs are shown.\n";
+    }
+    text
+}
+
+/// In the form of load arguments.
+fn settings(settings: &Settings, format: &Format) -> String {
+    const WIDTH: usize = 79;
+    let mut pairs = Vec::new();
+    flatten("", &json!(settings), &mut pairs);
+    let mut lines = vec![String::from("Settings:")];
+    for pair in pairs {
+        match lines.last_mut().filter(|line| line.len() + pair.len() < WIDTH) {
+            Some(line) => *line += &format!(" {pair}"),
+            None => lines.push(format!("  {pair}")),
+        }
+    }
+    lines.iter().map(|line| format.line(Tone::Plain, line)).collect()
+}
+
+fn flatten(key: &str, value: &Value, pairs: &mut Vec<String>) {
+    match value {
+        Value::Object(table) => {
+            for (name, value) in table {
+                flatten(format!("{key}.{name}").trim_start_matches('.'), value, pairs);
+            }
+        }
+        Value::String(text) => pairs.push(format!("{key}={text}")),
+        // Only durations are floats.
+        Value::Number(number) if number.is_f64() => {
+            pairs.push(format!("{key}={}s", number.to_string().trim_end_matches(".0")));
+        }
+        other => pairs.push(format!("{key}={other}")),
+    }
+}
+
+fn queues(status: &Status, format: &Format) -> String {
+    if status.queues.is_empty() {
+        return "No job is active.\n".into();
+    }
+    let holding = |Holding { jobs, cores, gpus }| match (jobs, gpus) {
+        (0, _) => "0".into(),
+        (_, 0) => format!("{jobs}({cores}c)"),
+        _ => format!("{jobs}({cores}c,{gpus}g)"),
+    };
+    let rows = status.queues.iter().map(|(name, queue)| {
+        let longest = duration::format(queue.longest_wait);
+        let mut cells = cells![name, queue.waiting, queue.pressing, longest, queue.standby_waiting];
+        cells.extend(
+            [queue.preemptible_now, queue.preemptible_soon, queue.preemptible_later].map(holding),
+        );
+        (if queue.pressing > 0 { Tone::Warning } else { Tone::Plain }, cells)
+    });
+    format.table(
+        "QUEUE >WAITING >PRESSING >LONGEST >STANDBY-WAITING >PREEMPTIBLE-NOW >SOON >LATER",
+        rows,
+    )
+}
+
+fn plans(status: &Status, flux: &Flux, format: &Format) -> String {
+    if status.plans.is_empty() {
+        return "No plan is under way.\n".into();
+    }
+    let now = status.time;
+    let rows = status.plans.iter().map(|plan| {
+        let step = match plan.step {
+            PlanStep::Chosen => "waits for jobs ahead to start".into(),
+            PlanStep::Warned { deadline } => format!("victims end {}", from_now(deadline, now)),
+            PlanStep::Patient { until } => {
+                format!("time limits make room {}", from_now(until, now))
+            }
+            PlanStep::Freeing => "waits for resources to come free".into(),
+            PlanStep::DryRun => "dry run".into(),
+        };
+        let [age, left] = [now - plan.decided, plan.times_out - now].map(duration::format);
+        (Tone::Plain, cells![flux.id(plan.waiter), plan.victims, age, left, step])
+    });
+    let mut text = format.table("PLAN-FOR >VICTIMS >AGE >TIMEOUT STEP", rows);
+    if status.plan_count > status.plans.len() {
+        text += &format!("and {} more\n", status.plan_count - status.plans.len());
+    }
+    if !status.own_jobs_only {
+        let Status { lifted, held, gated, .. } = *status;
+        let lifted = count(lifted, "job");
+        text += &format!("For these plans: {lifted} lifted, {held} held, {gated} gated.\n");
+    }
+    text
+}
+
+fn counters(counters: Counters, format: &Format) -> String {
+    let Counters { decisions, warnings, reprieves, kills, failed_kills, .. } = counters;
+    let mut cells = cells![decisions, warnings, reprieves, kills, failed_kills];
+    cells.extend(cells![counters.futile_plans, counters.timeouts]);
+    cells.push(amount(counters.lost_core_hours));
+    format.table(
+        ">DECISIONS >WARNINGS >REPRIEVES >KILLS >FAILED >FUTILE-PLANS >TIMEOUTS >LOST-CORE-H",
+        [(Tone::Plain, cells)],
+    )
+}

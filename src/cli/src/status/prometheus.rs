@@ -1,0 +1,88 @@
+//! The status in Prometheus's text exposition format.
+
+use killbot_engine::view::{Holding, QueueStatus, Status};
+use killbot_sim::text::printable;
+
+/// A metric's name, its help, and how to read it from a `T`.
+type Metric<T> = (&'static str, &'static str, fn(&T) -> f64);
+
+const OF_PLUGIN: [Metric<Status>; 7] = [
+    ("paused", "Whether preemption is paused.", |s| s.paused.into()),
+    ("dry_run", "Whether decisions are only recorded.", |s| s.settings.dry_run.into()),
+    ("trouble", "Whether a fault has stopped preemption.", |s| s.trouble.is_some().into()),
+    ("plans", "Plans under way.", |s| s.plan_count as f64),
+    ("lifted_jobs", "Jobs whose priority is raised for a plan.", |s| s.lifted as f64),
+    ("held_jobs", "Jobs that are held for a plan.", |s| s.held as f64),
+    ("gated_jobs", "Jobs kept from an allowance freed for another.", |s| s.gated as f64),
+];
+
+const OF_QUEUE: [Metric<QueueStatus>; 4] = [
+    ("waiting_jobs", "Waiting jobs that are neither standby nor held.", |q| q.waiting as f64),
+    ("pressing_jobs", "Jobs that have waited for kill-after.", |q| q.pressing as f64),
+    ("longest_wait_seconds", "The longest wait of a waiting job.", |q| q.longest_wait),
+    ("standby_waiting_jobs", "Standby jobs that wait.", |q| q.standby_waiting as f64),
+];
+
+const OF_HOLDING: [Metric<Holding>; 3] = [
+    ("preemptible_jobs", "Running jobs, by when they are preemptible.", |h| h.jobs as f64),
+    ("preemptible_cores", "Cores that preemptible jobs hold.", |h| h.cores as f64),
+    ("preemptible_gpus", "GPUs that preemptible jobs hold.", |h| h.gpus as f64),
+];
+
+pub fn render(status: &Status) -> String {
+    let mut queues = Vec::new();
+    let mut holdings = Vec::new();
+    for (name, queue) in &status.queues {
+        let label = format!("queue=\"{}\"", escape(name));
+        let times = [
+            ("now", queue.preemptible_now),
+            ("soon", queue.preemptible_soon),
+            ("later", queue.preemptible_later),
+        ];
+        holdings.extend(times.map(|(when, held)| (format!("{{{label},when=\"{when}\"}}"), held)));
+        queues.push((format!("{{{label}}}"), *queue));
+    }
+    let mut text = gauges(&OF_PLUGIN, &[(String::new(), status.clone())]);
+    text += &gauges(&OF_QUEUE, &queues);
+    text += &gauges(&OF_HOLDING, &holdings);
+    let Some(counters) = status.counters else { return text };
+    for (name, help, value) in [
+        ("decisions", "Sets of victims chosen.", counters.decisions as f64),
+        ("warnings", "Jobs warned.", counters.warnings as f64),
+        ("reprieves", "Warned jobs that ran on.", counters.reprieves as f64),
+        ("kills", "Jobs preempted.", counters.kills as f64),
+        ("failed_kills", "Jobs that could not be ended.", counters.failed_kills as f64),
+        ("futile_plans", "Plans that ended jobs in vain.", counters.futile_plans as f64),
+        ("timeouts", "Plans that timed out.", counters.timeouts as f64),
+        ("lost_core_seconds", "Work lost to preemption.", counters.lost_core_hours * 3600.0),
+    ] {
+        let name = format!("{name}_total");
+        text += &(heading(&name, help, "counter") + &format!("flux_killbot_{name} {value}\n"));
+    }
+    text
+}
+
+/// Each metric for each of `subjects`, which come with their labels.
+fn gauges<T>(metrics: &[Metric<T>], subjects: &[(String, T)]) -> String {
+    let mut text = String::new();
+    for (name, help, read) in metrics {
+        text += &heading(name, help, "gauge");
+        for (labels, subject) in subjects {
+            text += &format!("flux_killbot_{name}{labels} {}\n", read(subject));
+        }
+    }
+    text
+}
+
+fn heading(name: &str, help: &str, kind: &str) -> String {
+    format!("# HELP flux_killbot_{name} {help}\n# TYPE flux_killbot_{name} {kind}\n")
+}
+
+fn escape(label: &str) -> String {
+    printable(label).replace('\\', "\\\\").replace('"', "\\\"")
+}
+
+#[test]
+fn a_label_cannot_end_its_quotes_or_its_line() {
+    assert_eq!(escape("a\"} 1\nb\\"), r#"a\"} 1\\nb\\"#);
+}

@@ -1,0 +1,81 @@
+//! `flux killbot why`.
+
+mod story;
+pub mod verdict;
+
+use anyhow::{Context, Result};
+use killbot_engine::JobId;
+use killbot_engine::view::{Why, WhyAnswer};
+use killbot_sim::text::printable;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::flux::{Flux, Listing, unless_errno};
+use crate::output::{print, print_json};
+use story::Story;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The job, in any of Flux's forms
+    jobid: String,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Explanation {
+    job: JobId,
+    /// Absent where the plugin would not say.
+    #[serde(flatten)]
+    answer: Option<WhyAnswer>,
+    /// Absent for someone else's job.
+    #[serde(flatten)]
+    story: Option<Story>,
+    text: Vec<String>,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let flux = Flux::connect()?;
+    let job = flux.parse_id(&args.jobid)?;
+    let answer = unless_errno(flux.ask::<WhyAnswer>("why", json!({"id": job})), &["EPERM"])?;
+    let story = Story::read(&flux, job)?;
+    let active = answer.as_ref().filter(|answer| answer.why != Why::Gone);
+    let state = match (active, story.as_ref().and_then(|story| story.ending(&flux))) {
+        (_, Some(ending)) => ending,
+        (Some(answer), None) => verdict::describe(&answer.why, answer.time, &|id| who(&flux, id)),
+        (None, None) => as_listed(&flux.listing(job)?.with_context(|| {
+            format!("there is no job {}; `flux jobs -a` lists yours", flux.id(job))
+        })?),
+    };
+    let mut text = vec![format!("{} {state}", flux.id(job))];
+    text.extend(story.iter().flat_map(|story| story.sequels(&flux)));
+    if args.json {
+        return print_json(Explanation { job, answer, story, text });
+    }
+    print(&text.iter().map(|line| printable(line) + "\n").collect::<String>())
+}
+
+/// A job's id, with its user and queue if `flux jobs` would show them.
+fn who(flux: &Flux, job: JobId) -> String {
+    let id = flux.id(job);
+    match flux.listing(job) {
+        Ok(Some(Listing { userid, queue, .. })) => {
+            let queue = if queue.is_empty() { queue } else { format!(", queue {queue}") };
+            format!("{id} (user {}{queue})", flux.user(userid))
+        }
+        _ => id,
+    }
+}
+
+/// A job's owner can write its memo and raise any exception, so these are quoted, not vouched for.
+fn as_listed(job: &Listing) -> String {
+    let state = match (job.preemption_note(), job.memo()) {
+        (Some(note), _) => format!("ended with a preempt exception: \"{note}\""),
+        _ if job.has_ended() => "has ended".into(),
+        _ if job.is_running() => "is running".into(),
+        (None, Some(memo)) => format!("is waiting, and its memo says: \"{memo}\""),
+        (None, None) => "is waiting".into(),
+    };
+    format!("{state}. Only its owner can see more.")
+}

@@ -1,0 +1,80 @@
+//! The plugin's verdict on an active job, in words.
+
+use killbot_engine::view::{PlanStatus, PlanStep, Why};
+use killbot_engine::{JobId, Reason};
+
+use crate::words::{clock, count, when};
+
+/// What follows the job's id in a sentence. `name` writes another job's id.
+pub fn describe(why: &Why, now: f64, name: &dyn Fn(JobId) -> String) -> String {
+    match why {
+        Why::Waits { reason, estimate } => {
+            let outlook = match estimate {
+                Some(time) => format!(" Time limits and promises allow room {}.", when(*time, now)),
+                None => outlook(reason, now, name),
+            };
+            format!("waits, and nothing is preempted for it: {reason}.{outlook}")
+        }
+        Why::Planned { plan } => planned(plan, now),
+        Why::Yields => "is held back for now, so that it does not take the room that is being \
+                        made for another job."
+            .into(),
+        Why::Queued => "waits for the scheduler, and no job has been chosen to make room.".into(),
+        Why::Running { preemptible_from, checkpoint, warning } => {
+            let state = match (warning, preemptible_from) {
+                (Some(warning), _) => format!(
+                    "has been warned: it will be ended {} to make room for {}.",
+                    when(warning.deadline, now),
+                    name(warning.waiter)
+                ),
+                (None, None) => "is running, and is not preemptible.".into(),
+                (None, Some(from)) if *from > now => {
+                    format!("is running, and becomes preemptible {}.", when(*from, now))
+                }
+                (None, Some(from)) => {
+                    format!("is running, and has been preemptible since {}.", clock(*from))
+                }
+            };
+            match checkpoint {
+                Some(time) => format!("{state} It last saved its state at {}.", clock(*time)),
+                None => state,
+            }
+        }
+        Why::Gone => "has ended.".into(),
+    }
+}
+
+/// When the reason will cease to hold, if that is known.
+fn outlook(reason: &Reason, now: f64, name: &dyn Fn(JobId) -> String) -> String {
+    match *reason {
+        Reason::TooSoon { until } => format!(" It will have {}.", when(until, now)),
+        Reason::Promised { until } => format!(" Room can be made {}.", when(until, now)),
+        Reason::KillCap { until: Some(until) } => format!(" The cap eases {}.", when(until, now)),
+        Reason::NotStarting { until } => format!(" It is tried again {}.", when(until, now)),
+        Reason::Behind { job: Some(job) } => format!(" That job is {}.", name(job)),
+        _ => String::new(),
+    }
+}
+
+fn planned(plan: &PlanStatus, now: f64) -> String {
+    let victims = count(plan.victims, "job");
+    match plan.step {
+        PlanStep::Chosen => {
+            format!("waits for jobs ahead of it to start. Then {victims} will be preempted for it.")
+        }
+        PlanStep::Warned { deadline } => {
+            format!("waits out the grace of {victims}, which ends {}.", when(deadline, now))
+        }
+        PlanStep::Patient { until } => {
+            format!("needs nothing preempted: time limits will make room {}.", when(until, now))
+        }
+        PlanStep::Freeing if plan.victims == 0 => {
+            "needs nothing preempted: there is room for it, or soon will be.".into()
+        }
+        PlanStep::Freeing => format!(
+            "waits for the resources of {victims} preempted for it. The plan times out {}.",
+            when(plan.times_out, now)
+        ),
+        PlanStep::DryRun => format!("waits. But for dry-run, {victims} would be preempted for it."),
+    }
+}
