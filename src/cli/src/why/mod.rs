@@ -44,6 +44,8 @@ pub fn run(args: &Args) -> Result<()> {
     let state = match (active, story.as_ref().and_then(|story| story.ending(&flux))) {
         (_, Some(ending)) => ending,
         (Some(answer), None) => verdict::describe(&answer.why, answer.time, &|id| who(&flux, id)),
+        // Its eventlog has yet to catch up.
+        (None, None) if story.is_some() => "has ended.".into(),
         (None, None) => as_listed(&flux.listing(job)?.with_context(|| {
             format!("there is no job {}; `flux jobs -a` lists yours", flux.id(job))
         })?),
