@@ -39,6 +39,10 @@ if cp "$KILLBOT_DEBUG_BUILD/libkillbot.so" debug/killbot.so 2>/dev/null; then
 fi
 export PLUGIN
 
+# shellcheck disable=SC2046 # the flags are words
+cc -o rpc "$SHARNESS_TEST_SRCDIR/scripts/rpc.c" $(pkg-config --cflags --libs flux-core) \
+	-Wl,-rpath,"$(pkg-config --variable=libdir flux-core)" || error "cannot build rpc.c"
+
 if test -e "$(flux config builtin module_path)/sched-fluxion-qmanager.so"; then
 	test_set_prereq FLUXION
 fi

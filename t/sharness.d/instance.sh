@@ -93,18 +93,20 @@ finish() {
 	test_done
 }
 
-# query FILTER: succeeds if jq's FILTER holds for `flux jobtap query`.
+# query FILTER: succeeds if jq's FILTER holds for what `flux jobtap query` gives.
 query() {
-	flux jobtap query killbot.so | jq -e "$1" >/dev/null
+	_answer=$(rpc job-manager.jobtap-query '{"name": "killbot.so"}') &&
+		printf '%s' "$_answer" | jq -e "$1" >/dev/null
 }
 
 unload() {
-	! flux jobtap list | grep -qx killbot.so || flux jobtap remove killbot.so
+	! query true 2>/dev/null || rpc job-manager.jobtap '{"remove": "killbot.so"}'
 }
 
 # load [KEY=VALUE...]: loads or reloads the plugin, by default with no kill-after.
 load() {
-	unload && flux jobtap load "$PLUGIN" kill-after=0 "$@" &&
+	unload && rpc job-manager.jobtap "$(jq -n --arg path "$PLUGIN" '{load: $path, conf:
+		($ARGS.positional | map(split("=") | {(.[0]): .[1]}) | add)}' --args kill-after=0 "$@")" &&
 		wait_until query '.loading | not'
 }
 
@@ -113,11 +115,15 @@ load_debug() (
 	PLUGIN=$PWD/debug/killbot.so && load "$@"
 )
 
-# rpc TOPIC JSON
+# rpc TOPIC [JSON]
 rpc() {
-	flux python -c '
-import sys, flux
-print(flux.Flux().rpc(sys.argv[1], sys.argv[2]).get_str())' "$1" "${2:-"{}"}"
+	"$SHARNESS_TRASH_DIRECTORY/rpc" "$@"
+}
+
+# verdict JOB FILTER: succeeds if jq's FILTER holds for the plugin's answer to `why`.
+verdict() {
+	_answer=$(rpc job-manager.killbot.why "{\"id\": $(flux job id "$1")}") &&
+		printf '%s' "$_answer" | jq -e "$2" >/dev/null
 }
 
 # inject JSON: see src/plugin/faults.rs.

@@ -97,7 +97,8 @@ kills() {
 # Cancels everything and reloads the plugin, with these settings.
 afresh() {
 	unload &&
-		flux cancel --all --user=all --quiet &&
-		flux queue idle --quiet --timeout="$PATIENCE" &&
+		rpc job-manager.raiseall \
+			'{"dry_run": false, "userid": -1, "states": 62, "severity": 0, "type": "cancel"}' >/dev/null &&
+		timeout "$PATIENCE" ./rpc job-manager.drain &&
 		load "$@"
 }

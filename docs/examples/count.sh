@@ -1,0 +1,25 @@
+#!/bin/bash
+# A job that survives preemption: it adds up the squares of 1 to LAST, saves its place when it
+# is warned, and carries on from there when it is requeued.
+#
+#   flux submit --preemptible -S killbot.signal=USR1 -S killbot.requeue=5 \
+#       --output=count.out -o output.mode=append ./count.sh count.state 100
+#
+# SAVE_SECONDS stands for the time that a real checkpoint takes.
+
+state=$1 last=$2 next=1 sum=0 warned=false
+trap 'warned=true' USR1
+if [ -e "$state" ]; then read -r next sum <"$state"; fi
+
+while ((next <= last)); do
+	((sum += next * next))
+	echo "$next $sum"
+	((next++))
+	sleep 0.1
+	if $warned; then
+		sleep "${SAVE_SECONDS:-0}"
+		echo "$next $sum" >"$state.new" && mv "$state.new" "$state"
+		# Failing keeps afterok dependents from running on half a result.
+		exit 1
+	fi
+done

@@ -1,0 +1,69 @@
+#!/bin/sh
+# shellcheck disable=SC2016 # sharness evaluates the tests
+test_description='Rule 9: panics, failed kills, lost state and restarts'
+. "$(dirname "$0")/setup.sh"
+
+test_expect_success FAULTS 'a kill that fails is logged and counted, and the others go on' '
+	start_cluster backfill 3 4 0 && load_debug &&
+	old=$(start -N1 $STANDBY) && other=$(start -N1 $STANDBY) && stubborn=$(start -N1 $STANDBY) &&
+	inject "{\"fail-kill\": $(flux job id $stubborn)}" && waiter=$(submit -N2) &&
+	is_preempted $other $old && starts $waiter && untouched $stubborn &&
+	query ".\"failed-kills\" == 1 and .kills == 2" && logged "could not preempt $stubborn: injected"
+'
+for place in callback turn task; do
+	test_expect_success FAULTS "a panic in a $place undoes lifts and holds, and stops preemption" '
+		afresh && load_debug grace=1h && flux dmesg --clear &&
+		victims=$(start -N1 $STANDBY --cc=1-3) && rival=$(submit -N1 $STANDBY) &&
+		waiter=$(submit -N2) && has_priority $rival "== 0" && has_priority $waiter "== 17" &&
+		inject "{\"panic-in\": \"$place\"}" && later=$(submit -N1) &&
+		wait_until query ".panic == \"injected in a $place\"" &&
+		logged "killbot: panic: injected in a $place" &&
+		has_priority $rival "== 16" && has_priority $waiter "== 16" && kills 0
+	'
+done
+test_expect_success FAULTS 'after a panic jobs are accepted, but updates of their class are not' '
+	job=$(submit -N1) && test_must_fail flux update $job preemptible-after=-1 2>err &&
+	grep "until it is reloaded" err
+'
+test_expect_success FAULTS 'a reload starts preemption again' '
+	flux cancel $waiter $job && load && query ".panic == null" && starts $later && kills 1
+'
+test_expect_success 'stored state of a later release is left alone, and nothing dies' '
+	start_cluster simple 1 4 0 && flux kvs put killbot.state="{\"version\": 99}" &&
+	victim=$(start -N1 $STANDBY) && waiter=$(submit -N1) &&
+	flux jobtap load "$PLUGIN" kill-after=0 &&
+	wait_until logged "preempting nothing: .*a later release wrote it" &&
+	untouched $victim && flux kvs get killbot.state | grep 99 &&
+	flux kvs unlink killbot.state && is_preempted $victim
+'
+
+restart() {
+	mkdir -p state && start_cluster simple 2 4 0 -Sstatedir=state -Sbroker.shutdown_path= \
+		"--conf=job-manager.plugins=[{\"load\": \"$PLUGIN\"}]" "$@"
+}
+
+test_expect_success 'after a restart, promises count from the true start' '
+	restart --conf=job-manager.killbot.kill-after=1h &&
+	old=$(start -N1 -S preemptible-after=1h) && promised=$(start -N1 -S preemptible-after=10) &&
+	waiter=$(submit -N1) && await $waiter priority &&
+	restart --conf=job-manager.killbot.kill-after=0 && flux queue start --quiet &&
+	is_preempted $promised && starts $waiter && untouched $old &&
+	holds "$(time_of $promised ".name == \"exception\"") - $(time_of $promised ".name == \"alloc\"") >= 10" &&
+	rpc job-manager.killbot.why "{\"id\": $(flux job id $old)}" >why &&
+	holds "$(jq ".[\"preemptible-from\"]" why) == $(time_of $old ".name == \"alloc\"") + 3600"
+'
+test_expect_success 'a broker killed in the middle of a plan finishes it when restarted' '
+	flux cancel --all --quiet && flux queue idle --quiet &&
+	restart --conf=job-manager.killbot.kill-after=0 --conf=job-manager.killbot.grace=15 &&
+	flux queue start --quiet &&
+	victim=$(start -N2 $STANDBY) && backlog=$(submit -N1 $STANDBY) && waiter=$(submit -N2) &&
+	is_warned $victim && has_priority $waiter "== 17" &&
+	flux kvs put --sync synced=1 && kill -KILL "$(flux getattr broker.pid)" &&
+	test_must_fail eval "stop_instance || false" &&
+	restart --conf=job-manager.killbot.kill-after=0 --conf=job-manager.killbot.grace=15 &&
+	flux queue start --quiet && is_preempted $victim && starts $waiter &&
+	events $victim "map(select(.context.what == \"warned\")) as \$w | (\$w | length) == 1
+		and map(select(.context.severity == 0))[0].timestamp >= \$w[0].context.deadline" &&
+	has_priority $backlog "== 16"
+'
+finish

@@ -1,0 +1,95 @@
+#!/bin/sh
+# shellcheck disable=SC2016 # sharness evaluates the tests
+test_description='Requeue, and jobs that lose nothing'
+. "$(dirname "$0")/setup.sh"
+
+EXAMPLES=$KILLBOT_SOURCE/docs/examples
+export EXAMPLES
+
+_settled() {
+	flux job info "$1" killbot 2>/dev/null | jq -es '.[0].requeue | . == "done" or . == "failed"' >/dev/null
+}
+
+# fate JOB FILTER: waits for the requeue to be settled, and prints part of the result.
+fate() {
+	wait_until _settled "$1" && flux job info "$1" killbot | jq -er "$2"
+}
+
+# Ids are too large for jq's numbers.
+successor() {
+	wait_until _settled "$1" && flux job info "$1" killbot | sed -n 's/.*"job":\([0-9]*\).*/\1/p' | grep .
+}
+
+# displace JOB: preempts it with a job that ends at once.
+displace() {
+	starts "$1" && waiter=$(submit -q a -N1 -S exec.test.run_duration=0.01s) &&
+		is_preempted "$1" && await "$waiter" clean
+}
+
+test_expect_success 'a victim is resubmitted with its script, environment, urgency and queue' '
+	start_cluster simple 1 4 0 "--conf=queues.a={}" "--conf=queues.b={}" \
+		--conf=exec.testexec.allow-guests=true &&
+	flux queue start --all --quiet && load &&
+	first=$(submit -q a -N1 $STANDBY -S killbot.requeue=2 --env=COLOUR=green --urgency=hold) &&
+	flux update $first queue=b && flux job urgency $first 20 &&
+	displace $first && second=$(successor $first) && starts $second &&
+	test "$(flux job info $first J)" = "$(flux job info $second J)" &&
+	test "$(flux jobs -no "{queue} {urgency}" $second)" = "b 20" &&
+	flux job eventlog $second | grep "requeue-of" | grep "job=$(flux job id $first)" &&
+	holds "$(time_of $second ".name == \"submit\"") >= $(time_of $first ".name == \"clean\"")"
+'
+test_expect_success 'at most N times, whatever is reloaded, and the last job is told' '
+	load && displace $second && third=$(successor $second) &&
+	load && displace $third && fate $third .cause | grep "killbot.requeue=2 is used up" &&
+	test "$(flux jobs -a -n -q b | wc -l)" = 3
+'
+test_expect_success 'a job that its owner cancels during its grace is not requeued' '
+	afresh grace=1h && victim=$(start -q a -N1 $STANDBY -S killbot.requeue=1) &&
+	waiter=$(submit -q a -N1) && is_warned $victim && flux cancel $victim && starts $waiter &&
+	afresh && later=$(submit -q a -N1 $STANDBY -S killbot.requeue=1) && displace $later &&
+	successor $later && test_must_fail flux job info $victim killbot
+'
+test_expect_success 'a requeue that fails is reported on the old job' '
+	afresh && victim=$(start -q b -N1 $STANDBY -S killbot.requeue=1) &&
+	flux queue disable -q b closed && displace $victim &&
+	fate $victim .cause | grep "disabled: closed" && flux queue enable -q b
+'
+test_expect_success 'the job of a guest is not requeued unless the site allows it' '
+	victim=$(submit_for 4321 -q a -N1 $STANDBY -S killbot.requeue=1) && displace $victim &&
+	fate $victim .cause | grep requeue-guests
+'
+test_expect_success 'then it is, as that guest and with the same signed request' '
+	load requeue-guests=true &&
+	victim=$(submit_for 4321 -q a -N1 $STANDBY -S killbot.requeue=1) && displace $victim &&
+	new=$(successor $victim) && await $new submit -m userid=4321 &&
+	test "$(flux job info $victim J)" = "$(flux job info $new J)"
+'
+test_expect_success 'a victim that becomes inactive between loads is requeued, once' '
+	start_instance simple --conf=exec.kill-timeout=10m && load &&
+	victim=$(flux submit -N1 --job-name=slow $STANDBY -S killbot.requeue=3 \
+		sh -c "trap \"\" TERM; touch ready; until test -e go; do sleep 0.1; done") &&
+	wait_until test -e ready && waiter=$(flux submit -N1 true) && is_preempted $victim &&
+	unload && touch go && await $victim clean &&
+	load && new=$(successor $victim) && await $new clean &&
+	unload && flux kvs put killbot.state="{\"version\": 1, \"requeues\": [[$(flux job id $victim), 3]]}" &&
+	load && wait_until eval "flux kvs get killbot.state | jq -e \".requeues == []\"" &&
+	test "$(flux jobs -a -n --name=slow | wc -l)" = 2
+'
+test_expect_success 'a job that needs 8 s to save loses nothing under grace=15s' '
+	start_instance simple --test-size=2 && load grace=15s &&
+	flux run "$EXAMPLES/count.sh" unused 40 >undisturbed &&
+	victim=$(flux submit -N1 $STANDBY -S killbot.signal=USR1 -S killbot.requeue=1 --env=SAVE_SECONDS=8 \
+		--unbuffered --output=task.out -o output.mode=append "$EXAMPLES/count.sh" task.state 40) &&
+	wait_until test -s task.out && waiter=$(flux submit -N2 true) &&
+	new=$(successor $victim) && await $new finish -m status=0 && await $new clean &&
+	test -s task.state && grep "^[0-9]* [0-9]*$" task.out >numbers && test_cmp undisturbed numbers
+'
+test_expect_success 'so does a batch job of two nodes' '
+	victim=$(flux batch -N2 $STANDBY -S killbot.requeue=1 --env=SAVE_SECONDS=8 \
+		--output=batch.out -o output.mode=append "$EXAMPLES/count-batch.sh" \
+		"$EXAMPLES/count.sh" batch.state 40) &&
+	wait_until grep -qs "^1 1$" batch.out && waiter=$(flux submit -N2 true) &&
+	new=$(successor $victim) && await $new finish -m status=0 && await $new clean &&
+	test -s batch.state && grep "^[0-9]* [0-9]*$" batch.out >numbers && test_cmp undisturbed numbers
+'
+finish

@@ -1,0 +1,128 @@
+#!/bin/sh
+# shellcheck disable=SC2016 # sharness evaluates the tests
+test_description='Jobs held back by the limits of flux-accounting'
+. "$(dirname "$0")/setup.sh"
+
+if ! test_have_prereq ACCOUNTING; then
+	# shellcheck disable=SC2034 # sharness reads it
+	skip_all="flux-accounting is not installed"
+	test_done
+fi
+
+DB=$PWD/accounting.db
+USER_NAME=$(id -un)
+export DB USER_NAME
+
+add_bank() {
+	bank=$1 && shift
+	flux account add-bank --parent-bank=root "$bank" 1 &&
+		flux account add-user -u "$USER_NAME" -i "$(id -u)" -B "$bank" -q open,few,small \
+			--max-running-jobs=100 --max-active-jobs=100 "$@"
+}
+
+load_accounting() {
+	flux jobtap load mf_priority.so && flux account-priority-update -p "$DB"
+}
+
+is_gated() {
+	for job; do
+		wait_until events "$job" 'any(.context.description // "" | startswith("killbot-limit"))' || return
+	done
+}
+
+_ungated() {
+	events "$1" 'map(select(.context.description // "" | startswith("killbot-limit")))[-1].name
+		== "dependency-remove"'
+}
+
+is_ungated() {
+	for job; do wait_until _ungated "$job" || return; done
+}
+
+running_count() {
+	rpc job-manager.alloc-query | jq .running
+}
+
+test_expect_success 'set up accounting, loaded after killbot' '
+	start_cluster simple 8 4 0 "--conf=queues.open={}" "--conf=queues.few={}" \
+		"--conf=queues.small={}" && flux queue start --all --quiet && load &&
+	flux account -p "$DB" create-db && flux account-service -p "$DB" -t 9>&- &&
+	flux account add-queue open &&
+	flux account add-queue few --max-running-jobs=2 &&
+	flux account add-queue small --max-nodes-per-assoc=2 &&
+	flux account add-bank root 1 && add_bank free && add_bank jobs --max-running-jobs=2 &&
+	add_bank nodes --max-nodes=2 && add_bank cores --max-cores=2 && load_accounting
+'
+test_expect_success 'a lift survives flux account-priority-update when accounting answers last' '
+	victim=$(start -q open -S bank=free -N8 $STANDBY) &&
+	backlog=$(submit -q open -S bank=free -N1 $STANDBY --urgency=20) &&
+	flux jobtap remove mf_priority.so && load grace=1h && load_accounting &&
+	waiter=$(submit -q open -S bank=free -N1) && is_warned $victim &&
+	own=$(flux job eventlog -f json $waiter | jq -s "map(.context.priority // empty)[0]") &&
+	has_priority $waiter "> $own" && flux account-priority-update -p "$DB" &&
+	has_priority $waiter "> $own" && unload && has_priority $waiter "== $own"
+'
+test_expect_success 'and when killbot does' '
+	load grace=1h && has_priority $waiter "> $own" && flux account-priority-update -p "$DB" &&
+	has_priority $waiter "> $own" && unload && has_priority $waiter "== $own"
+'
+
+while read -r limit where; do
+	test_expect_success "$limit ($where): the cheapest job that fills it dies, and no standby job steps in" '
+		afresh && old=$(start $where -N1 $STANDBY) && young=$(start $where -N1 $STANDBY) &&
+		unrelated=$(start -q open -S bank=free -N1 $STANDBY) &&
+		held=$(submit $where -N1 $STANDBY --cc=1-3) &&
+		waiter=$(submit $where -N1) && await $waiter dependency-add -m description=$limit &&
+		is_preempted $young && starts $waiter &&
+		untouched $old $unrelated && is_pending $held && kills 1
+	' </dev/null
+	test_expect_success "$limit ($where): the held jobs then run as the limit allows" '
+		set -- $held &&
+		flux cancel $waiter && wait_until eval "test \$(running_count) = 3 && ! is_pending $1" &&
+		is_pending $2 $3 && flux cancel $old $1 && starts $2 $3
+	' </dev/null
+	test_expect_success "$limit ($where): removing the plugin mid-plan strands no job" '
+		load grace=1h && held=$(submit $where -N1 $STANDBY) && waiter=$(submit $where -N1) &&
+		is_gated $held && unload && is_ungated $held &&
+		flux cancel --all --states=run --quiet && starts $held $waiter
+	' </dev/null
+done <<-EOT
+	max-running-jobs-user-limit -q open -S bank=jobs
+	max-resources-user-limit -q open -S bank=nodes
+	max-resources-user-limit -q open -S bank=cores
+	max-run-jobs-queue -q few -S bank=free
+	max-resources-queue -q small -S bank=free
+EOT
+
+test_expect_success 'the victims must also make room' '
+	afresh && start -q open -S bank=free -N4 &&
+	other=$(start -q open -S bank=free -N2 $STANDBY) &&
+	start -q open -S bank=jobs -N1 && own=$(start -q open -S bank=jobs -N1 $STANDBY) &&
+	waiter=$(submit -q open -S bank=jobs -N3) && is_preempted $own $other && starts $waiter
+'
+test_expect_success 'nothing dies if the job would still be over' '
+	afresh && start -q open -S bank=nodes -N1 && standby=$(start -q open -S bank=nodes -N1 $STANDBY) &&
+	waiter=$(submit -q open -S bank=nodes -N2) && is_told $waiter "lift its limit" &&
+	untouched $standby && flux cancel $waiter
+'
+test_expect_success 'nor if it waits for something else too' '
+	waiter=$(submit -q open -S bank=nodes -N1 --begin-time=+1h) &&
+	is_told $waiter "cannot bring about" && untouched $standby && flux cancel $waiter
+'
+test_expect_success 'a limit is lifted with accounting loaded after killbot' '
+	afresh && flux jobtap remove mf_priority.so && load_accounting &&
+	victims=$(start -q open -S bank=jobs -N1 $STANDBY --cc=1-2) &&
+	held=$(submit -q open -S bank=jobs -N1 $STANDBY) &&
+	waiter=$(submit -q open -S bank=jobs -N1) && starts $waiter && is_pending $held && kills 1
+'
+test_expect_success FAULTS 'an answer that is not understood is reported once, and ends nothing' '
+	afresh && load_debug kill-repeat=0.1 && inject "{\"garble-accounting\": true}" &&
+	victims=$(start -q open -S bank=jobs -N1 $STANDBY --cc=1-2) &&
+	waiter=$(submit -q open -S bank=jobs -N1) && wait_until logged "answer is not understood" &&
+	untouched $victims && inject "{}" && starts $waiter &&
+	test "$(flux dmesg | grep -c "answer is not understood")" = 1
+'
+test_expect_success 'stop the accounting service' '
+	rpc accounting.shutdown_service
+'
+finish
