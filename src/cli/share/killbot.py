@@ -66,6 +66,11 @@ class PreemptiblePlugin(CLIPlugin):
             help="Make it a standby job, which may be preempted at any time",
         )
 
+    def preinit(self, args: Any) -> None:
+        # With --cc and bulksubmit, args only forwards to the parsed options, and Flux
+        # passes on to modify_jobspec just the attributes that args itself holds.
+        args.preemptible = getattr(args, "preemptible", None)
+
     def modify_jobspec(self, args: Any, jobspec: Any) -> None:
         text = getattr(args, "preemptible", None)
         if text is None:
