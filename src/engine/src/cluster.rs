@@ -56,6 +56,14 @@ impl Node {
 /// A set of ranks.
 pub(crate) type NodeSet = Arc<FixedBitSet>;
 
+/// The usable nodes that satisfy a constraint.
+#[derive(Clone, Debug)]
+pub(crate) struct Matching {
+    pub nodes: NodeSet,
+    /// They are all of one size.
+    pub uniform: bool,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Cluster {
     /// By rank. Ranks that jobs hold but the inventory lacks have no capacity.
@@ -65,7 +73,7 @@ pub(crate) struct Cluster {
     /// Sorted. Several brokers may share a host.
     hosts: Vec<(String, u32)>,
     properties: BTreeMap<String, IdSet>,
-    matches: HashMap<Constraint, NodeSet>,
+    matches: HashMap<Constraint, Matching>,
 }
 
 impl Cluster {
@@ -120,8 +128,7 @@ impl Cluster {
         self.usable.ones().map(|rank| &self.nodes[rank])
     }
 
-    /// The usable nodes that satisfy a constraint.
-    pub fn matching(&mut self, constraint: &Constraint) -> NodeSet {
+    pub fn matching(&mut self, constraint: &Constraint) -> Matching {
         if let Some(known) = self.matches.get(constraint) {
             return known.clone();
         }
@@ -130,7 +137,10 @@ impl Cluster {
         }
         let mut nodes = self.evaluate(constraint);
         nodes.intersect_with(&self.usable);
-        self.matches.entry(constraint.clone()).or_insert(Arc::new(nodes)).clone()
+        let mut sizes = nodes.ones().map(|rank| self.nodes[rank].capacity);
+        let uniform = sizes.next().is_none_or(|first| sizes.all(|size| size == first));
+        let matching = Matching { nodes: Arc::new(nodes), uniform };
+        self.matches.entry(constraint.clone()).or_insert(matching).clone()
     }
 
     fn evaluate(&self, constraint: &Constraint) -> FixedBitSet {
@@ -180,7 +190,7 @@ mod tests {
             ..Inventory::uniform(5, Amount::new(4, 0))
         });
         cluster.set_unusable(&"4".parse().unwrap());
-        let nodes = cluster.matching(&Constraint::parse(&constraint).unwrap());
+        let nodes = cluster.matching(&Constraint::parse(&constraint).unwrap()).nodes;
         nodes.ones().map(|rank| rank as u32).collect::<IdSet>().to_string()
     }
 

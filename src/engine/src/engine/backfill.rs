@@ -7,6 +7,8 @@ use super::plan::Step;
 use crate::model::job_id::JobId;
 use crate::reason::Reason;
 use crate::survey::Policy;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// Allowed for victims to exit, in judging whether a job would end before a reservation.
@@ -81,15 +83,18 @@ impl Engine {
         };
         let (placement, frees) = (plan.placement.clone(), !plan.victims.is_empty());
         self.cluster.subtract(&placement, |node| &mut node.promised);
+        let shadows = RefCell::new(BTreeMap::new());
+        let shadow = |blocked: &Blocked| {
+            *shadows.borrow_mut().entry(blocked.id).or_insert_with(|| self.shadow(blocked))
+        };
         let stands_in_the_way = |blocked: &&Blocked| {
-            if self.binds(blocked, waiter) && !self.ends_before(waiter, self.shadow(blocked), start)
-            {
+            if self.binds(blocked, waiter) && !self.ends_before(waiter, shadow(blocked), start) {
                 return true;
             }
             let Some(rival) = blocked.waiter.as_ref().filter(|_| frees) else { return false };
             !rival.nodes.is_disjoint(&waiter.nodes)
-                && self.could_start(pass, rival)
                 && self.room(rival).suffices()
+                && self.could_start(pass, rival, shadow)
         };
         let obstacle = pass.blocked.iter().find(stands_in_the_way).map(Blocked::behind);
         self.cluster.add(&placement, |node| &mut node.promised);
@@ -97,13 +102,18 @@ impl Engine {
     }
 
     /// Whether only room keeps a blocked job from starting.
-    fn could_start(&self, pass: &Pass, job: &Waiter) -> bool {
+    fn could_start(
+        &self,
+        pass: &Pass,
+        job: &Waiter,
+        shadow: impl Fn(&Blocked) -> Option<f64>,
+    ) -> bool {
         let first = pass.blocked.iter().find(|blocked| blocked.lane == job.lane);
         first.is_none_or(|first| {
             first.id == job.facts.id
                 || self.survey.scheduler.policy_of(&job.lane) == Policy::FirstCome
                 || self.survey.scheduler.queue_policies.is_some()
-                || first.shadow.is_none_or(|shadow| self.ends_before(job, shadow, self.now))
+                || shadow(first).is_none_or(|begins| self.ends_before(job, Some(begins), self.now))
         })
     }
 }

@@ -30,7 +30,10 @@ impl Engine {
             }
             if ripens > self.now {
                 self.pace.wake_by(ripens);
-            } else if self.pace.queues.binary_search(&facts.queue).is_ok() {
+            } else if self.pace.queues.binary_search(&facts.queue).is_err() {
+                // It came after the survey.
+                self.pace.touch();
+            } else {
                 let best = pressing.entry(facts.queue.clone()).or_insert((id, facts.class));
                 if facts.class > best.1 {
                     *best = (id, facts.class);

@@ -13,7 +13,7 @@ use crate::settings::Handler;
 use crate::survey::Policy;
 use fixedbitset::FixedBitSet;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 const HELD: u32 = 0;
@@ -23,11 +23,20 @@ pub(super) struct Claims {
     /// The priority that each lifted or held job should have.
     wanted: JobMap<u32>,
     /// Jobs whose priority may differ from that.
-    changed: JobSet,
+    changed: BTreeSet<Change>,
     /// By lane; they also judge jobs that arrive between passes.
     guards: BTreeMap<Arc<str>, Guard>,
     /// All that is free or coming, and on how many nodes. A larger job is no rival.
     slack: (Amount, u32),
+}
+
+/// The scheduler may run between any two changes. In this order, no job is ever ahead of one
+/// that it passes neither before nor after them all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Change {
+    Hold(Reverse<Rank>),
+    Raise(Rank),
+    Lower(Reverse<Rank>),
 }
 
 /// What the plans of one lane need.
@@ -55,12 +64,6 @@ impl Claims {
 
     pub fn forget(&mut self, id: JobId) {
         self.wanted.swap_remove(&id);
-        self.changed.swap_remove(&id);
-    }
-
-    pub fn release_all(&mut self) {
-        self.changed.extend(self.wanted.drain(..).map(|(id, _)| id));
-        self.guards.clear();
     }
 
     /// How many jobs are lifted, and how many held.
@@ -76,17 +79,40 @@ impl Claims {
 
 impl Engine {
     pub(super) fn next_claim_change(&mut self) -> Option<Action> {
-        while let Some(id) = self.claims.changed.pop() {
-            let wanted = self.claims.wanted.get(&id).copied();
-            let Some(job) = self.jobs.get_mut(&id) else { continue };
-            if std::mem::replace(&mut job.imposed, wanted) != wanted {
-                return Some(Action::SetPriority {
-                    job: id,
-                    priority: wanted.unwrap_or(job.priority),
-                });
+        while let Some(change) = self.claims.changed.pop_first() {
+            let (Change::Hold(Reverse((_, id)))
+            | Change::Raise((_, id))
+            | Change::Lower(Reverse((_, id)))) = change;
+            match self.change_for(id) {
+                Some(due) if due == change => {
+                    let job = &mut self.jobs[&id];
+                    job.imposed = self.claims.wanted.get(&id).copied();
+                    let priority = job.imposed.unwrap_or(job.priority);
+                    return Some(Action::SetPriority { job: id, priority });
+                }
+                other => self.claims.changed.extend(other),
             }
         }
         None
+    }
+
+    fn change_for(&self, id: JobId) -> Option<Change> {
+        let (job, wanted) = (self.jobs.get(&id)?, self.claims.wanted.get(&id).copied());
+        let (from, to) = (job.imposed.unwrap_or(job.priority), wanted.unwrap_or(job.priority));
+        (job.imposed != wanted).then_some(match to {
+            HELD => Change::Hold(Reverse((Reverse(from), id))),
+            _ if to > from => Change::Raise((Reverse(to), id)),
+            _ => Change::Lower(Reverse((Reverse(from), id))),
+        })
+    }
+
+    fn queue_change(&mut self, id: JobId) {
+        self.claims.changed.extend(self.change_for(id));
+    }
+
+    pub(super) fn release_claims(&mut self) {
+        self.claims.guards.clear();
+        std::mem::take(&mut self.claims.wanted).into_keys().for_each(|id| self.queue_change(id));
     }
 
     /// The lift or hold that a job should have, for a host that can apply it on the spot: a
@@ -105,34 +131,74 @@ impl Engine {
         let job = &self.jobs[&id];
         let (rank, standby) = (job.rank(), job.facts.is_standby());
         let lane = self.survey.scheduler.lane(&job.facts.queue);
-        let lifted = self.claims.guards.get(&lane).map_or(&[][..], |guard| &guard.lifted);
-        let wanted = if job.expedited {
-            None
-        } else if let Some(&(_, priority)) = lifted.iter().find(|other| other.0.1 == id) {
-            Some(priority.max(job.priority))
-        } else if !standby && let Some(&(_, passed)) = lifted.iter().find(|other| rank < other.0) {
-            // It outranks a lifted job, which must not pass it.
-            Some(passed.saturating_add(1).max(job.priority))
-        } else {
-            let overtakes = |guard: &Guard| {
-                let least = guard.lifted.last().map(|&(rank, lift)| (Reverse(lift), rank.1));
-                standby && least.or(guard.last).is_some_and(|last| rank < last)
-            };
-            let overtakes = self.claims.guards.get(&lane).is_some_and(overtakes);
-            (overtakes || (!self.plans.contains_key(&id) && self.is_rival(id))).then_some(HELD)
+        if job.expedited {
+            return self.want(id, None);
+        }
+        if !standby && self.join_lifted(&lane, rank) {
+            return;
+        }
+        let overtakes = |guard: &Guard| {
+            let least = guard.lifted.last().map(|&(rank, lift)| (Reverse(lift), rank.1));
+            standby && least.or(guard.last).is_some_and(|last| rank < last)
         };
-        match wanted {
+        let overtakes = self.claims.guards.get(&lane).is_some_and(overtakes);
+        let held = overtakes || (!self.plans.contains_key(&id) && self.is_rival(id));
+        self.want(id, held.then_some(HELD));
+    }
+
+    /// Lifts a job that was lifted or that outranks one that is, and those ahead of it as far as
+    /// keeps the order. Returns false for any other job.
+    fn join_lifted(&mut self, lane: &str, rank: Rank) -> bool {
+        let Claims { guards, wanted, .. } = &mut self.claims;
+        let Some(Guard { lifted, .. }) = guards.get_mut(lane) else { return false };
+        let (Reverse(own), id) = rank;
+        let former = lifted.iter().position(|other| other.0.1 == id).map(|at| lifted.remove(at).1);
+        let at = lifted.partition_point(|other| other.0 < rank);
+        if at == lifted.len() && former.is_none() {
+            return false;
+        }
+        // Nor may it pass a job that yields to another lane's plan.
+        if at > 0 && wanted.get(&lifted[at - 1].0.1) == Some(&HELD) {
+            wanted.insert(id, HELD);
+        }
+        lifted.insert(at, (rank, own.max(former.unwrap_or(own))));
+        let mut raised = Vec::new();
+        for index in (0..=at).rev() {
+            let ((_, job), priority) = lifted[index];
+            let least = lifted
+                .get(index + 1)
+                .map_or(0, |&((_, next), behind)| behind.saturating_add((next < job).into()));
+            if index < at && priority >= least {
+                break;
+            }
+            lifted[index].1 = priority.max(least);
+            raised.push((job, lifted[index].1));
+        }
+        for (job, priority) in raised {
+            if let Some(own) =
+                self.jobs.get(&job).filter(|job| job.is_in_line()).map(|job| job.priority)
+                && !self.claims.holds(job)
+            {
+                self.want(job, (priority > own).then_some(priority));
+            }
+        }
+        self.queue_change(id);
+        true
+    }
+
+    fn want(&mut self, id: JobId, priority: Option<u32>) {
+        match priority {
             Some(priority) => self.claims.wanted.insert(id, priority),
             None => self.claims.wanted.swap_remove(&id),
         };
-        self.claims.changed.insert(id);
+        self.queue_change(id);
     }
 
     /// Returns whether any job is newly lifted or held.
     pub(super) fn stake_claims(&mut self, pass: &Pass) -> bool {
         let settings = &self.settings;
         if self.plans.is_empty() || settings.dry_run || settings.handler != Handler::Minkill {
-            self.claims.release_all();
+            self.release_claims();
             return false;
         }
         self.claims.guards = self.guards(pass);
@@ -143,6 +209,8 @@ impl Engine {
         let lifted = self.claims.guards.values().flat_map(|guard| &guard.lifted);
         let mut wanted: JobMap<u32> = lifted.map(|&(rank, priority)| (rank.1, priority)).collect();
         wanted.retain(|id, priority| *priority != self.jobs[id].priority);
+        let in_line = |id: &&JobId| self.jobs.get(*id).is_some_and(|job| job.is_in_line());
+        wanted.extend(pass.yielding.iter().filter(in_line).map(|&id| (id, HELD)));
 
         let one_lane =
             self.survey.scheduler.queue_policies.is_none() || self.pace.queues == [Arc::default()];
@@ -154,22 +222,26 @@ impl Engine {
             self.work.set(self.work.get() + 4 * others.len());
             for id in others {
                 let served = in_front.contains(&id) || self.plans.contains_key(&id);
-                if (!served || pass.spoilers.contains(&id)) && self.is_rival(id) {
+                if !served && self.is_rival(id) {
                     wanted.insert(id, HELD);
                 }
             }
         }
         let old = std::mem::replace(&mut self.claims.wanted, wanted);
-        let Claims { wanted, changed, .. } = &mut self.claims;
+        let wanted = &self.claims.wanted;
+        let new = wanted.iter().filter(|new| old.get(new.0) != Some(new.1)).map(|new| *new.0);
+        let mut changed: Vec<JobId> = new.collect();
+        let any_new = !changed.is_empty();
         changed.extend(old.keys().filter(|id| !wanted.contains_key(*id)));
-        let undone = changed.len();
-        changed.extend(wanted.iter().filter(|new| old.get(new.0) != Some(new.1)).map(|new| *new.0));
-        changed.len() > undone
+        changed.into_iter().for_each(|id| self.queue_change(id));
+        any_new
     }
 
     fn guards(&self, pass: &Pass) -> BTreeMap<Arc<str>, Guard> {
         let scheduler = &self.survey.scheduler;
-        let costly = self.plans.values().any(|plan| !plan.victims.is_empty());
+        let mut plans = self.plans.iter();
+        let costly =
+            plans.any(|(id, plan)| !plan.victims.is_empty() || self.jobs[id].failed_plans > 0);
         let mut guards: BTreeMap<Arc<str>, Guard> = BTreeMap::new();
         for (id, plan) in &self.plans {
             let job = &self.jobs[id];
@@ -188,12 +260,13 @@ impl Engine {
             let front = pass.lanes.get(name).map_or(&[][..], |lane| &lane.front);
             let in_line = front.iter().filter_map(|id| self.jobs.get(id));
             let mut front: Vec<Rank> =
-                in_line.filter(|job| job.stage == Stage::Sched).map(Job::rank).collect();
+                in_line.filter(|job| job.is_in_line()).map(Job::rank).collect();
             let planned = front.iter().rposition(|rank| self.plans.contains_key(&rank.1));
             front.truncate(planned.map_or(0, |last| last + 1));
             guard.lifted = self.lifts(name, &front).unwrap_or_default();
             guard.obstructed = guard.lifted.last().map(|lifted| lifted.0) != guard.last;
             guard.leaky |= guard.obstructed && scheduler.policy_of(name) == Policy::Backfill;
+            guard.leaky |= pass.lanes.get(name).is_some_and(|lane| lane.has_gap);
         }
         guards
     }
@@ -264,8 +337,9 @@ impl Engine {
             };
             (standby || (guard.costly && outranked))
                 && threat
-                && request
-                    .is_none_or(|r| !cluster.matching(&r.constraint).is_disjoint(&guard.nodes))
+                && request.is_none_or(|r| {
+                    !cluster.matching(&r.constraint).nodes.is_disjoint(&guard.nodes)
+                })
         })
     }
 }

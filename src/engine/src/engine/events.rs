@@ -98,7 +98,7 @@ impl Engine {
                 self.cluster.subtract(&std::mem::take(&mut tenant.shares), |n| &mut n.running);
             }
             if let Some(warning) = history.warning {
-                tenant.doom = Some(Box::new(Doom { warning, ended: None }));
+                tenant.doom = Some(Box::new(Doom { warning, warned: true, ended: None }));
                 self.orphans.push(id);
             }
         }

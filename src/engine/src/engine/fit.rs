@@ -2,7 +2,7 @@
 
 use super::Engine;
 use super::jobs::Tenant;
-use crate::cluster::NodeSet;
+use crate::cluster::{Matching, NodeSet};
 use crate::cost;
 use crate::job::JobFacts;
 use crate::model::job_id::JobId;
@@ -24,6 +24,8 @@ pub(super) struct Waiter {
     pub request: Arc<Request>,
     /// The usable nodes that satisfy its constraints.
     pub nodes: NodeSet,
+    /// Those nodes are all of one size.
+    pub uniform: bool,
     pub lane: Arc<str>,
     /// How far it is over each accounting limit.
     pub excess: accounting::Usage,
@@ -65,8 +67,10 @@ impl Engine {
     pub(super) fn waiter(&mut self, id: JobId) -> Option<Waiter> {
         let facts = self.jobs.get(&id)?.facts.clone();
         let request = facts.request.clone().ok()?;
+        let Matching { nodes, uniform } = self.cluster.matching(&request.constraint);
         Some(Waiter {
-            nodes: self.cluster.matching(&request.constraint),
+            nodes,
+            uniform,
             lane: self.survey.scheduler.lane(&facts.queue),
             excess: accounting::Usage::default(),
             request,

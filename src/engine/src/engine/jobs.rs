@@ -47,6 +47,8 @@ pub(super) struct Job {
     pub failed_plans: u32,
     /// No plan is made for it before this.
     pub resting_until: f64,
+    /// How many of its plans have timed out while it had room, or before their turn came.
+    pub rests: u8,
     /// What the last pass that reached it concluded.
     pub reason: Option<Reason>,
     /// The kind of reason in its memo.
@@ -65,6 +67,7 @@ impl Job {
             limit_check: 0.0,
             failed_plans: 0,
             resting_until: 0.0,
+            rests: 0,
             reason: None,
             shown: None,
         }
@@ -72,6 +75,11 @@ impl Job {
 
     pub fn rank(&self) -> Rank {
         (Reverse(self.priority), self.facts.id)
+    }
+
+    /// In SCHED, and held by nobody but us.
+    pub fn is_in_line(&self) -> bool {
+        self.stage == Stage::Sched && self.priority > 0
     }
 
     pub fn association(&self) -> Association {
@@ -108,6 +116,8 @@ pub(super) struct Tenant {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Doom {
     pub warning: Warning,
+    /// False for a job that is ended with no grace.
+    pub warned: bool,
     /// When its fatal exception was raised.
     pub ended: Option<f64>,
 }

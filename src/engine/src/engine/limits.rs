@@ -134,7 +134,10 @@ impl Engine {
     }
 
     pub(super) fn take_limit_survey(&mut self, survey: LimitSurvey) {
-        self.limits.dependents = survey.dependencies.into_iter().collect();
+        let mut dependents = Vec::from_iter(survey.dependencies);
+        // Plans that are past recall come first, so that the others take account of them.
+        dependents.sort_by_key(|(id, _)| self.plans.get(id).is_none_or(|plan| plan.is_pending()));
+        self.limits.dependents = dependents.into();
         self.limits.accounting = match survey.accounting {
             Some(Err(error)) => {
                 if !std::mem::replace(&mut self.limits.complained, true) {
@@ -164,6 +167,11 @@ impl Engine {
             pass.kept.extend(self.plans.contains_key(&id).then_some(id));
             if job.stage == Stage::Depend && !ended {
                 self.update(id, |job| job.limit_check = 0.0);
+            } else if job.stage == Stage::Depend
+                && let Some(waiter) = self.waiter(id)
+            {
+                self.resume_plan(id);
+                self.note_served(pass, waiter);
             }
         } else if lifts && let Err(reason) = self.serve_dependent(pass, id, &dependencies) {
             self.set_reason(id, reason);

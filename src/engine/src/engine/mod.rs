@@ -73,7 +73,8 @@ pub struct Engine {
     recent_kills: VecDeque<f64>,
 
     actions: VecDeque<Action>,
-    /// Victims to be ended, one at a time, so that each is checked at the last moment.
+    /// Victims to be warned or ended, one at a time, so that each is checked at the last moment.
+    warnings: VecDeque<JobId>,
     endings: VecDeque<JobId>,
     counters: Counters,
     /// Nodes and jobs examined in this pass, which set the rest that follows it.
@@ -111,6 +112,7 @@ impl Engine {
             memos_booked_until: f64::NEG_INFINITY,
             recent_kills: VecDeque::new(),
             actions: VecDeque::new(),
+            warnings: VecDeque::new(),
             endings: VecDeque::new(),
             counters: Counters::default(),
             work: Cell::new(0),
@@ -177,6 +179,7 @@ impl Engine {
     /// When [`Engine::poll_action`] next has something to do. A time in the past means now.
     pub fn poll_timeout(&self) -> Option<f64> {
         let busy = !self.actions.is_empty()
+            || !self.warnings.is_empty()
             || !self.endings.is_empty()
             || self.claims.has_changes()
             || self.pass.is_some();
@@ -188,6 +191,9 @@ impl Engine {
     /// take up; lifts, holds and gates do not.
     pub fn shut_down(mut self, now: f64) -> Vec<Action> {
         self.advance(now);
+        while let Some(warning) = self.next_warning() {
+            self.actions.push_back(warning);
+        }
         self.plans.retain(|_, plan| !plan.is_in_grace());
         self.orphans.clear();
         self.close_all_plans(Outcome::Interrupted);
@@ -199,6 +205,7 @@ impl Engine {
     fn next_queued(&mut self) -> Option<Action> {
         self.next_claim_change()
             .or_else(|| self.actions.pop_front())
+            .or_else(|| self.next_warning())
             .or_else(|| self.next_ending())
             .or_else(|| self.actions.pop_front())
     }

@@ -24,6 +24,7 @@ pub(super) struct Pace {
     pub tend_at: f64,
     rest: f64,
     rested_at: f64,
+    /// When the last answered survey was asked for: its answer may be as old as that.
     pub surveyed_at: f64,
     /// The ticket of the survey under way, and when it was asked for.
     asked: Option<(u64, f64)>,
@@ -93,10 +94,10 @@ impl Engine {
         answer: Result<(Survey, LimitSurvey), String>,
     ) {
         self.advance(now);
-        if self.pace.asked.take_if(|asked| asked.0 == ticket).is_none() {
+        let Some((_, asked_at)) = self.pace.asked.take_if(|asked| asked.0 == ticket) else {
             return;
-        }
-        self.pace.surveyed_at = self.now;
+        };
+        self.pace.surveyed_at = asked_at;
         let (survey, limits) = match answer {
             Ok(answer) => answer,
             Err(cause) => return self.doubt(cause),

@@ -13,6 +13,7 @@ use crate::reason::Reason;
 use crate::record::Outcome;
 use crate::settings::Handler;
 use crate::survey::Policy;
+use fixedbitset::FixedBitSet;
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
@@ -36,6 +37,18 @@ pub(super) struct Lane {
     unserved: usize,
     /// The jobs served before the blocker, in order.
     pub front: Vec<JobId>,
+    /// One of its served jobs yields, which leaves a gap that later ones could slip through.
+    pub has_gap: bool,
+}
+
+/// The jobs served so far that make one request in one lane.
+#[derive(Debug)]
+struct Kind {
+    waiter: Waiter,
+    /// The resources of them all are on their way, and no earlier job can spoil them.
+    under_way: bool,
+    /// The nodes promised to those of them that have victims.
+    paid_for: FixedBitSet,
 }
 
 #[derive(Debug, Default)]
@@ -45,12 +58,12 @@ pub(super) struct Pass {
     pub lanes: BTreeMap<Arc<str>, Lane>,
     /// Unserved jobs that the scheduler is trying to start.
     pub blocked: Vec<Blocked>,
-    /// One for each kind of request served so far, and whether its resources are on their way.
-    served: Vec<(Waiter, bool)>,
+    served: Vec<Kind>,
+    /// Served jobs that are held, because by starting early they could spoil an earlier plan.
+    pub yielding: JobSet,
     /// Set aside, for this pass only, for jobs that fit but have not waited long enough.
     pub set_aside: Vec<Share>,
-    /// Served jobs that could be backfilled onto part of what a job ahead of them needs.
-    pub spoilers: JobSet,
+
     /// Jobs whose plans stand.
     pub kept: JobSet,
     /// Jobs whose plans may take their next step.
@@ -63,12 +76,15 @@ fn interchangeable(earlier: &Waiter, later: &Waiter, whole_nodes: bool) -> bool 
     let whole = |shape| whole_nodes || matches!(shape, Shape::Nodes { exclusive: true, .. });
     let (first, second) = (earlier.request.shape, later.request.shape);
     let alike = match (first, second) {
+        _ if first == second && first.count() == 1 => true,
         (Shape::Nodes { each: a, .. }, Shape::Nodes { each: b, .. }) if whole(first) => {
-            whole(second) && a.gpus >= b.gpus
+            whole(second) && (later.uniform || a.covers(b))
         }
+        // It may take a large node where a small one was planned.
+        _ if whole(first) && !later.uniform => false,
         (Shape::Slots { each: a, .. }, Shape::Slots { each: b, .. }) if a == b => true,
-        (_, Shape::Slots { each, .. }) if each == Amount::new(1, 0) => true,
-        _ => first == second && first.count() == 1,
+        (_, Shape::Slots { each, .. }) => each == Amount::new(1, 0),
+        _ => false,
     };
     alike && !earlier.request.elastic && earlier.nodes.is_subset(&later.nodes)
 }
@@ -140,6 +156,7 @@ impl Engine {
             // It came after the survey, so whether it can start is unknown. The next pass will see.
             pass.kept.extend(self.plans.keys());
             pass.walked = true;
+            self.pace.touch();
             return;
         }
         if self.survey.stopped_queues.contains(&queue) {
@@ -174,22 +191,11 @@ impl Engine {
     pub(super) fn note_served(&mut self, pass: &mut Pass, waiter: Waiter) {
         let id = waiter.facts.id;
         self.set_reason(id, None);
-        let lane = pass.lanes.entry(waiter.lane.clone()).or_default();
-        if lane.blocker.is_none() {
-            lane.front.push(id);
-        }
-        let scheduler = &self.survey.scheduler;
-        let spoils = |(earlier, _): &(Waiter, bool)| {
-            !earlier.nodes.is_disjoint(&waiter.nodes)
-                && !interchangeable(&waiter, earlier, scheduler.whole_nodes)
-        };
-        if scheduler.policy_of(&waiter.lane) == Policy::Backfill && pass.served.iter().any(spoils) {
-            pass.spoilers.insert(id);
-        }
-        let mut under_way = true;
+        let its_turn = self.has_turn(pass, &waiter);
+        let mut under_way = its_turn;
         if let Some(plan) = self.plans.get(&id) {
             pass.kept.insert(id);
-            let (its_turn, rehearsal) = (self.has_turn(pass, &waiter), self.settings.dry_run);
+            let rehearsal = self.settings.dry_run;
             let ready = match plan.step {
                 // A warning harms nothing, so graces run side by side.
                 Step::Chosen => its_turn || rehearsal || self.gives_grace(&plan.victims),
@@ -202,17 +208,45 @@ impl Engine {
             };
             pass.ready.extend(ready.then_some(id));
             let ends_now = ready && (plan.is_in_grace() || !self.gives_grace(&plan.victims));
-            under_way = (!plan.is_pending() || ends_now) && plan.awaited.is_empty();
+            under_way &= (!plan.is_pending() || ends_now) && plan.awaited.is_empty();
             self.plans[&id].deferred |= !ready;
         }
-        let same = |other: &&mut (Waiter, bool)| {
-            other.0.request == waiter.request && other.0.lane == waiter.lane
-        };
-        self.work.set(self.work.get() + pass.served.len());
-        match pass.served.iter_mut().find(same) {
-            Some(kind) => kind.1 &= under_way,
-            None => pass.served.push((waiter, under_way)),
+        let yields = self.could_spoil(pass, &waiter, under_way) && !self.jobs[&id].expedited;
+        pass.yielding.extend(yields.then_some(id));
+        let lane = pass.lanes.entry(waiter.lane.clone()).or_default();
+        lane.has_gap |= yields;
+        if lane.blocker.is_none() {
+            lane.front.push(id);
         }
+        let same =
+            |kind: &Kind| kind.waiter.request == waiter.request && kind.waiter.lane == waiter.lane;
+        self.work.set(self.work.get() + pass.served.len());
+        let at = pass.served.iter().position(same).unwrap_or_else(|| {
+            pass.served.push(Kind { waiter, under_way, paid_for: FixedBitSet::new() });
+            pass.served.len() - 1
+        });
+        let kind = &mut pass.served[at];
+        kind.under_way &= under_way;
+        if let Some(plan) = self.plans.get(&id).filter(|plan| !plan.victims.is_empty()) {
+            kind.paid_for.extend(plan.placement.iter().map(|share| share.rank as usize));
+        }
+    }
+
+    /// Whether the scheduler could start this job before an earlier one, on nodes freed for that.
+    fn could_spoil(&self, pass: &Pass, waiter: &Waiter, under_way: bool) -> bool {
+        let scheduler = &self.survey.scheduler;
+        let in_order = scheduler.policy_of(&waiter.lane) == Policy::FirstCome;
+        let behind_a_gap =
+            in_order && pass.lanes.get(&waiter.lane).is_some_and(|lane| lane.has_gap);
+        behind_a_gap
+            || pass.served.iter().any(|earlier| {
+                let same_lane = earlier.waiter.lane == waiter.lane;
+                // Its own room will do as well, or the earlier job has first pick of all that it needs.
+                let harmless = interchangeable(waiter, &earlier.waiter, scheduler.whole_nodes)
+                    && (under_way || (same_lane && earlier.waiter.request.shape.count() == 1));
+                !(harmless || (in_order && same_lane))
+                    && !earlier.paid_for.is_disjoint(&waiter.nodes)
+            })
     }
 
     fn gives_grace(&self, victims: &[JobId]) -> bool {
@@ -224,8 +258,10 @@ impl Engine {
     /// ahead of it could spoil what they free, or keep it waiting while that lies idle.
     pub(super) fn has_turn(&self, pass: &Pass, waiter: &Waiter) -> bool {
         let scheduler = &self.survey.scheduler;
-        let in_order = scheduler.policy_of(&waiter.lane) == Policy::FirstCome;
-        pass.served.iter().all(|(earlier, under_way)| {
+        // sched-backfill reserves a time for the first job, whatever nodes a later one needs.
+        let in_order = scheduler.policy_of(&waiter.lane) == Policy::FirstCome
+            || scheduler.queue_policies.is_none();
+        pass.served.iter().all(|Kind { waiter: earlier, under_way, .. }| {
             if earlier.nodes.is_disjoint(&waiter.nodes) {
                 *under_way || !in_order || earlier.lane != waiter.lane
             } else {

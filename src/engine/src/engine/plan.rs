@@ -12,6 +12,10 @@ use crate::survey::Policy;
 
 /// The first wait before the scheduler is nudged; each later one is twice the last.
 const NUDGE_AFTER: f64 = 1.0;
+/// A rest lasts for at most eight times `plan-timeout`.
+const MOST_DOUBLINGS: u8 = 3;
+/// Warnings that go out within this long of each other name the same deadline.
+const WARNING_DELAY: f64 = 0.25;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Step {
@@ -39,6 +43,8 @@ pub(super) struct Plan {
     /// While it is suspended, what stands in the ledger in place of `placement`.
     suspended: Option<Vec<Share>>,
     pub times_out: f64,
+    /// The time from which its deadline was counted.
+    grace_began: f64,
     /// A pass has ended since it was made, so its lifts and holds have been issued.
     pub claimed: bool,
     /// It has had to wait for jobs ahead of it to start.
@@ -72,6 +78,8 @@ impl Engine {
             placement,
             suspended: None,
             times_out: self.now + self.settings.plan_timeout,
+
+            grace_began: self.now,
             claimed: false,
             deferred: false,
             announced: false,
@@ -152,15 +160,14 @@ impl Engine {
             self.announce(waiter);
         }
         let plan = &mut self.plans[&waiter];
-        let warning = Warning { waiter, decided: plan.decided, deadline };
-        plan.step = step;
+        (plan.step, plan.grace_began) = (step, now);
         let due = if let Step::Warned { deadline } = step { deadline } else { now };
         (plan.times_out, plan.push) = (due + self.settings.plan_timeout, (due + NUDGE_AFTER, 0));
         self.pace.tend_by(plan.push.0.min(plan.times_out));
         match step {
             Step::Warned { .. } => {
                 self.pace.wake_by(deadline);
-                victims.into_iter().for_each(|victim| self.warn(victim, warning));
+                self.warnings.extend(victims);
             }
             Step::Waiting => self.endings.extend(victims),
             _ => {}
@@ -194,12 +201,25 @@ impl Engine {
         })
     }
 
-    fn warn(&mut self, job: JobId, warning: Warning) {
-        let Some(tenant) = self.tenants.get_mut(&job) else { return };
-        tenant.doom = Some(Box::new(Doom { warning, ended: None }));
-        self.counters.warnings += 1;
-        let signal = self.jobs[&job].facts.wishes.signal;
-        self.actions.push_back(Action::Warn { job, warning, signal });
+    /// A job counts as warned only from here, and time spent in the queue is added to its grace.
+    pub(super) fn next_warning(&mut self) -> Option<Action> {
+        while let Some(job) = self.warnings.pop_front() {
+            let Some(tenant) = self.tenants.get_mut(&job) else { continue };
+            let Some(waiter) = tenant.earmark.filter(|_| tenant.doom.is_none()) else { continue };
+            let Some(plan) = self.plans.get_mut(&waiter) else { continue };
+            let Step::Warned { deadline } = &mut plan.step else { continue };
+            let delay = self.now - plan.grace_began;
+            if delay > WARNING_DELAY {
+                plan.grace_began = self.now;
+                (*deadline, plan.times_out) = (*deadline + delay, plan.times_out + delay);
+            }
+            let warning = Warning { waiter, decided: plan.decided, deadline: *deadline };
+            tenant.doom = Some(Box::new(Doom { warning, warned: true, ended: None }));
+            self.counters.warnings += 1;
+            let signal = self.jobs[&job].facts.wishes.signal;
+            return Some(Action::Warn { job, warning, signal });
+        }
+        None
     }
 
     /// The last check of rules 1 and 2, whatever has happened since the victim was chosen.
@@ -216,13 +236,15 @@ impl Engine {
                 continue;
             }
             let warning = Warning { waiter, decided: plan.decided, deadline: self.now };
-            tenant.doom = Some(Box::new(Doom { warning, ended: Some(self.now) }));
+            let warned = tenant.doom.is_some();
+            tenant.doom = Some(Box::new(Doom { warning, warned, ended: Some(self.now) }));
             return Some(Action::End { job, waiter });
         }
         None
     }
 
-    /// [`Action::End`] could not be carried out. The plan's other victims are still ended.
+    /// [`Action::End`] could not be carried out. The other victims of a set that no longer works
+    /// are spared.
     pub fn handle_end_failed(&mut self, now: f64, job: JobId, cause: String) {
         self.advance(now);
         let Some(tenant) = self.tenants.get_mut(&job) else { return };
@@ -235,6 +257,12 @@ impl Engine {
         self.counters.failed_kills += 1;
         self.actions.push_back(Action::Log(format!("could not preempt {job}: {cause}")));
         self.record(Event::KillFailed { id: doom.warning.into(), job, cause });
+        if doom.warned {
+            self.reprieve(job, doom.warning);
+        }
+        if self.settings.handler == Handler::Minkill {
+            self.close_plan(doom.warning.waiter, Outcome::Overtaken);
+        }
         self.pace.touch();
     }
 
@@ -264,13 +292,17 @@ impl Engine {
     pub(super) fn spare(&mut self, job: JobId) {
         let Some(tenant) = self.tenants.get_mut(&job) else { return };
         if let Some(doom) = tenant.doom.take_if(|doom| doom.ended.is_none()) {
-            self.counters.reprieves += 1;
-            self.actions.push_back(Action::Reprieve { job, waiter: doom.warning.waiter });
-            self.record(Event::Reprieve { id: doom.warning.into(), job });
+            self.reprieve(job, doom.warning);
         } else if tenant.doom.is_some() {
             tenant.immune_until = self.now + self.settings.plan_timeout;
         }
         self.earmark(job, None);
+    }
+
+    fn reprieve(&mut self, job: JobId, warning: Warning) {
+        self.counters.reprieves += 1;
+        self.actions.push_back(Action::Reprieve { job, waiter: warning.waiter });
+        self.record(Event::Reprieve { id: warning.into(), job });
     }
 
     pub(super) fn close_plan(&mut self, waiter: JobId, outcome: Outcome) {
@@ -293,7 +325,7 @@ impl Engine {
         self.limits.plan_closed(waiter);
         // A pass works the claims out anew when it ends.
         if self.plans.is_empty() && !self.passing {
-            self.claims.release_all();
+            self.release_claims();
         }
         self.pace.touch();
     }
@@ -306,7 +338,7 @@ impl Engine {
         for job in std::mem::take(&mut self.orphans) {
             self.spare(job);
         }
-        self.claims.release_all();
+        self.release_claims();
     }
 
     /// Rebuilds the plans of jobs that were warned before a reload, with their deadlines.
@@ -365,13 +397,19 @@ impl Engine {
             self.actions.push_back(Action::Log(format!("the plan for {waiter} timed out")));
         }
         self.counters.timeouts += u64::from(plan.step != Step::Rehearsed);
+        let had_no_turn = plan.step == Step::Chosen;
         self.close_plan(waiter, Outcome::TimedOut);
         self.find_stuck();
         // If there is room and the job has not started, the model is wrong about it.
         let has_room = self.waiter(waiter).is_some_and(|job| self.room(&job).suffices());
-        if has_room && self.settings.handler == Handler::Minkill {
-            let until = self.now + self.settings.plan_timeout;
-            self.update(waiter, |job| job.resting_until = until);
+        if (has_room || had_no_turn) && self.settings.handler == Handler::Minkill {
+            // Each plan holds other jobs, so each rest is twice the last. One turn may be missed.
+            let job = &mut self.jobs[&waiter];
+            if has_room || job.rests > 0 {
+                job.resting_until =
+                    self.now + self.settings.plan_timeout * f64::from(1 << job.rests);
+            }
+            job.rests = MOST_DOUBLINGS.min(job.rests + 1);
         }
         self.pace.hurry();
     }

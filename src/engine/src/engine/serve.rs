@@ -79,7 +79,7 @@ impl Engine {
         allowed
     }
 
-    /// Drops a plan of which nobody has heard, without calling for another pass.
+    /// Drops a plan that has only just been made, without calling for another pass.
     fn discard_plan(&mut self, id: JobId) {
         let was_stale = self.pace.is_stale();
         self.close_plan(id, Outcome::Overtaken);
@@ -89,6 +89,7 @@ impl Engine {
     /// Brings a standing plan up to date. Returns false if it had to be closed.
     fn revise(&mut self, pass: &Pass, waiter: &Waiter) -> bool {
         let id = waiter.facts.id;
+
         let plan = &mut self.plans[&id];
         let mut placement = std::mem::take(&mut plan.placement);
         self.cluster.subtract(&placement, |node| &mut node.promised);
@@ -106,12 +107,12 @@ impl Engine {
         // A choice that has had to wait its turn may no longer be the cheapest.
         let outdated = about_to_end && plan.step == Step::Chosen && plan.deferred;
         if extended || outdated {
-            self.discard_plan(id);
+            self.close_plan(id, Outcome::Overtaken);
             return false;
         }
         if about_to_end || !self.still_open(waiter, &placement) {
             let Some(revised) = self.refit(waiter) else {
-                self.discard_plan(id);
+                self.close_plan(id, Outcome::Overtaken);
                 return false;
             };
             placement = revised;

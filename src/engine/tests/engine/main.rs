@@ -1,6 +1,7 @@
 //! Tests of the engine through its public interface.
 
 mod blunt;
+mod faults;
 mod optimality;
 mod placing;
 mod precedence;
