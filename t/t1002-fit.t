@@ -37,7 +37,7 @@ for requires in big host:fake3 "not rank:0-2"; do
 	test_expect_success "only the node that matches --requires=$requires is cleared" '
 		afresh && there=$(start -N1 --requires=big $STANDBY) &&
 		elsewhere=$(start -N1 $STANDBY --cc=1-3) &&
-		waiter=$(submit -N1 --requires="$requires") &&
+		waiter=$(submit -N1 --flags=novalidate --requires="$requires") &&
 		is_preempted $there && starts $waiter && untouched $elsewhere
 	'
 done

@@ -42,6 +42,13 @@ for scheduler in simple backfill fluxion fluxion-easy; do
 	'
 done
 
+test_expect_success FLUXION 'fluxion-conservative: nothing dies for a job that would delay any other' '
+	start_cluster fluxion-conservative 4 4 0 && load && start -N3 --requires=rank:1-3 &&
+	standby=$(start -N1 $STANDBY --time-limit=3h) &&
+	first=$(submit -N3 --requires=rank:1-3) && second=$(submit -N2 --requires=rank:0-1) &&
+	waiter=$(submit -N1 --requires=rank:0 --time-limit=9h) &&
+	is_told $waiter "behind a job" && untouched $standby
+'
 test_expect_success 'a lift keeps the order of normal jobs' '
 	start_cluster simple 1 4 0 && load grace=1h &&
 	victim=$(start -N1 $STANDBY) && backlog=$(submit -N1 $STANDBY --urgency=20) &&

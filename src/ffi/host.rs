@@ -46,6 +46,9 @@ impl Host {
     }
 
     /// Has [`super::Plugin::wake`] called after `delay` seconds, and at no time set before.
+    ///
+    /// The reactor counts from the start of its turn, so the call may come early. Never update its
+    /// clock: the job manager has its own copy of libev, whose timers would then all expire.
     pub fn wake_after(&self, delay: f64) {
         let timer = self.timer.get();
         if timer.is_null() {
@@ -54,8 +57,6 @@ impl Host {
         // SAFETY: the host is live, and so is the timer until it is set to null.
         unsafe {
             sys::flux_watcher_stop(timer);
-            // The reactor would count from the start of this turn.
-            sys::flux_reactor_now_update(sys::flux_get_reactor(self.handle));
             sys::flux_timer_watcher_reset(timer, delay.max(0.0), 0.0);
             sys::flux_watcher_start(timer);
         }

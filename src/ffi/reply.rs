@@ -10,8 +10,8 @@ use std::ptr;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
-/// Every reply comes, or fails, within this many seconds.
-const TIMEOUT: f64 = 60.0;
+/// Flux reuses the tag of a request that has timed out, and would give its late reply to another.
+const NO_TIMEOUT: f64 = -1.0;
 
 type Getter = unsafe extern "C" fn(*mut sys::flux_future_t, *mut *const c_char) -> c_int;
 
@@ -69,14 +69,14 @@ impl Host {
             sys::flux_msg_decref(message);
             future
         };
-        self.reply(send(), Some(sys::flux_rpc_get), TIMEOUT)
+        self.reply(send(), Some(sys::flux_rpc_get), NO_TIMEOUT)
     }
 
     pub fn kvs_get(&self, key: &str) -> Reply {
         // SAFETY: the host is live, and the key is copied.
         let future =
             unsafe { sys::flux_kvs_lookup(self.handle, ptr::null(), 0, c_text(key).as_ptr()) };
-        self.reply(non_null(future), Some(sys::flux_kvs_lookup_get), TIMEOUT)
+        self.reply(non_null(future), Some(sys::flux_kvs_lookup_get), NO_TIMEOUT)
     }
 
     /// Makes all the changes or none.
@@ -101,7 +101,7 @@ impl Host {
             sys::flux_kvs_txn_destroy(txn);
             future
         };
-        self.reply(send(), None, TIMEOUT)
+        self.reply(send(), None, NO_TIMEOUT)
     }
 
     pub async fn sleep(&self, seconds: f64) {

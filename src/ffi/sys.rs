@@ -129,7 +129,6 @@ functions! {
     fn flux_plugin_aux_set(*mut flux_plugin_t, *const c_char, *mut c_void, Option<Destructor>) -> c_int;
     fn flux_plugin_get_conf(*mut flux_plugin_t) -> *const c_char;
     fn flux_plugin_set_name(*mut flux_plugin_t, *const c_char) -> c_int;
-    fn flux_reactor_now_update(*mut flux_reactor_t);
     fn flux_request_decode(*const flux_msg_t, *mut *const c_char, *mut *const c_char) -> c_int;
     fn flux_request_encode(*const c_char, *const c_char) -> *mut flux_msg_t;
     fn flux_respond(*mut flux_t, *const flux_msg_t, *const c_char) -> c_int;

@@ -136,7 +136,3 @@ pub fn allocation(header: &JobHeader, selection: &str, shift: f64) -> io::Result
         priority: header.priority,
     })
 }
-
-#[cfg(test)]
-#[path = "../../t/cargo/replay.rs"]
-mod replay;

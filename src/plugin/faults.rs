@@ -12,6 +12,8 @@ pub struct Wanted {
     panic_in: Option<String>,
     fail_kill: Option<JobId>,
     garble_accounting: bool,
+    /// Shows that valgrind would notice a leak of ours.
+    leak_bytes: usize,
 }
 
 #[derive(Debug, Default)]
@@ -19,6 +21,7 @@ pub struct Faults(RefCell<Wanted>);
 
 impl Faults {
     pub fn set(&self, wanted: Wanted) {
+        std::hint::black_box(vec![1u8; wanted.leak_bytes].leak());
         self.0.replace(wanted);
     }
 

@@ -5,6 +5,7 @@
 
 mod act;
 mod admit;
+mod answers;
 mod clock;
 mod decode;
 mod faults;
@@ -14,6 +15,10 @@ mod services;
 mod store;
 mod survey;
 mod turn;
+
+#[cfg(test)]
+#[path = "../../t/cargo/replay.rs"]
+mod replay;
 
 use crate::ffi::{Args, Host, Level, Plugin, Request, Service};
 use killbot_engine::{Engine, JobId, Settings};

@@ -207,9 +207,7 @@ impl Killbot {
                 |error| (libc::EIO, format!("done, but not stored for a reload: {error}"));
             request.answer(result.as_ref().map(|_| "{}".into()).map_err(unstored));
         }
-        // A commit that is only slow will still be made, and must not be made twice.
-        let may_be_made = result.as_ref().is_err_and(|error| error.kind() == ErrorKind::TimedOut);
-        if self.report("write the log", result).is_none() && !may_be_made {
+        if self.report("write the log", result).is_none() {
             self.put_back(parts, lines);
             self.host.sleep(RETRY_AFTER).await;
         }

@@ -1,15 +1,14 @@
 //! Asks the instance what no callback reports. Nothing here blocks, and nothing asks for the
 //! list of allocated resources, which would stall the job manager.
 
+use super::answers::{self, Cleaning, QueueStatus, ResourceStatus};
 use super::{Killbot, decode};
 use killbot_engine::model::accounting::Accounting;
 use killbot_engine::model::idset::IdSet;
 use killbot_engine::model::resources::{Execution, Share};
 use killbot_engine::{
-    Housekeeping, Inventory, JobId, LimitSurvey, Policy, Query, Scheduler, Survey, stored,
+    Housekeeping, Inventory, JobId, LimitSurvey, Query, Scheduler, Survey, stored,
 };
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
@@ -33,58 +32,8 @@ pub struct Surveyor {
     swept_at: f64,
 }
 
-#[derive(Deserialize)]
-struct ResourceStatus<'a> {
-    #[serde(rename = "R", borrow)]
-    r: &'a RawValue,
-    drain: BTreeMap<String, serde::de::IgnoredAny>,
-    offline: IdSet,
-    exclude: IdSet,
-    #[serde(default)]
-    torpid: IdSet,
-}
-
-#[derive(Deserialize)]
-struct R {
-    execution: Execution,
-}
-
-#[derive(Deserialize)]
-struct Stats {
-    housekeeping: HousekeepingStats,
-}
-
-#[derive(Deserialize)]
-struct HousekeepingStats {
-    running: BTreeMap<String, Cleaning>,
-}
-
-#[derive(Deserialize)]
-struct Cleaning {
-    t_start: f64,
-    allocated: IdSet,
-}
-
 fn about<E: std::fmt::Display>(what: &'static str) -> impl Fn(E) -> io::Error {
     move |error| io::Error::other(format!("{what}: {error}"))
-}
-
-fn fluxion(queueing: &Value, matching: &Value) -> Scheduler {
-    let policy = |params: &Value| match params["queue-policy"].as_str()? {
-        "fcfs" => Some(Policy::FirstCome),
-        _ => Some(Policy::Backfill),
-    };
-    let params = queueing["params"].as_object().into_iter().flatten();
-    let mut queues: BTreeMap<_, _> =
-        params.filter_map(|(name, q)| Some((name.clone(), policy(q)?))).collect();
-    // Fluxion calls the anonymous queue "default".
-    queues.extend(queues.get("default").map(|&policy| (String::new(), policy)));
-    let matcher = matching["params"]["policy"].as_str().unwrap_or_default();
-    Scheduler {
-        policy: policy(&queueing["params"]).unwrap_or_default(),
-        queue_policies: Some(queues),
-        whole_nodes: matcher.ends_with("nodex") || matcher.contains("node_exclusive=true"),
-    }
 }
 
 impl Killbot {
@@ -130,7 +79,7 @@ impl Killbot {
         let mut survey = Survey { scheduler, unusable, housekeeping, ..Survey::default() };
         for (queue, reply) in queues {
             let started = match reply.await {
-                Ok(status) => serde_json::from_str::<Value>(&status)?["start"] == true,
+                Ok(status) => serde_json::from_str::<QueueStatus>(&status)?.start,
                 // The queue is no longer configured.
                 Err(error) if error.kind() == ErrorKind::InvalidInput => false,
                 Err(error) => return Err(about("queue status")(error)),
@@ -148,13 +97,7 @@ impl Killbot {
             return Ok(scheduler);
         }
         let list: Value = serde_json::from_str(&self.host.rpc("module.list", &json!({})).await?)?;
-        let schedules = |module: &&Value| {
-            module["services"].as_array().is_some_and(|s| s.contains(&json!("sched")))
-        };
-        let module = list["mods"].as_array().into_iter().flatten().find(schedules);
-        let module = module
-            .and_then(|module| module["name"].as_str())
-            .ok_or(io::Error::other("none is loaded"))?;
+        let module = answers::scheduler_module(&list).ok_or(io::Error::other("none is loaded"))?;
         self.surveyor.borrow_mut().module = Some(module.into());
         self.ask_scheduler(module).await
     }
@@ -164,16 +107,13 @@ impl Killbot {
             let queueing = self.host.rpc(&format!("{FLUXION}.params"), &json!({}));
             let matching = self.host.rpc("sched-fluxion-resource.params", &json!({}));
             let (queueing, matching) = (queueing.await?, matching.await?);
-            return Ok(fluxion(
+            return Ok(answers::fluxion(
                 &serde_json::from_str(&queueing)?,
                 &serde_json::from_str(&matching)?,
             ));
         }
         self.host.rpc(&format!("{module}.ping"), &json!({})).await?;
-        // Holding rivals does no harm under any scheduler, so an unknown one is taken to backfill.
-        let in_order = matches!(module, "sched-simple" | "sched-fifo");
-        let policy = if in_order { Policy::FirstCome } else { Policy::Backfill };
-        Ok(Scheduler { policy, ..Scheduler::default() })
+        Ok(answers::scheduler_named(module))
     }
 
     /// Brings the inventory up to date, and returns the unusable ranks.
@@ -181,26 +121,22 @@ impl Killbot {
         let status: ResourceStatus = serde_json::from_str(answer)?;
         let mut surveyor = self.surveyor.borrow_mut();
         if surveyor.r_text != status.r.get() {
-            let R { execution } = serde_json::from_str(status.r.get())?;
+            let execution = status.execution()?;
             let inventory = Inventory::from_r(&execution).map_err(io::Error::other)?;
             surveyor.nodes.clone_from(&inventory.nodes);
             (surveyor.r_text, surveyor.execution) = (status.r.get().into(), execution);
             self.engine.borrow_mut().set_inventory(inventory);
         }
-        let drained: Result<Vec<IdSet>, _> =
-            status.drain.keys().map(|ranks| ranks.parse()).collect();
-        let drained = drained.map_err(io::Error::other)?;
-        Ok(drained.iter().chain([&status.offline, &status.exclude, &status.torpid]).collect())
+        status.unusable()
     }
 
     fn read_housekeeping(&self, answer: &str) -> io::Result<Vec<Housekeeping>> {
-        let stats: Stats = serde_json::from_str(answer)?;
+        let running = answers::housekeeping(answer)?;
         let mut surveyor = self.surveyor.borrow_mut();
         let mut known = std::mem::take(&mut surveyor.housekeeping);
         let mut lookups = 0..HOUSEKEEPING_LOOKUPS;
         let mut jobs = Vec::new();
-        for (id, Cleaning { t_start, allocated }) in stats.housekeeping.running {
-            let job = JobId::from_f58(&id).ok_or(io::Error::other("a job id is not F58"))?;
+        for (job, Cleaning { t_start, allocated }) in running {
             let held =
                 known.remove(&job).or_else(|| lookups.next().and_then(|_| self.shares_of(job)));
             let source = held.as_ref().unwrap_or(&surveyor.nodes);
@@ -229,9 +165,6 @@ impl Killbot {
             query.dependents.iter().map(|&id| (id, self.eventlog(id))).collect();
         survey.accounting = match answer.await {
             Ok(answer) => Some(Accounting::parse(&self.faults.accounting(answer))),
-            Err(error) if error.kind() == ErrorKind::TimedOut => {
-                return Err(about("accounting")(error));
-            }
             // It is not loaded.
             Err(_) => None,
         };

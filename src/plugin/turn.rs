@@ -13,6 +13,9 @@ impl Killbot {
         self.faults.trip("turn");
         self.start_loading();
         let began = self.clock.now();
+        if began < self.breather_ends.get() {
+            return;
+        }
         let mut owed = 0.0;
         while self.panic.get().is_none() {
             let now = self.clock.now();

@@ -76,7 +76,7 @@ properties() {
 	echo --conf=fake-resources.amend-r=amend.py
 }
 
-# Fails unless the instance exits cleanly.
+# Fails unless the instance exits cleanly, and every call of the plugin to Flux worked.
 stop_instance() {
 	test -n "${_instance-}" || return 0
 	_pid=$_instance _instance=
@@ -84,7 +84,7 @@ stop_instance() {
 	wait "$_pid"
 	_status=$?
 	exec 9>&-
-	return $_status
+	! grep "\.err.*killbot: could not" instance.log && return $_status
 }
 
 # Ends the script.

@@ -66,6 +66,8 @@ pub struct Scheduler {
     pub policy: Policy,
     /// Fluxion keeps a list, and may have a policy, for each queue.
     pub queue_policies: Option<BTreeMap<String, Policy>>,
+    /// Backfill may delay no blocked job, rather than only not the first.
+    pub reserves_for_all: bool,
     /// Every job gets whole nodes, whatever it asks for.
     pub whole_nodes: bool,
 }

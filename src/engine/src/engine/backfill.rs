@@ -1,12 +1,14 @@
 //! Whether a job may start ahead of jobs that outrank it and cannot be served.
 
 use super::Engine;
-use super::fit::Waiter;
+use super::fit::{self, Waiter};
 use super::pass::Pass;
 use super::plan::Step;
 use crate::model::job_id::JobId;
+use crate::model::resources::Share;
 use crate::reason::Reason;
-use crate::survey::Policy;
+use crate::search::Fit;
+use fixedbitset::FixedBitSet;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -108,12 +110,34 @@ impl Engine {
         job: &Waiter,
         shadow: impl Fn(&Blocked) -> Option<f64>,
     ) -> bool {
+        let scheduler = &self.survey.scheduler;
         let first = pass.blocked.iter().find(|blocked| blocked.lane == job.lane);
-        first.is_none_or(|first| {
-            first.id == job.facts.id
-                || self.survey.scheduler.policy_of(&job.lane) == Policy::FirstCome
-                || self.survey.scheduler.queue_policies.is_some()
-                || shadow(first).is_none_or(|begins| self.ends_before(job, Some(begins), self.now))
+        let Some(first) = first.filter(|first| first.reserves && first.id != job.facts.id) else {
+            return true;
+        };
+        shadow(first).is_none_or(|begins| {
+            self.ends_before(job, Some(begins), self.now)
+                || (scheduler.queue_policies.is_some() && self.fits_beside(job, first, begins))
         })
+    }
+
+    /// Whether a job could have room on nodes that Fluxion has not reserved for `first`. Which
+    /// those are is known only if `first` needs every whole node that it could have by then.
+    fn fits_beside(&self, job: &Waiter, first: &Blocked, begins: f64) -> bool {
+        let Some(first) = &first.waiter else { return true };
+        let mut problem = self.populate(self.room(first), first, self.tenants.iter(), |tenant| {
+            (tenant.expires <= begins).then_some(0.0)
+        });
+        let everyone: Vec<usize> = (0..problem.candidates.len()).collect();
+        let reserved = fit::placement(&problem, &everyone);
+        problem.need += 1;
+        let whole =
+            |share: &Share| share.amount == self.cluster.nodes[share.rank as usize].capacity;
+        if Fit::without(&problem, everyone).fits() || !reserved.iter().all(whole) {
+            return true;
+        }
+        let mut nodes = FixedBitSet::clone(&job.nodes);
+        reserved.iter().for_each(|share| nodes.remove(share.rank as usize));
+        self.room(&Waiter { nodes: Arc::new(nodes), ..job.clone() }).suffices()
     }
 }

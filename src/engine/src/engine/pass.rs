@@ -280,12 +280,8 @@ impl Engine {
         }
         lane.unserved += 1;
         if is_first || backfills {
-            pass.blocked.push(Blocked::new(
-                id,
-                self.waiter(id),
-                name.clone(),
-                backfills && is_first,
-            ));
+            let reserves = backfills && (is_first || self.survey.scheduler.reserves_for_all);
+            pass.blocked.push(Blocked::new(id, self.waiter(id), name.clone(), reserves));
         }
         if matches!(reason, Reason::Behind { .. }) {
             self.keep_if_only_delayed(pass, id, &name);

@@ -55,6 +55,7 @@ impl World {
             policy: pick(rng, &[Policy::FirstCome, Policy::Backfill]),
             queue_policies: per_queue.then(Default::default),
             whole_nodes: per_queue && one_in(rng, 4),
+            reserves_for_all: false,
         };
         self.has_housekeeping = one_in(rng, 4);
         self.is_flaky = !one_in(rng, 4);
