@@ -37,8 +37,11 @@ test_expect_success 'stored state of a later release is left alone, and nothing 
 	flux kvs unlink killbot.state && is_preempted $victim
 '
 
+# Jobs are to run on through a shutdown.
+export FLUX_DISABLE_JOB_CLEANUP=t
+
 restart() {
-	mkdir -p state && start_cluster simple 2 4 0 -Sstatedir=state -Sbroker.shutdown_path= \
+	mkdir -p state && start_cluster simple 2 4 0 -Sstatedir=state \
 		"--conf=job-manager.plugins=[{\"load\": \"$PLUGIN\"}]" "$@"
 }
 

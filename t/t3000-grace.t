@@ -77,7 +77,8 @@ test_expect_success 'each job gets the signal that it chose, and one that chose 
 	test "$(head -n1 own)" = USR2 && test "$(head -n1 shell)" = USR1 && ! grep USR none
 '
 test_expect_success 'victims that ignore every signal were still ended' '
-	is_preempted $own $shell $none && await $own finish -m status=9
+	is_preempted $own $shell $none && await $own finish &&
+	events $own "any(.name == \"finish\" and .context.status % 256 + (.context.status / 256 | floor) % 128 == 9)"
 '
 test_expect_success 'a victim that exits 0 in its grace frees its nodes at once, and is on record' '
 	afresh grace=1h &&

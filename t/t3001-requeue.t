@@ -51,8 +51,8 @@ test_expect_success 'a job that its owner cancels during its grace is not requeu
 '
 test_expect_success 'a requeue that fails is reported on the old job' '
 	afresh && victim=$(start -q b -N1 $STANDBY -S killbot.requeue=1) &&
-	flux queue disable -q b closed && displace $victim &&
-	fate $victim .cause | grep "disabled: closed" && flux queue enable -q b
+	flux queue disable -m closed b && displace $victim &&
+	fate $victim .cause | grep "disabled: closed" && flux queue enable b
 '
 test_expect_success 'the job of a guest is not requeued unless the site allows it' '
 	victim=$(submit_for 4321 -q a -N1 $STANDBY -S killbot.requeue=1) && displace $victim &&

@@ -1,0 +1,116 @@
+"""The instance that a benchmark runs in, and the measuring of its job manager."""
+
+import json
+import os
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import flux
+import flux.job
+
+Json = dict[str, Any]
+SUBMISSIONS_IN_FLIGHT = 64
+PATIENCE = 1200.0
+RUNNING_OR_PENDING = 30
+
+
+def enter(options: Sequence[str]) -> "Instance":
+    """Runs this script again inside a new instance. The plugin is the first argument."""
+    if "KILLBOT_BENCH" not in os.environ:
+        os.environ.pop("FLUX_URI", None)
+        os.environ["KILLBOT_BENCH"] = "1"
+        quiet = ["--conf=ingest.validator.disable=true", "-Slog-stderr-level=2"]
+        os.execvp("flux", ["flux", "start", *quiet, *options, "flux", "python", *sys.argv])
+    return Instance(sys.argv[1])
+
+
+def fake_nodes(count: int) -> list[str]:
+    """One core each, under Fluxion, which alone fills thousands of nodes in good time."""
+    return [
+        f"--conf=fake-resources.nnodes={count}",
+        "--conf=fake-resources.cores-per-node=1",
+        "--conf=modules.alternatives.sched=sched-fluxion-qmanager",
+        "--conf=sched-fluxion-resource.match-policy=first",
+    ]
+
+
+def jobspec(nodes: int = 1, mock: str | None = "1h", **system: Any) -> str:
+    """`mock` is how long a job with no processes runs. `_` in a keyword stands for `-`."""
+    spec = flux.job.JobspecV1.from_command(
+        ["sleep", "3600"], num_tasks=nodes, num_nodes=nodes, exclusive=True
+    )
+    spec.duration, spec.environment, spec.cwd = 7200, {"PATH": os.environ["PATH"]}, "/"
+    if mock:
+        spec.setattr("system.exec.test.run_duration", mock)
+    for key, value in system.items():
+        spec.setattr(f"system.{key.replace('_', '-')}", value)
+    return str(spec.dumps())
+
+
+def wait_until(condition: Callable[[], bool], period: float = 0.1) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        if time.monotonic() > deadline:
+            sys.exit("the instance did not get there in time")
+        time.sleep(period)
+
+
+class Instance:
+    def __init__(self, plugin: str) -> None:
+        self.plugin = plugin
+        self.handle = flux.Flux()
+        tasks = Path(f"/proc/{self.handle.attr_get('broker.pid')}/task").iterdir()
+        thread = next(task for task in tasks if (task / "comm").read_text() == "job-manager\n")
+        self.schedstat = thread / "schedstat"
+
+    def cpu_seconds(self) -> float:
+        """Used by the job manager's thread so far."""
+        return int(self.schedstat.read_text().split()[0]) / 1e9
+
+    def ask(self, topic: str, **payload: Any) -> Any:
+        return json.loads(self.handle.rpc(f"job-manager.{topic}", payload).get_str() or "null")
+
+    def submit(self, spec: str, count: int = 1) -> list[int]:
+        ids: list[int] = []
+        flying: deque[Any] = deque()
+        for _ in range(count):
+            flying.append(flux.job.submit_async(self.handle, spec))
+            if len(flying) == SUBMISSIONS_IN_FLIGHT:
+                ids.append(flying.popleft().get_id())
+        return ids + [future.get_id() for future in flying]
+
+    def start(self, spec: str, count: int = 1) -> list[int]:
+        ids = self.submit(spec, count)
+        self.time_of(ids[-1], "start")
+        return ids
+
+    def time_of(self, job: int, event: str) -> float:
+        """Waits for the event."""
+        return float(flux.job.event_wait(self.handle, job, event, raiseJobException=False).timestamp)
+
+    def active_jobs(self) -> int:
+        return int(self.ask("stats-get")["active_jobs"])
+
+    def cancel_all(self) -> None:
+        """The job manager raises these exceptions in one loop."""
+        everything = {"userid": -1, "states": RUNNING_OR_PENDING, "dry_run": False}
+        self.ask("raiseall", severity=0, type="cancel", **everything)
+        wait_until(lambda: self.active_jobs() == 0)
+
+    def query(self) -> Json:
+        return dict(self.ask("jobtap-query", name="killbot.so"))
+
+    @contextmanager
+    def killbot(self, **settings: Any) -> Iterator[None]:
+        conf = {key.replace("_", "-"): value for key, value in settings.items()}
+        self.ask("jobtap", load=self.plugin, conf=conf)
+        wait_until(lambda: not self.query()["loading"], period=0.5)
+        yield
+        if self.query()["panic"]:
+            sys.exit(f"the plugin panicked: {self.query()['panic']}")
+        self.ask("jobtap", remove="killbot.so")
