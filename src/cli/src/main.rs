@@ -50,7 +50,7 @@ enum Command {
     /// Show what would be preempted now, for whom and at what cost
     ///
     /// The plugin's engine runs on a copy of its state, as if it were not paused and had no plan
-    /// under way. No job is touched. Jobs held back by accounting limits are left out.
+    /// under way. No job is touched.
     ///
     /// Given a request, such as -N64 -q batch, it shows what that job would cost if it were the
     /// only one waiting. For the instance owner only.

@@ -5,7 +5,7 @@ use killbot_engine::model::idset::IdSet;
 use killbot_engine::model::resources::Share;
 use killbot_engine::preview::{Preview, preview};
 use killbot_engine::view::{ClusterSnapshot, JobSnapshot};
-use killbot_engine::{Inventory, State};
+use killbot_engine::{Inventory, LimitSurvey, State};
 use serde_json::json;
 
 use crate::flux::{Flux, reword};
@@ -16,22 +16,35 @@ pub struct Snapshot {
     pub inventory: Inventory,
     /// In order of id.
     pub jobs: Vec<JobSnapshot>,
+    limits: LimitSurvey,
 }
 
 impl Snapshot {
     pub fn take(flux: &Flux) -> Result<Self> {
         const OWNER_ONLY: &str =
             "only the instance owner may see every job; try `flux killbot why`";
-        let jobs = flux.ask_all("jobs").map_err(|error| reword(error, "EPERM", OWNER_ONLY))?.jobs;
+        let jobs: Vec<JobSnapshot> =
+            flux.ask_all("jobs").map_err(|error| reword(error, "EPERM", OWNER_ONLY))?.jobs;
+        let may_be_limited =
+            |job: &&JobSnapshot| job.state == State::Depend && !job.facts.bank.is_empty();
+        let limits =
+            flux.limits(&jobs.iter().filter(may_be_limited).map(|job| job.facts.id).collect())?;
         // Asked last, so that no job has a time later than the cluster's.
         let cluster: ClusterSnapshot = flux.ask("cluster", json!({}))?;
         let inventory = Inventory::from_r(&cluster.execution).context("cannot read R")?;
-        Ok(Self { cluster, inventory, jobs })
+        Ok(Self { cluster, inventory, jobs, limits })
     }
 
     pub fn preview(&self) -> Result<Preview> {
-        let kill_after = self.cluster.settings.kill_after;
-        Ok(preview(&self.cluster, self.jobs.iter().cloned(), kill_after)?)
+        Ok(preview(&self.cluster, self.jobs.iter().cloned(), &self.limits)?)
+    }
+
+    /// Makes this the only waiting job, and one that has waited long enough.
+    pub fn replace_queue(&mut self, job: JobSnapshot) {
+        self.jobs.retain(|job| !is_pending(job));
+        self.jobs.push(job);
+        self.limits = LimitSurvey::default();
+        self.cluster.settings.kill_after = 0.0;
     }
 
     /// Each job in RUN, with what it holds.

@@ -1,6 +1,7 @@
 //! What would be preempted now: a dry run on a copy of the plugin's state.
 
 use crate::model::ParseError;
+use crate::model::accounting::LIFTABLE;
 use crate::record::{Event, Party, Victim};
 use crate::view::{ClusterSnapshot, JobSnapshot, Why};
 use crate::{Action, Engine, History, Inventory, JobId, LimitSurvey, Settings};
@@ -10,20 +11,19 @@ use std::collections::BTreeMap;
 pub struct Preview {
     /// Each waiting job for which jobs would be ended, in the order served.
     pub decisions: Vec<(Party, Vec<Victim>)>,
-    /// What becomes of each job in SCHED.
+    /// What becomes of each job in SCHED, and of each that waits on an accounting limit.
     pub verdicts: BTreeMap<JobId, Why>,
 }
 
-/// Makes one pass as if the plugin were not paused and no plan were under way. A job counts as
-/// having waited long enough once `kill_after` has passed: 0 shows what is coming.
+/// Makes one pass as if the plugin were not paused and no plan were under way. `limits` has the
+/// dependencies of every job in DEPEND.
 pub fn preview(
     cluster: &ClusterSnapshot,
     jobs: impl IntoIterator<Item = JobSnapshot>,
-    kill_after: f64,
+    limits: &LimitSurvey,
 ) -> Result<Preview, ParseError> {
     let now = cluster.time;
-    let mut engine =
-        Engine::new(Settings { dry_run: true, kill_after, ..cluster.settings.clone() });
+    let mut engine = Engine::new(Settings { dry_run: true, ..cluster.settings.clone() });
     engine.set_inventory(Inventory::from_r(&cluster.execution)?);
     engine.set_recent_kills(cluster.recent_kills.iter().copied());
     for JobSnapshot { facts, state, history } in jobs {
@@ -37,8 +37,9 @@ pub fn preview(
     while let Some(action) = engine.poll_action(now) {
         match action {
             Action::Survey(query) => {
-                let answer = (cluster.survey.clone(), LimitSurvey::default());
-                engine.handle_survey(now, query.ticket, Ok(answer));
+                let mut limits = limits.clone();
+                limits.dependencies.retain(|id, _| query.dependents.contains(id));
+                engine.handle_survey(now, query.ticket, Ok((cluster.survey.clone(), limits)));
             }
             Action::Record(record) => {
                 if let Event::Decision { waiter, victims, .. } = record.event {
@@ -48,7 +49,9 @@ pub fn preview(
             _ => {}
         }
     }
-    let in_line: Vec<JobId> = engine.jobs_in_line().collect();
-    preview.verdicts = in_line.into_iter().map(|id| (id, engine.why(now, id))).collect();
+    let is_limit = |name: &String| LIFTABLE.contains(&name.as_str());
+    let limited = limits.dependencies.iter().filter(|(_, names)| names.iter().any(is_limit));
+    let waiting: Vec<JobId> = engine.jobs_in_line().chain(limited.map(|(&id, _)| id)).collect();
+    preview.verdicts = waiting.into_iter().map(|id| (id, engine.why(now, id))).collect();
     Ok(preview)
 }

@@ -4,6 +4,9 @@ A request is {"op": NAME, "args": [...]}. A reply is {"ok": VALUE}, or
 {"error": {"errno": NAME, "message": TEXT}}. This runs on Python 3.6 and later.
 """
 
+# Python 3.6 has no dict[...], list[...] or X | None.
+# ruff: noqa: UP006, UP035, UP045
+
 import errno
 import json
 import pwd

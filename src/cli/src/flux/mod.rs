@@ -2,6 +2,7 @@
 
 mod bridge;
 mod jobs;
+mod limits;
 mod plugin;
 mod record;
 

@@ -34,8 +34,11 @@ impl Plan<'_> {
         for (waiter, victims) in &self.preview.decisions {
             killers.extend(victims.iter().map(|victim| (victim.party.job, waiter.job)));
         }
-        let in_line = |job: &&JobSnapshot| matches!(job.state, State::Sched { priority: 1.., .. });
-        let classes = self.snapshot.jobs.iter().filter(in_line).map(|job| job.facts.class);
+        let waits = |job: &&JobSnapshot| {
+            let held = matches!(job.state, State::Sched { priority: 0, .. });
+            !held && self.preview.verdicts.contains_key(&job.facts.id)
+        };
+        let classes = self.snapshot.jobs.iter().filter(waits).map(|job| job.facts.class);
         let greatest_class = classes.reduce(f64::max);
 
         let preemptible = self.snapshot.running().filter(|(job, _)| job.facts.class.is_finite());

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use crate::flux::Flux;
 use crate::output::{Format, Tone, cells, print_json, print_sections};
-use crate::snapshot::{Snapshot, is_pending};
+use crate::snapshot::Snapshot;
 use crate::words::{count, some_of};
 use node_map::NodeMap;
 use request::MADE_UP;
@@ -54,9 +54,7 @@ pub fn run(args: &Args) -> Result<()> {
         settings.set(key, &value.into()).context("--set")?;
     }
     if let Some(job) = args.request.job(settings)? {
-        settings.kill_after = 0.0;
-        snapshot.jobs.retain(|job| !is_pending(job));
-        snapshot.jobs.push(job);
+        snapshot.replace_queue(job);
     }
     let plan = Plan { flux: &flux, format: &args.format, preview: snapshot.preview()?, snapshot };
     if args.format.json {

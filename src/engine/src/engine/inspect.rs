@@ -168,11 +168,15 @@ impl Engine {
                 .get(*id)
                 .is_some_and(|other| other.stage == Stage::Sched && other.rank() < job.rank())
         });
+        // Whether it waits on an accounting limit is not asked until something could be done.
+        let may_yet_be_lifted = !job.facts.bank.is_empty() && (self.paused || ripens > self.now);
         Some(match (&job.facts.request, &self.pace.doubt) {
             _ if job.stage == Stage::Sched && job.priority == 0 => Reason::Held,
             _ if job.facts.is_standby() => Reason::Standby,
-            _ if job.stage == Stage::Depend => job.reason.clone().unwrap_or(Reason::Dependencies),
-            _ if job.stage != Stage::Sched => return None,
+            _ if job.stage == Stage::Depend && !may_yet_be_lifted => {
+                job.reason.clone().unwrap_or(Reason::Dependencies)
+            }
+            _ if !matches!(job.stage, Stage::Depend | Stage::Sched) => return None,
             (Err(cause), _) => Reason::Unmodelled { cause: cause.0.clone() },
             _ if self.paused => Reason::Paused,
             _ if ripens > self.now => Reason::TooSoon { until: ripens },

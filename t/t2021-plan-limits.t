@@ -1,0 +1,35 @@
+#!/bin/sh
+# shellcheck source-path=SCRIPTDIR disable=SC2016,SC2034 # sharness evaluates the tests
+test_description='flux killbot plan and why, for jobs that flux-accounting holds back'
+. "$(dirname "$0")/setup.sh"
+
+test_expect_success 'without accounting, a job that has a bank and a dependency is left out' '
+	start_cluster simple 4 4 0 && load && flux killbot pause &&
+	later=$(submit -N1 -B physics --begin-time=+1h) && await $later dependency-add &&
+	answers ".waiting == []" plan && flux cancel $later && flux killbot resume
+'
+test_expect_success ACCOUNTING 'standby jobs fill a limit of two running jobs' '
+	flux account -p "$PWD/db" create-db && flux account-service -p "$PWD/db" -t 9>&- &&
+	flux account add-bank root 1 && flux account add-bank --parent-bank=root physics 1 &&
+	flux account add-user -u $(id -un) -i $(id -u) -B physics --max-running-jobs=2 &&
+	flux jobtap load mf_priority.so && flux account-priority-update -p "$PWD/db" &&
+	load kill-after=1h &&
+	old=$(start -N2 -B physics --preemptible) && young=$(start -N1 -B physics --preemptible) &&
+	waiter=$(submit -N1 -B physics) && await $waiter dependency-add
+'
+test_expect_success ACCOUNTING 'the job that it holds back must wait for kill-after' '
+	kb why $waiter && says "has not yet waited for kill-after" &&
+	kb plan -vv && says "^Nothing would" "^$waiter asks for" "has not yet waited for kill-after"
+'
+test_expect_success ACCOUNTING 'plan and report name the victim that lifts the limit' '
+	flux killbot pause && load && kb why $waiter && says "preemption is paused" &&
+	kb plan -vv && says "^$young +killed .* makes room for $waiter" "^$old +spared .* no plan needs" &&
+	answers ".now.banks[0] | .bank == \"physics\" and .\"to-kill\" == 1" report &&
+	untouched $old $young
+'
+test_expect_success ACCOUNTING 'the plugin then does what the plan said' '
+	flux killbot resume && is_preempted $young && starts $waiter && untouched $old &&
+	rpc accounting.shutdown_service
+'
+
+finish
