@@ -16,8 +16,10 @@ pub fn generate(command: Command, directory: &Path) -> Result<()> {
             .manual("Flux Command Reference");
         let mut text = Vec::new();
         man.render(&mut text)?;
+        // A hyphenated option cannot be copied or searched for.
+        let mut text = String::from_utf8_lossy(&text).replacen(".SH", ".nh\n.ad l\n.SH", 1);
         let parent = if page.has_subcommands() { "flux-jobtap" } else { "flux-killbot" };
-        text.extend(format!(".SH \"SEE ALSO\"\n.BR {parent} (1),\n.BR flux-jobs (1)\n").bytes());
+        text += &format!(".SH \"SEE ALSO\"\n.BR {parent} (1),\n.BR flux-config-killbot (5)\n");
         fs::write(directory.join(man.get_filename()), text)
     };
     let subcommands = command.get_subcommands().filter(|subcommand| !subcommand.is_hide_set());

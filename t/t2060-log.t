@@ -1,0 +1,79 @@
+#!/bin/sh
+# shellcheck source-path=SCRIPTDIR disable=SC2016,SC2034 # sharness evaluates the tests
+test_description='flux killbot log'
+. "$(dirname "$0")/setup.sh"
+
+# victims DRY-RUN: those of the decisions in the log.
+victims() {
+	flux killbot log --json |
+		jq "select(.event == \"decision\" and .\"dry-run\" == $1) | .victims[].job" | sort -u
+}
+
+# preempt_one: leaves the ids in $victim and $waiter, and the nodes as they were.
+preempt_one() {
+	victim=$(start -N4 --preemptible) && waiter=$(start -N4) &&
+		flux cancel "$waiter" && await "$victim" clean
+}
+
+test_expect_success 'the log starts empty' '
+	mkdir state && start_cluster simple 4 4 0 -Sstatedir="$PWD/state" && load dry-run=true &&
+	kb log -n && test_must_be_empty out
+'
+test_expect_success 'a dry run records victims and touches none' '
+	promised=$(start -N1 --preemptible=1h) &&
+	one=$(start -N1 --preemptible -B physics:a) && two=$(start -N2 --preemptible) &&
+	waiter=$(submit -N3 -B biology:b) &&
+	on_record ".\"dry-run\"" &&
+	kb log && says " dry-run +$waiter +- +$(id -un) +biology:b +2 victims" \
+		" would-kill +$one +$waiter .* physics:a .* of work on 4 cores of 1 node$" &&
+	kb why $waiter && says "But for dry-run, 2 jobs would be preempted" &&
+	untouched $one $two $promised
+'
+test_expect_success 'a live run then kills those victims' '
+	load && is_preempted $one $two && starts $waiter && untouched $promised &&
+	on_record ".outcome == \"started\"" &&
+	victims true >rehearsed && victims false >killed &&
+	has_lines 2 rehearsed && test_cmp rehearsed killed &&
+	kb log && says " kill +$one +$waiter " " kill +$two " " started +$waiter .* after the decision"
+'
+test_expect_success 'a job id or a period picks out part of the log' '
+	kb log $one && says " kill +$one" && omits " kill +$two" " started " &&
+	kb log -n $promised && test_must_be_empty out &&
+	kb log --since=1h && says " started " &&
+	kb log -n --since=0 && test_must_be_empty out
+'
+test_expect_success 'it can be read from within a job' '
+	FLUX_KVS_NAMESPACE=$(flux job namespace $waiter) kb log && says " started "
+'
+test_expect_success FAULTS 'a kill that fails is logged and counted, and another job is chosen' '
+	afresh && flux killbot pause && load_debug &&
+	other=$(start -N2 --preemptible) && immune=$(start -N2 --preemptible) && submit -N2 &&
+	inject "{\"fail-kill\": $(dec $immune)}" && flux killbot resume &&
+	is_preempted $other && on_record ".event == \"kill-failed\"" &&
+	kb log && says " kill-failed +$immune .* injected$" &&
+	answers ".counters.\"failed-kills\" == 1" status &&
+	answers ".history.\"failed-kills\" == 1" report
+'
+test_expect_success 'the log survives a restart, and needs no plugin' '
+	afresh && preempt_one && on_record ".id.waiter == $(dec $waiter) and .outcome" &&
+	flux killbot log --json >before &&
+	start_cluster simple 4 4 0 -Sstatedir="$PWD/state" &&
+	flux killbot log --json >after && test_cmp before after
+'
+test_expect_success 'it keeps within log-size, by dropping the oldest' '
+	load log-size=4096 &&
+	for _ in 1 2 3 4 5 6 7 8; do preempt_one || return; done &&
+	on_record ".id.waiter == $(dec $waiter) and .outcome" &&
+	flux killbot log --json >kept && holds "$(wc -c <kept) | . > 2048 and . <= 4096" &&
+	jq -se "map(.time) | . == sort" kept &&
+	kb log && says " kill +$victim " && omits $one
+'
+test_expect_success 'lines that cannot be read are skipped, and counted' '
+	flux jobtap remove killbot.so && flux killbot log --json >before &&
+	printf "%s\n" "{torn" "$(jq -c ".version = 2" before | head -n1)" |
+		flux kvs put --raw killbot.log.999=- &&
+	flux killbot log --json >after 2>err && test_cmp before after &&
+	grep "skipped 2 lines" err
+'
+
+finish
