@@ -4,7 +4,10 @@ mod backfill;
 mod blunt;
 mod claim;
 mod events;
+mod explain;
 mod fit;
+mod gates;
+mod guard;
 mod inspect;
 mod jobs;
 mod limits;
@@ -12,8 +15,11 @@ mod pace;
 mod pass;
 mod plan;
 mod serve;
+mod tend;
+mod turns;
+mod victims;
 
-pub use limits::GATE_PREFIX;
+pub use gates::GATE_PREFIX;
 
 use crate::action::Action;
 use crate::cluster::{Cluster, Inventory};

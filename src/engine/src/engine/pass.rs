@@ -2,18 +2,14 @@
 
 use super::Engine;
 use super::backfill::Blocked;
-use super::fit::Waiter;
 use super::jobs::{JobSet, Rank};
-use super::plan::Step;
-use crate::action::Action;
+use super::turns::Kind;
 use crate::model::job_id::JobId;
-use crate::model::request::Shape;
 use crate::model::resources::{Amount, Share};
 use crate::reason::Reason;
 use crate::record::Outcome;
 use crate::settings::Handler;
 use crate::survey::Policy;
-use fixedbitset::FixedBitSet;
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
@@ -24,8 +20,6 @@ const SLICE: usize = 10_000;
 pub(super) const DEPTH: usize = 32;
 /// Nothing is ended on the strength of a survey older than this.
 const SURVEY_SHELF_LIFE: f64 = 10.0;
-/// Memos are written at this many a second, after a burst of the second number.
-const MEMO_RATE: (f64, f64) = (2.0, 64.0);
 
 /// One of the scheduler's lists, as far as the pass has come.
 #[derive(Debug, Default)]
@@ -41,16 +35,6 @@ pub(super) struct Lane {
     pub has_gap: bool,
 }
 
-/// The jobs served so far that make one request in one lane.
-#[derive(Debug)]
-struct Kind {
-    waiter: Waiter,
-    /// The resources of them all are on their way, and no earlier job can spoil them.
-    under_way: bool,
-    /// The nodes promised to those of them that have victims.
-    paid_for: FixedBitSet,
-}
-
 #[derive(Debug, Default)]
 pub(super) struct Pass {
     cursor: Option<Rank>,
@@ -58,35 +42,16 @@ pub(super) struct Pass {
     pub lanes: BTreeMap<Arc<str>, Lane>,
     /// Unserved jobs that the scheduler is trying to start.
     pub blocked: Vec<Blocked>,
-    served: Vec<Kind>,
+    pub served: Vec<Kind>,
     /// Served jobs that are held, because by starting early they could spoil an earlier plan.
     pub yielding: JobSet,
     /// Set aside, for this pass only, for jobs that fit but have not waited long enough.
     pub set_aside: Vec<Share>,
-
     /// Jobs whose plans stand.
     pub kept: JobSet,
     /// Jobs whose plans may take their next step.
     pub ready: Vec<JobId>,
     pub fruitful: bool,
-}
-
-/// Whether `later` is as well off wherever the scheduler places `earlier`.
-fn interchangeable(earlier: &Waiter, later: &Waiter, whole_nodes: bool) -> bool {
-    let whole = |shape| whole_nodes || matches!(shape, Shape::Nodes { exclusive: true, .. });
-    let (first, second) = (earlier.request.shape, later.request.shape);
-    let alike = match (first, second) {
-        _ if first == second && first.count() == 1 => true,
-        (Shape::Nodes { each: a, .. }, Shape::Nodes { each: b, .. }) if whole(first) => {
-            whole(second) && (later.uniform || a.covers(b))
-        }
-        // It may take a large node where a small one was planned.
-        _ if whole(first) && !later.uniform => false,
-        (Shape::Slots { each: a, .. }, Shape::Slots { each: b, .. }) if a == b => true,
-        (_, Shape::Slots { each, .. }) => each == Amount::new(1, 0),
-        _ => false,
-    };
-    alike && !earlier.request.elastic && earlier.nodes.is_subset(&later.nodes)
 }
 
 impl Engine {
@@ -188,88 +153,6 @@ impl Engine {
         }
     }
 
-    pub(super) fn note_served(&mut self, pass: &mut Pass, waiter: Waiter) {
-        let id = waiter.facts.id;
-        self.set_reason(id, None);
-        let its_turn = self.has_turn(pass, &waiter);
-        let mut under_way = its_turn;
-        if let Some(plan) = self.plans.get(&id) {
-            pass.kept.insert(id);
-            let rehearsal = self.settings.dry_run;
-            let ready = match plan.step {
-                // A warning harms nothing, so graces run side by side.
-                Step::Chosen => its_turn || rehearsal || self.gives_grace(&plan.victims),
-                Step::Warned { deadline } if deadline > self.now => {
-                    self.pace.wake_by(deadline);
-                    false
-                }
-                Step::Warned { .. } => its_turn,
-                Step::Waiting | Step::Rehearsed => false,
-            };
-            pass.ready.extend(ready.then_some(id));
-            let ends_now = ready && (plan.is_in_grace() || !self.gives_grace(&plan.victims));
-            under_way &= (!plan.is_pending() || ends_now) && plan.awaited.is_empty();
-            self.plans[&id].deferred |= !ready;
-        }
-        let yields = self.could_spoil(pass, &waiter, under_way) && !self.jobs[&id].expedited;
-        pass.yielding.extend(yields.then_some(id));
-        let lane = pass.lanes.entry(waiter.lane.clone()).or_default();
-        lane.has_gap |= yields;
-        if lane.blocker.is_none() {
-            lane.front.push(id);
-        }
-        let same =
-            |kind: &Kind| kind.waiter.request == waiter.request && kind.waiter.lane == waiter.lane;
-        self.work.set(self.work.get() + pass.served.len());
-        let at = pass.served.iter().position(same).unwrap_or_else(|| {
-            pass.served.push(Kind { waiter, under_way, paid_for: FixedBitSet::new() });
-            pass.served.len() - 1
-        });
-        let kind = &mut pass.served[at];
-        kind.under_way &= under_way;
-        if let Some(plan) = self.plans.get(&id).filter(|plan| !plan.victims.is_empty()) {
-            kind.paid_for.extend(plan.placement.iter().map(|share| share.rank as usize));
-        }
-    }
-
-    /// Whether the scheduler could start this job before an earlier one, on nodes freed for that.
-    fn could_spoil(&self, pass: &Pass, waiter: &Waiter, under_way: bool) -> bool {
-        let scheduler = &self.survey.scheduler;
-        let in_order = scheduler.policy_of(&waiter.lane) == Policy::FirstCome;
-        let behind_a_gap =
-            in_order && pass.lanes.get(&waiter.lane).is_some_and(|lane| lane.has_gap);
-        behind_a_gap
-            || pass.served.iter().any(|earlier| {
-                let same_lane = earlier.waiter.lane == waiter.lane;
-                // Its own room will do as well, or the earlier job has first pick of all that it needs.
-                let harmless = interchangeable(waiter, &earlier.waiter, scheduler.whole_nodes)
-                    && (under_way || (same_lane && earlier.waiter.request.shape.count() == 1));
-                !(harmless || (in_order && same_lane))
-                    && !earlier.paid_for.is_disjoint(&waiter.nodes)
-            })
-    }
-
-    fn gives_grace(&self, victims: &[JobId]) -> bool {
-        let mut running = victims.iter().filter_map(|victim| self.tenants.get(victim));
-        self.settings.grace > 0.0 && running.any(|tenant| tenant.grace > 0.0)
-    }
-
-    /// The scheduler chooses its own placements. So a job's victims are ended only when no job
-    /// ahead of it could spoil what they free, or keep it waiting while that lies idle.
-    pub(super) fn has_turn(&self, pass: &Pass, waiter: &Waiter) -> bool {
-        let scheduler = &self.survey.scheduler;
-        // sched-backfill reserves a time for the first job, whatever nodes a later one needs.
-        let in_order = scheduler.policy_of(&waiter.lane) == Policy::FirstCome
-            || scheduler.queue_policies.is_none();
-        pass.served.iter().all(|Kind { waiter: earlier, under_way, .. }| {
-            if earlier.nodes.is_disjoint(&waiter.nodes) {
-                *under_way || !in_order || earlier.lane != waiter.lane
-            } else {
-                *under_way && interchangeable(earlier, waiter, scheduler.whole_nodes)
-            }
-        })
-    }
-
     fn note_unserved(&mut self, pass: &mut Pass, id: JobId, name: Arc<str>, reason: Reason) {
         let backfills = self.survey.scheduler.policy_of(&name) == Policy::Backfill;
         let lane = pass.lanes.entry(name.clone()).or_default();
@@ -289,16 +172,6 @@ impl Engine {
         self.conclude(id, reason);
     }
 
-    /// Notes a reason, unless the job has not waited long enough to need one.
-    pub(super) fn conclude(&mut self, id: JobId, reason: Reason) {
-        let ripens = self.ripens(id);
-        let is_ripe = ripens <= self.now;
-        if !is_ripe {
-            self.pace.wake_by(ripens);
-        }
-        self.set_reason(id, is_ripe.then_some(reason));
-    }
-
     /// When a job has waited for `kill-after`. One with a plan has, and a standby job never does.
     pub(super) fn ripens(&self, id: JobId) -> f64 {
         let job = &self.jobs[&id];
@@ -307,29 +180,6 @@ impl Engine {
             Some(since) if !job.facts.is_standby() => since + self.settings.kill_after,
             _ => f64::INFINITY,
         }
-    }
-
-    /// Keeps the reason, and the job's memo in step with it as far as the memo rate allows.
-    pub(super) fn set_reason(&mut self, id: JobId, reason: Option<Reason>) {
-        let Some(job) = self.jobs.get_mut(&id) else { return };
-        let kind = reason.as_ref().map(std::mem::discriminant);
-        if kind != job.shown && !self.settings.dry_run {
-            let (rate, burst) = MEMO_RATE;
-            let booked = self.memos_booked_until.max(self.now - burst / rate);
-            let reason = if booked < self.now { reason.as_ref() } else { None };
-            if reason.is_none() && kind.is_some() {
-                self.pace.wake_by(booked + burst / rate / 4.0);
-            } else if reason.is_some() {
-                self.memos_booked_until = booked + 1.0 / rate;
-            }
-            // A memo that cannot be rewritten yet is taken down, rather than left to mislead.
-            if reason.is_some() || job.shown.is_some() {
-                job.shown = reason.map(std::mem::discriminant);
-                let reason = reason.map(Reason::to_string);
-                self.actions.push_back(Action::Explain { job: id, reason });
-            }
-        }
-        job.reason = reason;
     }
 
     fn finish_pass(&mut self, pass: Pass) {

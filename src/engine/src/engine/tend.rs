@@ -1,0 +1,85 @@
+//! Plans that are waiting: they are pushed along, and in the end time out.
+
+use super::Engine;
+use super::jobs::Stage;
+use super::plan::Step;
+use crate::action::Action;
+use crate::model::job_id::JobId;
+use crate::record::Outcome;
+use crate::settings::Handler;
+use crate::survey::Policy;
+
+/// The least time between two pushes of one plan.
+pub(super) const NUDGE_AFTER: f64 = 1.0;
+
+/// A rest lasts for at most eight times `plan-timeout`.
+const MOST_DOUBLINGS: u8 = 3;
+
+impl Engine {
+    /// Times plans out, and pushes those whose victims are gone. This needs no survey, so
+    /// lifts and holds end on time even when the instance does not answer.
+    pub(super) fn tend_plans(&mut self) {
+        if self.now < self.pace.tend_at {
+            return;
+        }
+        self.pace.tend_at = f64::INFINITY;
+        for waiter in self.plans.keys().copied().collect::<Vec<_>>() {
+            let plan = &self.plans[&waiter];
+            if self.now >= plan.times_out {
+                self.time_out(waiter);
+                continue;
+            }
+            if self.now >= plan.push.0 {
+                self.plans[&waiter].push = self.push(waiter);
+            }
+            let plan = &self.plans[&waiter];
+            self.pace.tend_by(plan.push.0.min(plan.times_out));
+        }
+    }
+
+    fn time_out(&mut self, waiter: JobId) {
+        let plan = &self.plans[&waiter];
+        if plan.step == Step::Waiting && plan.announced {
+            self.actions.push_back(Action::Log(format!("the plan for {waiter} timed out")));
+        }
+        self.counters.timeouts += u64::from(plan.step != Step::Rehearsed);
+        let had_no_turn = plan.step == Step::Chosen;
+        self.close_plan(waiter, Outcome::TimedOut);
+        self.find_stuck();
+        // If there is room and the job has not started, the model is wrong about it.
+        let has_room = self.waiter(waiter).is_some_and(|job| self.room(&job).suffices());
+        if (has_room || had_no_turn) && self.settings.handler == Handler::Minkill {
+            // Each plan holds other jobs, so each rest is twice the last. One turn may be missed.
+            let job = &mut self.jobs[&waiter];
+            if has_room || job.rests > 0 {
+                job.resting_until =
+                    self.now + self.settings.plan_timeout * f64::from(1 << job.rests);
+            }
+            job.rests = MOST_DOUBLINGS.min(job.rests + 1);
+        }
+        self.pace.hurry();
+    }
+
+    /// Returns when to push next, and the count of pushes.
+    fn push(&mut self, waiter: JobId) -> (f64, u32) {
+        let (plan, job) = (&self.plans[&waiter], &self.jobs[&waiter]);
+        let (waited, pushes) = (self.now - plan.decided, plan.push.1);
+        let later = self.now + (waited / 2.0).max(NUDGE_AFTER);
+        let victims_gone = plan.victims.iter().all(|victim| !self.jobs.contains_key(victim));
+        if plan.step != Step::Waiting || self.settings.dry_run || !victims_gone {
+            return (later, pushes);
+        }
+        if job.stage == Stage::Depend {
+            return (self.poke_accounting(pushes).unwrap_or(later), pushes + 1);
+        }
+        // Fluxion's backfill can sleep through resources that another queue's job gives back.
+        let scheduler = &self.survey.scheduler;
+        let may_sleep = scheduler.queue_policies.is_some()
+            && scheduler.policy_of(&job.facts.queue) == Policy::Backfill;
+        if may_sleep && job.stage == Stage::Sched && !job.expedited {
+            let priority = job.imposed.unwrap_or(job.priority);
+            self.actions.push_back(Action::Nudge { job: waiter, priority });
+        }
+        (later, pushes + 1)
+    }
+}
