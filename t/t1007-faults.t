@@ -55,18 +55,26 @@ test_expect_success 'after a restart, promises count from the true start' '
 	rpc job-manager.killbot.why "{\"id\": $(flux job id $old)}" >why &&
 	holds "$(jq ".[\"preemptible-from\"]" why) == $(time_of $old ".name == \"alloc\"") + 3600"
 '
-test_expect_success 'a broker killed in the middle of a plan finishes it when restarted' '
-	flux cancel --all --quiet && flux queue idle --quiet &&
-	restart --conf=job-manager.killbot.kill-after=0 --conf=job-manager.killbot.grace=15 &&
-	flux queue start --quiet &&
+test_expect_success 'a restart in the middle of a grace neither shortens nor repeats it' '
+	afresh grace=8 &&
 	victim=$(start -N2 $STANDBY) && backlog=$(submit -N1 $STANDBY) && waiter=$(submit -N2) &&
-	is_warned $victim && has_priority $waiter "== 17" &&
-	flux kvs put --sync synced=1 && kill -KILL "$(flux getattr broker.pid)" &&
-	test_must_fail eval "stop_instance || false" &&
-	restart --conf=job-manager.killbot.kill-after=0 --conf=job-manager.killbot.grace=15 &&
+	is_warned $victim && restart --conf=job-manager.killbot.kill-after=0 &&
 	flux queue start --quiet && is_preempted $victim && starts $waiter &&
 	events $victim "map(select(.context.what == \"warned\")) as \$w | (\$w | length) == 1
 		and map(select(.context.severity == 0))[0].timestamp >= \$w[0].context.deadline" &&
-	has_priority $backlog "== 16"
+	is_pending $backlog
+'
+# Flux itself fails the jobs that were running when their broker was killed.
+test_expect_success 'after a broker is killed in the middle of a plan, no job is stranded' '
+	afresh && start -N1 $STANDBY --cc=1-2 >victims &&
+	backlog=$(submit -N2 $STANDBY --urgency=20) && load grace=1h && waiter=$(submit -N2) &&
+	is_warned $(cat victims) && has_priority $waiter "== 21" &&
+	flux kvs put --sync synced=1 && kill -KILL "$(flux getattr broker.pid)" && ! stop_instance &&
+	restart --conf=job-manager.killbot.kill-after=0 && flux queue start --quiet && starts $waiter &&
+	for job in $(cat victims); do
+		events $job "map(select(.context.what == \"warned\")) | length == 1" || return 1
+	done &&
+	rpc job-manager.killbot.status | jq -e "[.lifted, .held, .\"plan-count\"] == [0, 0, 0]" &&
+	flux kvs get killbot.log.0 | grep "\"waiter\":$(flux job id $waiter)"
 '
 finish

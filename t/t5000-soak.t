@@ -7,7 +7,8 @@ SOAK_SEED and SOAK_STEPS choose another or a longer run.'
 
 for scheduler in simple backfill fluxion fluxion-easy; do
 	test_expect_success "$(needs $scheduler)" "$scheduler: the rules hold, and the table of allocations is true" '
-		start_cluster $scheduler 8 4 2 "--conf=queues.a={}" "--conf=queues.b={}" &&
+		start_cluster $scheduler 8 4 2 --test-size=3 --conf=resource.noverify=true \
+			"--conf=queues.a={}" "--conf=queues.b={}" &&
 		flux python "$SHARNESS_TEST_SRCDIR/scripts/soak.py" "$PLUGIN" \
 			"${SOAK_SEED:-1}" "${SOAK_STEPS:-150}"
 	'

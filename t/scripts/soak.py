@@ -2,11 +2,13 @@
 
 Usage: flux python soak.py killbot.so SEED STEPS
 
-The instance needs eight nodes of four cores and two GPUs, and the queues a and b.
+The instance needs eight nodes of four cores and two GPUs, and the queues a and b. Three nodes
+must have brokers, for the scheduler is not told when any other is undrained.
 """
 
 import json
 import math
+import os
 import random
 import subprocess
 import sys
@@ -19,7 +21,8 @@ import flux.job
 from flux.idset import IDset
 
 PLUGIN, SEED, STEPS = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
-NODES, QUEUES, PATIENCE = 8, ("a", "b"), 300
+BROKERS, QUEUES = 3, ("a", "b")
+PATIENCE = 3 * int(os.environ.get("PATIENCE", "60"))
 handle, dice = flux.Flux(), random.Random(SEED)
 classes = {}
 
@@ -78,7 +81,7 @@ def reload_plugin():
 
 
 def set_node(rank, usable):
-    # On a fake node these take effect, and then report an error.
+    # It may be in that state already.
     with suppress(OSError):
         ask("resource.undrain" if usable else "resource.drain", targets=str(rank))
 
@@ -103,7 +106,7 @@ def disturb():
         submit: 60,
         cancel: 5,
         reload_plugin: 4,
-        lambda: set_node(dice.randrange(3), dice.random() < 0.7): 5,
+        lambda: set_node(dice.randrange(BROKERS), dice.random() < 0.7): 5,
         lambda: set_queue(dice.choice(QUEUES), dice.random() < 0.8): 5,
         reload_scheduler: 1,
     }
@@ -176,7 +179,7 @@ load()
 disturb()
 for queue in QUEUES:
     set_queue(queue, True)
-for node in range(NODES):
+for node in range(BROKERS):
     set_node(node, True)
 wait_until(is_at_rest, "every job that can be served has been")
 wait_until(lambda: all(map(has_own_priority, active_jobs())), "nothing stays lifted or held")
