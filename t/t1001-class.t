@@ -1,5 +1,5 @@
 #!/bin/sh
-# shellcheck disable=SC2016 # sharness evaluates the tests
+# shellcheck source-path=SCRIPTDIR disable=SC2016,SC2034 # sharness evaluates the tests
 test_description='Rules 1 to 3: class, promise and pressure'
 . "$(dirname "$0")/setup.sh"
 

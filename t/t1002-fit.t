@@ -1,5 +1,5 @@
 #!/bin/sh
-# shellcheck disable=SC2016 # sharness evaluates the tests
+# shellcheck source-path=SCRIPTDIR disable=SC2016,SC2034 # sharness evaluates the tests
 test_description='Rules 4 and 8: only the cheapest set that lets the job start'
 . "$(dirname "$0")/setup.sh"
 

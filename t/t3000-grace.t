@@ -1,5 +1,5 @@
 #!/bin/sh
-# shellcheck disable=SC2016 # sharness evaluates the tests
+# shellcheck source-path=SCRIPTDIR disable=SC2016,SC2034 # sharness evaluates the tests
 test_description='Grace: warnings, signals, deadlines and reprieves'
 . "$(dirname "$0")/setup.sh"
 
@@ -39,6 +39,14 @@ test_expect_success 'and when the waiting job starts elsewhere' '
 	afresh grace=1h && firm=$(start -N5) && victim=$(start -N1 $STANDBY) && waiter=$(submit -N1) &&
 	is_warned $victim && flux cancel $firm && starts $waiter &&
 	await $victim exception -m type=preempt-reprieve && kills 0
+'
+test_expect_success 'many waiting jobs start after one grace, not one each' '
+	afresh grace=3 && victims=$(start -N1 $STANDBY --cc=1-6) && flux queue stop &&
+	waiters=$(submit -N1 --cc=1-2 && submit -N2 && submit -n4 && submit -n1 -c3) &&
+	flux queue start && starts $waiters && kills 6 &&
+	for job in $victims; do flux job eventlog -f json $job; done | jq -se "
+		map(select($WARNED).timestamp) as \$warned | (\$warned | length) == 6
+		and (\$warned | max) < (map(select($ENDED).timestamp) | min)"
 '
 test_expect_success 'a reload neither shortens a grace nor repeats a warning' '
 	afresh grace=6 && victim=$(start -N6 $STANDBY) && waiter=$(submit -N1) &&

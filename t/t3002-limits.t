@@ -1,10 +1,9 @@
 #!/bin/sh
-# shellcheck disable=SC2016 # sharness evaluates the tests
+# shellcheck source-path=SCRIPTDIR disable=SC2016,SC2034 # sharness evaluates the tests
 test_description='Jobs held back by the limits of flux-accounting'
 . "$(dirname "$0")/setup.sh"
 
 if ! test_have_prereq ACCOUNTING; then
-	# shellcheck disable=SC2034 # sharness reads it
 	skip_all="flux-accounting is not installed"
 	test_done
 fi

@@ -1,5 +1,5 @@
 #!/bin/sh
-# shellcheck disable=SC2016 # sharness evaluates the tests
+# shellcheck source-path=SCRIPTDIR disable=SC2016,SC2034 # sharness evaluates the tests
 test_description='Random jobs, reloads, drains and queue stops under each scheduler
 
 SOAK_SEED and SOAK_STEPS choose another or a longer run.'

@@ -1,10 +1,9 @@
 #!/bin/sh
-# shellcheck disable=SC2016 # sharness evaluates the tests
+# shellcheck source-path=SCRIPTDIR disable=SC2016,SC2034 # sharness evaluates the tests
 test_description='The plugin under valgrind'
 . "$(dirname "$0")/setup.sh"
 
 if ! command -v valgrind >/dev/null || ! test_have_prereq FAULTS; then
-	# shellcheck disable=SC2034 # sharness reads it
 	skip_all="this needs valgrind and a debug build"
 	test_done
 fi
@@ -15,7 +14,7 @@ WRAP=--wrap=valgrind,--leak-check=full,--keep-debuginfo=yes,--num-callers=40
 WRAP=$WRAP,--child-silent-after-fork=yes,--log-file=valgrind.log
 export PATIENCE WRAP
 
-# Prints the first line of each report that has the plugin in its stack. Flux has a few of its own.
+# Prints the first line of each report that has the plugin in its stack.
 our_reports() {
 	sed 's/^==[0-9]*== *//' valgrind.log | awk -v RS= -F '\n' '/(at|by) 0x[^\n]*killbot/ { print $1 }'
 }
@@ -37,6 +36,6 @@ test_expect_success 'warn, preempt and requeue' '
 test_expect_success 'valgrind finds nothing of ours but the leak that is planted for it' '
 	inject "{\"leak-bytes\": 4321}" && stop_instance &&
 	our_reports >reports && cat reports &&
-	test_line_count = 1 reports && grep "^4,321 bytes in 1 blocks are definitely lost" reports
+	test "$(wc -l <reports)" = 1 && grep "^4,321 bytes in 1 blocks are definitely lost" reports
 '
 test_done

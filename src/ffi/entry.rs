@@ -1,12 +1,12 @@
-//! Where Flux calls in, and the one gate that keeps a panic from reaching it.
+//! Where Flux calls in.
 
+use super::gate::{Gate, Observer};
 use super::{Args, Host, Request, c_text_within, check, non_null, sys};
-use std::cell::{Cell, OnceCell};
+use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
-use std::rc::{Rc, Weak};
+use std::rc::Rc;
 
 /// Flux keeps this many bytes of a callback's error message.
 const MAX_REFUSAL: usize = 159;
@@ -17,7 +17,7 @@ pub struct Service {
 }
 
 /// The safe side of the boundary. Its methods may be entered again from within themselves.
-pub trait Plugin: 'static {
+pub trait Plugin: Observer + 'static {
     const NAME: &CStr;
     /// Flux tries these in turn for every callback, so the commonest should come first.
     const TOPICS: &[&CStr];
@@ -29,31 +29,8 @@ pub trait Plugin: 'static {
     fn callback(self: &Rc<Self>, topic: &str, args: &Args) -> Result<(), String>;
     fn request(self: &Rc<Self>, request: Request);
     fn wake(self: &Rc<Self>);
-    fn panicked(&self, message: &str);
     /// Requests can still be sent, but no reply will come.
     fn unload(self: &Rc<Self>);
-}
-
-type PanicHandler = Box<dyn Fn(&str)>;
-
-#[derive(Default)]
-pub(super) struct Gate(OnceCell<PanicHandler>);
-
-impl Gate {
-    /// None if `work` panicked.
-    pub fn pass<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
-        let payload = match catch_unwind(AssertUnwindSafe(work)) {
-            Ok(result) => return Some(result),
-            Err(payload) => payload,
-        };
-        let text = payload.downcast_ref::<String>().map(String::as_str);
-        let message = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
-        if let Some(handler) = self.0.get() {
-            // A second panic has nowhere left to be reported.
-            let _ = catch_unwind(AssertUnwindSafe(|| handler(message)));
-        }
-        None
-    }
 }
 
 /// What Flux holds for us, and hands back with each call.
@@ -80,10 +57,7 @@ unsafe fn try_install<P: Plugin>(raw: *mut sys::flux_plugin_t) -> io::Result<()>
     let timer = Cell::new(ptr::null_mut());
     let host = Rc::new(Host { plugin: raw, handle, timer, tasks: Rc::default() });
     let plugin = Rc::new(P::new(host.clone()));
-    let weak: Weak<P> = Rc::downgrade(&plugin);
-    host.tasks.gate.0.get_or_init(|| {
-        Box::new(move |message| weak.upgrade().iter().for_each(|plugin| plugin.panicked(message)))
-    });
+    host.tasks.gate.0.get_or_init(|| Rc::<P>::downgrade(&plugin));
     let data: *mut c_void = Box::into_raw(Box::new(Instance { host: host.clone(), plugin })).cast();
 
     // SAFETY: `raw` and `handle` are valid. Once Flux owns `data` it frees it last of all that
@@ -141,7 +115,7 @@ unsafe extern "C" fn on_request<P: Plugin>(
     // SAFETY: `data` is the instance that we registered.
     let Instance { host, plugin } = unsafe { &*data.cast::<Instance<P>>() };
     // SAFETY: Flux hands a request handler a valid request.
-    host.tasks.gate.pass(|| plugin.request(unsafe { Request::new(host.clone(), message) }));
+    host.tasks.gate.pass_timed(|| plugin.request(unsafe { Request::new(host.clone(), message) }));
 }
 
 unsafe extern "C" fn on_timer<P: Plugin>(
@@ -152,7 +126,7 @@ unsafe extern "C" fn on_timer<P: Plugin>(
 ) {
     // SAFETY: `data` is the instance that we registered.
     let Instance { host, plugin } = unsafe { &*data.cast::<Instance<P>>() };
-    host.tasks.gate.pass(|| plugin.wake());
+    host.tasks.gate.pass_timed(|| plugin.wake());
 }
 
 unsafe extern "C" fn on_unload<P: Plugin>(data: *mut c_void) {

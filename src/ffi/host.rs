@@ -16,6 +16,7 @@ pub enum Level {
     Error = libc::LOG_ERR as isize,
     Warning = libc::LOG_WARNING as isize,
     Info = libc::LOG_INFO as isize,
+    Debug = libc::LOG_DEBUG as isize,
 }
 
 /// Calls that change a job come back into the plugin before they return.

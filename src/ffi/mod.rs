@@ -5,10 +5,11 @@
 //! - **One thread.** Flux calls us only on the job manager's thread. No type here is `Send`.
 //! - **Live host.** Every [`Host`], `Reply` and [`Request`] is owned by the plugin's state or
 //!   its tasks, and those are dropped while Flux is still destroying the plugin.
-//! - **No unwinding.** Every call from Flux passes through the gate in `entry`.
+//! - **No unwinding.** Every call from Flux passes through `gate`.
 
 mod args;
 mod entry;
+mod gate;
 mod host;
 mod reply;
 mod request;
@@ -17,6 +18,7 @@ mod tasks;
 
 pub use args::{Args, Field, JobHeader, JobState};
 pub use entry::{Plugin, Service, install};
+pub use gate::Observer;
 pub use host::{Host, Level};
 pub use reply::{Credential, KvsChange};
 pub use request::Request;

@@ -145,7 +145,7 @@ unsafe extern "C" fn on_arrival(_: *mut sys::flux_future_t, data: *mut c_void) {
         (slot.tasks.clone(), slot.waiter.get())
     };
     if let Some(waiter) = waiter {
-        tasks.gate.pass(|| tasks.resume(waiter));
+        tasks.gate.pass_timed(|| tasks.resume(waiter));
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! The executors on crates.io keep thread-locals with destructors, which do not survive `dlclose`.
 
-use super::entry::Gate;
+use super::gate::Gate;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::pin::Pin;

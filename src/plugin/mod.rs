@@ -20,7 +20,7 @@ mod turn;
 #[path = "../../t/cargo/replay.rs"]
 mod replay;
 
-use crate::ffi::{Args, Host, Level, Plugin, Request, Service};
+use crate::ffi::{Args, Host, Level, Observer, Plugin, Request, Service};
 use killbot_engine::{Engine, JobId, Settings};
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
@@ -43,6 +43,8 @@ pub struct Killbot {
     alarm: Cell<f64>,
     /// After a full turn the job manager is left alone until then.
     breather_ends: Cell<f64>,
+    /// In seconds of CPU time.
+    longest_turn: Cell<f64>,
     backlog: RefCell<observe::Backlog>,
     requests: RefCell<decode::RequestCache>,
     surveyor: RefCell<survey::Surveyor>,
@@ -79,6 +81,7 @@ impl Plugin for Killbot {
             instance: RefCell::default(),
             alarm: Cell::new(f64::INFINITY),
             breather_ends: Cell::new(0.0),
+            longest_turn: Cell::new(0.0),
             backlog: RefCell::default(),
             requests: RefCell::default(),
             surveyor: RefCell::default(),
@@ -133,14 +136,6 @@ impl Plugin for Killbot {
         }
     }
 
-    fn panicked(&self, message: &str) {
-        self.host.log(Level::Error, &format!("panic: {message}; {}", services::STOPPED));
-        if self.panic.set(message.into()).is_ok() {
-            // Flux may be in the middle of an event, so the undoing waits for a turn of its own.
-            self.host.wake_after(0.0);
-        }
-    }
-
     fn unload(self: &Rc<Self>) {
         if !self.loaded.get() {
             return;
@@ -157,6 +152,23 @@ impl Plugin for Killbot {
         }
         self.open_gates();
         self.save_and_forget();
+    }
+}
+
+impl Observer for Killbot {
+    fn panicked(&self, message: &str) {
+        self.host.log(Level::Error, &format!("panic: {message}; {}", services::STOPPED));
+        if self.panic.set(message.into()).is_ok() {
+            // Flux may be in the middle of an event, so the undoing waits for a turn of its own.
+            self.host.wake_after(0.0);
+        }
+    }
+
+    fn turn_took(&self, seconds: f64) {
+        if seconds > self.longest_turn.get() {
+            self.longest_turn.set(seconds);
+            self.host.log(Level::Debug, &format!("longest turn so far: {:.2} ms", seconds * 1e3));
+        }
     }
 }
 

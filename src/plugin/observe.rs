@@ -3,7 +3,7 @@
 
 use super::Killbot;
 use super::decode::{self, Selection};
-use crate::ffi::{Args, JobHeader, JobState, Level, Plugin};
+use crate::ffi::{Args, JobHeader, JobState, Level, Observer};
 use killbot_engine::stored::{self, Entry, Mark};
 use killbot_engine::{Allocation, History, JobId, State};
 use serde::Deserialize;

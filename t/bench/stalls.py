@@ -1,14 +1,16 @@
-"""How long the job manager keeps a ping waiting while the plugin does its largest tasks.
+"""The plugin's longest turn, and the longest wait of a ping, during its largest tasks.
 
 Usage: stalls.py killbot.so [RUNNING]
 
-A stall is counted in the job manager's CPU time, which leaves out other processes' turns.
+Turns and stalls are counted in the job manager's CPU time, which leaves out other processes.
+A ping also waits for the job manager's own work, such as a burst of the scheduler's replies.
 """
 
+import re
+import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from multiprocessing import get_context
 from typing import Any
 
@@ -31,16 +33,21 @@ def ping(ready: Any, done: Any, longest: Any) -> None:
         time.sleep(0.001)
 
 
-@contextmanager
-def watching(stalls: dict[str, float], task: str) -> Iterator[None]:
+def longest_stall(task: Callable[[], None]) -> float:
     ready, done, longest = PROCESSES.Event(), PROCESSES.Event(), PROCESSES.Value("d", 0.0)
     pinger = PROCESSES.Process(target=ping, args=(ready, done, longest))
     pinger.start()
     ready.wait()
-    yield
+    task()
     done.set()
     pinger.join()
-    stalls[task] = longest.value
+    return float(longest.value)
+
+
+def longest_turn() -> float:
+    """Since the plugin was loaded."""
+    log = subprocess.run(["flux", "dmesg"], check=True, capture_output=True, text=True).stdout
+    return float(re.findall(r"longest turn so far: (\S+) ms", log)[-1]) / 1e3
 
 
 def read_pages(instance: Instance, service: str) -> None:
@@ -61,40 +68,46 @@ def wait_for_priority(instance: Instance, job: int, priority: int) -> None:
 def main() -> None:
     instance = enter([*fake_nodes(RUNNING), "--conf=sched-fluxion-qmanager.queue-policy=easy"])
     standby = jobspec(preemptible_after=0)
-    stalls: dict[str, float] = {}
 
+    instance.start(standby, VICTIMS)
+    one_loop = longest_stall(instance.cancel_all)
+    # The pings' own cost is left out by timing a second lot of jobs without them.
     cpu = instance.cpu_seconds()
     instance.start(standby, VICTIMS)
-    with watching(stalls, "loop"):
-        instance.cancel_all()
-    one_job, one_loop = (instance.cpu_seconds() - cpu) / VICTIMS, stalls.pop("loop")
-
-    instance.start(standby, RUNNING)
-    with instance.killbot(kill_after=0):
-        with watching(stalls, f"report on {RUNNING} jobs"):
-            instance.ask("killbot.status")
-            instance.ask("killbot.cluster")
-            read_pages(instance, "list")
-            read_pages(instance, "jobs")
-        with watching(stalls, f"preempt {VICTIMS} jobs"):
-            instance.start(jobspec(VICTIMS))
-    backlog = instance.submit(standby, RUNNING)
-    with instance.killbot(kill_after=0, grace="1h"):
-        with watching(stalls, f"hold {RUNNING}, warn {VICTIMS}"):
-            waiter = instance.submit(jobspec(VICTIMS))[0]
-            wait_for_priority(instance, backlog[0], 0)
-            wait_until(lambda: instance.ask("killbot.status")["counters"]["warnings"] == VICTIMS)
-        with watching(stalls, "release and reprieve them"):
-            instance.ask("raise", id=waiter, type="cancel", severity=0)
-            wait_for_priority(instance, backlog[-1], 16)
-            time.sleep(5)
     instance.cancel_all()
+    one_job = (instance.cpu_seconds() - cpu) / VICTIMS
 
-    print(f"Longest stall. One job takes {one_job * 1e6:.0f} us;", end=" ")
-    print(f"raising {VICTIMS} exceptions in one loop stalls for {one_loop * 1e3:.0f} ms.")
-    print(f"{'':<28}{'stall':>10}{'in jobs':>10}{'of the loop':>13}")
-    for task, stall in stalls.items():
-        print(f"{task:<28}{stall * 1e3:>7.1f} ms{stall / one_job:>10.1f}{stall / one_loop:>13.3f}")
+    def preempt() -> None:
+        instance.start(jobspec(VICTIMS))
+
+    def report() -> None:
+        instance.ask("killbot.status")
+        instance.ask("killbot.cluster")
+        read_pages(instance, "list")
+        read_pages(instance, "jobs")
+
+    def hold_and_release() -> None:
+        waiter = instance.submit(jobspec(VICTIMS))[0]
+        wait_until(lambda: instance.ask("killbot.status")["counters"]["warnings"] == VICTIMS)
+        instance.ask("raise", id=waiter, type="cancel", severity=0)
+        wait_for_priority(instance, backlog[-1], 16)
+
+    def measure(name: str, task: Callable[[], None], grace: str = "0") -> None:
+        with instance.killbot(kill_after=0, grace=grace):
+            stall = longest_stall(task)
+            turn = longest_turn()
+        print(f"{name:<36}{turn * 1e3:>6.1f} ms{turn / one_job:>9.1f}", end="")
+        print(f"{stall * 1e3:>9.1f} ms{stall / one_loop:>13.3f}", flush=True)
+
+    print(f"One job takes {one_job * 1e6:.0f} us of the job manager's time.", end=" ")
+    print(f"Raising {VICTIMS} exceptions in one loop stalls a ping for {one_loop * 1e3:.0f} ms.")
+    print(f"{'':<36}{'turn':>9}{'in jobs':>9}{'stall':>12}{'of the loop':>13}")
+    instance.start(standby, RUNNING)
+    measure(f"report on {RUNNING} jobs", report)
+    measure(f"preempt {VICTIMS}", preempt)
+    backlog = instance.submit(standby, RUNNING)
+    measure(f"hold {RUNNING}, warn {VICTIMS}, undo it", hold_and_release, grace="1h")
+    instance.cancel_all()
 
 
 if __name__ == "__main__":

@@ -1,0 +1,50 @@
+//! The one gate through which Flux calls in. It keeps a panic from reaching Flux.
+
+use std::cell::OnceCell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Weak;
+
+/// Hears what happens at the gate.
+pub trait Observer {
+    fn panicked(&self, message: &str);
+    /// A timer, request or reply has used this many seconds of the thread's CPU time.
+    fn turn_took(&self, seconds: f64);
+}
+
+#[derive(Default)]
+pub(super) struct Gate(pub OnceCell<Weak<dyn Observer>>);
+
+fn thread_seconds() -> f64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it writes only to `time`, and a failure leaves that at zero.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time) };
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+}
+
+impl Gate {
+    /// None if `work` panicked.
+    pub fn pass<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        let payload = match catch_unwind(AssertUnwindSafe(work)) {
+            Ok(result) => return Some(result),
+            Err(payload) => payload,
+        };
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let message = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
+        self.tell(|observer| observer.panicked(message));
+        None
+    }
+
+    /// For calls straight from the reactor. Callbacks are too many and too short to be timed.
+    pub fn pass_timed(&self, work: impl FnOnce()) {
+        let began = thread_seconds();
+        self.pass(work);
+        self.tell(|observer| observer.turn_took(thread_seconds() - began));
+    }
+
+    fn tell(&self, news: impl FnOnce(&dyn Observer)) {
+        if let Some(observer) = self.0.get().and_then(Weak::upgrade) {
+            // A panic here has nowhere left to be reported.
+            let _ = catch_unwind(AssertUnwindSafe(|| news(&*observer)));
+        }
+    }
+}
