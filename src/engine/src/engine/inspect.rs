@@ -11,7 +11,7 @@ use crate::reason::Reason;
 use crate::view::{
     Counters, JobSnapshot, Page, PlanStatus, PlanStep, Preemptible, QueueStatus, SOON, Status, Why,
 };
-use std::collections::BTreeMap;
+use rustc_hash::FxHashMap;
 
 const PLANS_SHOWN: usize = 100;
 /// Jobs on a page, and the nodes after which a page of wide jobs ends sooner.
@@ -64,14 +64,9 @@ impl Engine {
     /// With a `user`, only that user's jobs are counted.
     pub fn status(&self, now: f64, user: Option<u32>) -> Status {
         let shown = |job: &&Job| user.is_none_or(|user| user == job.facts.user);
-        let mut queues: BTreeMap<_, QueueStatus> = BTreeMap::new();
+        let mut queues: FxHashMap<&str, QueueStatus> = FxHashMap::default();
         for job in self.jobs.values().filter(shown) {
-            if !queues.contains_key(&job.facts.queue) {
-                queues.insert(job.facts.queue.clone(), QueueStatus::default());
-            }
-            if let Some(queue) = queues.get_mut(&job.facts.queue) {
-                self.tally(now, job, queue);
-            }
+            self.tally(now, job, queues.entry(&job.facts.queue).or_default());
         }
         let plans = || self.plans.iter().filter(|(id, _)| shown(&&self.jobs[*id]));
         let (lifted, held) = if user.is_none() { self.claims.count() } else { (0, 0) };
@@ -81,7 +76,7 @@ impl Engine {
             paused: self.paused,
             trouble: self.pace.doubt.clone(),
             own_jobs_only: user.is_some(),
-            queues,
+            queues: queues.into_iter().map(|(name, queue)| (name.into(), queue)).collect(),
             plans: plans()
                 .take(PLANS_SHOWN)
                 .map(|(&id, plan)| self.plan_status(id, plan))
