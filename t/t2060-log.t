@@ -56,12 +56,14 @@ test_expect_success FAULTS 'a kill that fails is logged and counted, and another
 '
 test_expect_success 'the log survives a restart, and needs no plugin' '
 	afresh && preempt_one && on_record ".id.waiter == $(dec $waiter) and .outcome" &&
-	flux killbot log --json >before &&
+	flux killbot log --json >before && flux killbot pause &&
 	start_cluster simple 4 4 0 -Sstatedir="$PWD/state" &&
 	flux killbot log --json >after && test_cmp before after
 '
+test_expect_success 'a pause survives it too' '
+	load log-size=4096 && answers .paused status && flux killbot resume
+'
 test_expect_success 'it keeps within log-size, by dropping the oldest' '
-	load log-size=4096 &&
 	for _ in 1 2 3 4 5 6 7 8; do preempt_one || return; done &&
 	on_record ".id.waiter == $(dec $waiter) and .outcome" &&
 	flux killbot log --json >kept && holds "$(wc -c <kept) | . > 2048 and . <= 4096" &&

@@ -47,5 +47,13 @@ test_expect_success 'the settings, the warning, the checkpoint and the log are k
 	flux killbot log --json | head -n "$(wc -l <log.before)" | test_cmp log.before - &&
 	events $victim "all(.context.severity != 0)"
 '
+test_expect_success 'state from a later release stops preemption until it is discarded' '
+	flux killbot pause && flux jobtap remove killbot.so &&
+	flux kvs put killbot.state="{\"version\": 2}" && flux jobtap load "$PLUGIN" &&
+	wait_until answers ".trouble != null" status &&
+	kb status && says "Nothing is being preempted: .*a later release wrote it" &&
+	flux kvs unlink -R killbot && wait_until answers ".trouble == null" status &&
+	kb status && says "Preemption is on"
+'
 
 finish
