@@ -112,18 +112,15 @@ impl Args {
     }
 
     fn select_from(&self, side: c_int, fields: &[Field]) -> io::Result<String> {
-        let selection = Self::empty()?;
-        let mut is_empty = true;
-        for (name, path) in fields {
-            let value = self.find(side, path);
-            if !value.is_null() {
-                // SAFETY: `value` is a live json_t, of which the selection takes a reference.
-                check(unsafe { sys::killbot_arg_put(selection.0, IN, name.as_ptr(), value) })?;
-                is_empty = false;
-            }
-        }
-        if is_empty {
+        let found = fields.iter().map(|(name, path)| (name, self.find(side, path)));
+        let mut present = found.filter(|(_, value)| !value.is_null()).peekable();
+        if present.peek().is_none() {
             return Ok("{}".into());
+        }
+        let selection = Self::empty()?;
+        for (name, value) in present {
+            // SAFETY: `value` is a live json_t, of which the selection takes a reference.
+            check(unsafe { sys::killbot_arg_put(selection.0, IN, name.as_ptr(), value) })?;
         }
         let mut text = ptr::null_mut();
         // SAFETY: both pointers are valid. The text is from malloc, and ours to free once copied.

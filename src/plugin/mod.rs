@@ -59,9 +59,9 @@ pub struct Killbot {
 impl Plugin for Killbot {
     const NAME: &CStr = c"killbot";
     const TOPICS: &[&CStr] = &[
-        c"job.state.*",
-        c"job.new",
-        c"job.validate",
+        // A topic costs Flux one fnmatch for each pattern that it tries. So this one stands for
+        // `state.*`, `new` and `validate`, and takes in `create` and `inactive-add` to be rid of them.
+        c"job.[cinsv]*",
         c"job.priority.get",
         c"job.update",
         c"job.update.attributes.system.preemptible-after",
@@ -111,7 +111,8 @@ impl Plugin for Killbot {
             "job.new" => self.on_new(args),
             "job.update" => self.on_update(args),
             "job.priority.get" => self.on_priority(args),
-            _ => self.on_state(args),
+            _ if topic.starts_with("job.state.") => self.on_state(args),
+            _ => return Ok(()),
         };
         // A missed event leaves the table wrong, and then no decision can be trusted.
         if let Err(error) = noted {

@@ -120,15 +120,25 @@ impl Engine {
         }
     }
 
+    /// A job is about to change its state or place. That is important if the last pass saw it wait.
+    fn note_move(&mut self, id: JobId) {
+        let job = &self.jobs[&id];
+        if !job.facts.is_standby() && job.since.is_some_and(|since| since <= self.pace.passed_at) {
+            self.pace.touch();
+        } else {
+            self.pace.note_traffic();
+        }
+    }
+
     /// Flux gives a job a new priority when it comes back, so ours is void.
     fn leave_line(&mut self, id: JobId) {
+        self.note_move(id);
         self.claims.forget(id);
         self.update(id, |job| {
             let was_in_line = matches!(job.stage, Stage::Sched | Stage::Priority);
             job.since = job.since.filter(|_| was_in_line);
             (job.stage, job.imposed) = (Stage::Priority, None);
         });
-        self.pace.touch();
     }
 
     fn wait(&mut self, id: JobId, priority: u32, expedited: bool) {
@@ -141,6 +151,7 @@ impl Engine {
         if !in_line {
             self.leave_line(id);
         }
+        self.note_move(id);
         let now = self.now;
         self.update(id, |job| {
             job.since = (priority > 0).then_some(job.since.unwrap_or(now));
@@ -156,7 +167,6 @@ impl Engine {
         if !in_line || priority == 0 {
             self.set_reason(id, None);
         }
-        self.pace.touch();
     }
 
     fn run(&mut self, id: JobId, allocation: Allocation) {
@@ -214,12 +224,12 @@ impl Engine {
     }
 
     fn stop_waiting(&mut self, id: JobId, stage: Stage, outcome: Outcome) {
+        self.note_move(id);
         self.update(id, |job| (job.stage, job.imposed, job.since) = (stage, None, None));
         self.claims.forget(id);
         self.limits.forget(id);
         self.close_plan(id, outcome);
         self.set_reason(id, None);
-        self.pace.touch();
     }
 
     fn retire(&mut self, id: JobId) {
@@ -229,6 +239,6 @@ impl Engine {
         }
         self.unread.swap_remove(&id);
         self.jobs.swap_remove(&id);
-        self.pace.touch();
+        self.pace.note_traffic();
     }
 }

@@ -187,6 +187,12 @@ impl Waiting {
 
     /// When the job that has waited longest began to wait.
     pub fn earliest(&self) -> Option<f64> {
-        self.by_wait.first().map(|&(since, _)| f64::from_bits(since))
+        self.earliest_from(0.0)
+    }
+
+    /// Likewise, of the jobs that began to wait at `time` or later.
+    pub fn earliest_from(&self, time: f64) -> Option<f64> {
+        let first = self.by_wait.range((time_key(time), JobId(0))..).next();
+        first.map(|&(since, _)| f64::from_bits(since))
     }
 }

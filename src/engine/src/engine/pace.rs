@@ -13,11 +13,25 @@ const WATCH_PERIOD: f64 = 2.0;
 const REST: (f64, f64) = (0.02, 1.0);
 /// Further rest for each node or job examined: about fifty times what examining it takes.
 const REST_PER_ITEM: f64 = 1e-6;
+/// After a pass that leaves no plan, other jobs' coming and going brings on no new one for this
+/// long for each item examined, up to the second number. A job that cannot be served would
+/// otherwise have a large cluster searched every second.
+const CALM: (f64, f64) = (300e-6, 10.0);
+
+/// What has happened since the last pass began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum News {
+    None,
+    /// Jobs that it did not have to serve have come or gone.
+    Traffic,
+    Important,
+}
 
 #[derive(Debug)]
 pub(super) struct Pace {
-    /// Something has happened since the last pass began.
-    stale: bool,
+    pub news: News,
+    pub passed_at: f64,
+    calm_until: f64,
     /// When the passing of time alone may change the last pass's conclusions.
     wake_at: f64,
     /// When a plan next times out or needs a push.
@@ -38,7 +52,9 @@ pub(super) struct Pace {
 impl Default for Pace {
     fn default() -> Self {
         Self {
-            stale: true,
+            news: News::Important,
+            passed_at: 0.0,
+            calm_until: 0.0,
             wake_at: f64::INFINITY,
             tend_at: f64::INFINITY,
             rest: REST.0,
@@ -55,20 +71,16 @@ impl Default for Pace {
 impl Pace {
     /// A pass is due after the usual rest.
     pub fn touch(&mut self) {
-        self.stale = true;
+        self.news = News::Important;
     }
 
-    pub fn is_stale(&self) -> bool {
-        self.stale
-    }
-
-    pub fn set_stale(&mut self, stale: bool) {
-        self.stale = stale;
+    pub fn note_traffic(&mut self) {
+        self.news = self.news.max(News::Traffic);
     }
 
     /// A pass is due at once.
     pub fn hurry(&mut self) {
-        (self.stale, self.rested_at) = (true, 0.0);
+        (self.news, self.rested_at) = (News::Important, 0.0);
     }
 
     pub fn wake_by(&mut self, time: f64) {
@@ -82,6 +94,7 @@ impl Pace {
     pub fn rest_after_pass(&mut self, now: f64, items: usize, fruitful: bool) {
         self.rest = if fruitful { REST.0 } else { (self.rest * 2.0).min(REST.1) };
         self.rested_at = now + self.rest + items as f64 * REST_PER_ITEM;
+        self.calm_until = if fruitful { now } else { now + (items as f64 * CALM.0).min(CALM.1) };
     }
 }
 
@@ -105,12 +118,14 @@ impl Engine {
         if self.pace.doubt.take().is_some() {
             self.actions.push_back(Action::Log("the instance answers again".into()));
         }
-        let changed = survey != self.survey || limits.accounting.is_some();
+        let changed =
+            survey != self.survey || limits.accounting.is_some() || self.pace.news != News::None;
         self.cluster.set_unusable(&survey.unusable);
         self.survey = survey;
         self.take_limit_survey(limits);
-        if (changed || self.pace.stale || self.now >= self.pace.wake_at) && self.unread.is_empty() {
-            (self.pace.stale, self.pace.wake_at) = (false, f64::INFINITY);
+        if (changed || self.now >= self.pace.wake_at) && self.unread.is_empty() {
+            (self.pace.news, self.pace.wake_at) = (News::None, f64::INFINITY);
+            self.pace.passed_at = self.now;
             self.begin_pass();
         }
     }
@@ -143,7 +158,16 @@ impl Engine {
             || !survey.unusable.is_empty()
             || !survey.housekeeping.is_empty();
         let period = self.settings.kill_repeat.min(if watching { WATCH_PERIOD } else { f64::MAX });
-        let next = if pace.stale { 0.0 } else { pace.wake_at.min(pace.surveyed_at + period) };
+        let for_news = match pace.news {
+            News::None => f64::INFINITY,
+            News::Traffic if self.plans.is_empty() => {
+                let kill_after = self.settings.kill_after;
+                let unripe = self.waiting.earliest_from(pace.passed_at - kill_after);
+                unripe.map_or(pace.calm_until, |since| pace.calm_until.min(since + kill_after))
+            }
+            _ => 0.0,
+        };
+        let next = for_news.min(pace.wake_at).min(pace.surveyed_at + period);
         // A rest may put off a change that time brings, but never by more than the shortest.
         let rested = match pace.doubt {
             None if !self.plans.is_empty() => pace.rested_at.min(pace.wake_at + REST.0),

@@ -81,9 +81,9 @@ impl Engine {
 
     /// Drops a plan that has only just been made, without calling for another pass.
     fn discard_plan(&mut self, id: JobId) {
-        let was_stale = self.pace.is_stale();
+        let news = self.pace.news;
         self.close_plan(id, Outcome::Overtaken);
-        self.pace.set_stale(was_stale);
+        self.pace.news = news;
     }
 
     /// Brings a standing plan up to date. Returns false if it had to be closed.

@@ -3,6 +3,7 @@
 mod blunt;
 mod faults;
 mod optimality;
+mod pace;
 mod placing;
 mod precedence;
 mod rig;
