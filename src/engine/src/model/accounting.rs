@@ -115,3 +115,51 @@ impl Accounting {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::resources::Amount;
+    use serde_json::{Value, json};
+
+    fn answer() -> Value {
+        json!({
+            "mf_priority_map": [{"userid": 7, "banks": [{
+                "bank_name": "a",
+                "max_run_jobs": 3, "cur_run_jobs": 3,
+                "max_nodes": 8, "cur_nodes": 6,
+                "max_cores": 100, "cur_cores": 24,
+                "queue_usage": {"small": {"cur_run_jobs": 1, "cur_nodes": 2}},
+                "held_jobs": {"42": {"deps": ["max-run-jobs-queue"]}},
+            }]}],
+            "queues": {"small": {"max_running_jobs": 1, "max_nodes_per_assoc": 3}},
+        })
+    }
+
+    #[test]
+    fn each_limit_has_its_own_excess() {
+        let accounting = Accounting::parse(&answer().to_string()).unwrap();
+        let association = accounting.association(7, "a").unwrap();
+        let nodes = Shape::Nodes { count: 4, each: Amount::new(2, 0), exclusive: false };
+        let slots = Shape::Slots { count: 20, each: Amount::new(4, 0) };
+        let cases = [
+            (nodes, "small", [1, 2, 0, 1, 3]),
+            (nodes, "unlimited", [1, 2, 0, 0, 0]),
+            (slots, "small", [1, 0, 4, 1, 0]),
+        ];
+        for (shape, queue, excess) in cases {
+            assert_eq!(accounting.excess(association, queue, charge(shape, true)), excess);
+        }
+        assert!(association.holds(JobId(42)) && !association.holds(JobId(4)));
+        assert!(accounting.association(7, "b").or(accounting.association(8, "a")).is_none());
+    }
+
+    #[test]
+    fn an_answer_that_lacks_a_field_is_refused_by_its_name() {
+        let fields = ["max_run_jobs", "cur_nodes", "queue_usage", "held_jobs", "deps", "queues"];
+        for field in fields {
+            let renamed = answer().to_string().replace(&format!("\"{field}\""), "\"other\"");
+            assert!(Accounting::parse(&renamed).unwrap_err().0.contains(field), "{field}");
+        }
+    }
+}

@@ -120,12 +120,24 @@ mod tests {
     }
 
     #[test]
+    fn a_bad_class_is_refused_with_a_good_one_shown() {
+        for (value, seconds) in [(json!(0), 0.0), (json!(1.5), 1.5), (json!("10m"), 600.0)] {
+            assert_eq!(preemptible_after(&value), Ok(seconds));
+        }
+        for value in [json!(-1), json!(true), json!("soon"), json!([0])] {
+            let error = preemptible_after(&value).unwrap_err();
+            assert!(error.0.contains("try preemptible-after=0"), "{value}");
+        }
+    }
+
+    #[test]
     fn bad_wishes_are_refused_by_name() {
         let cases = [
             (json!({"signal": "KILL"}), "killbot.signal"),
             (json!({"signal": 19}), "killbot.signal"),
             (json!({"grace": -1}), "killbot.grace"),
             (json!({"requeue": 1.5}), "killbot.requeue"),
+            (json!({"requeue": MAX_REQUEUES + 1}), "killbot.requeue"),
             (json!({"requue": 1}), "killbot.requue"),
             (json!(1), "killbot:"),
         ];

@@ -101,3 +101,62 @@ impl Parser {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::limits::MAX_ID;
+    use serde_json::json;
+
+    fn nested(depth: usize) -> Value {
+        (0..depth).fold(json!({}), |inner, _| json!({"not": [inner]}))
+    }
+
+    #[test]
+    fn a_constraint_is_read_up_to_each_limit_and_no_further() {
+        let ranks = |last: u32| json!({"ranks": [format!("0-{last}")]});
+        let hosts = |count: u64| json!({"hostlist": ["login", format!("n[2-{count}]")]});
+        let properties = |terms: usize| json!({"properties": vec!["p"; terms - 1]});
+        let ranges = |terms: usize| json!({"ranks": [vec!["7"; terms - 1].join(",")]});
+        let cases = [
+            (ranks(MAX_ID), ranks(MAX_ID + 1), "above"),
+            (hosts(MAX_HOSTS), hosts(MAX_HOSTS + 1), "hosts"),
+            (properties(MAX_TERMS), properties(MAX_TERMS + 1), "terms"),
+            (ranges(MAX_TERMS), ranges(MAX_TERMS + 1), "terms"),
+            (nested(MAX_DEPTH), nested(MAX_DEPTH + 1), "deeper"),
+        ];
+        for (within, past, cause) in cases {
+            assert!(Constraint::parse(&within).is_ok(), "{cause}");
+            assert!(Constraint::parse(&past).unwrap_err().0.contains(cause), "{cause}");
+        }
+    }
+
+    /// No machine could expand the last two, so their refusal shows that none is expanded.
+    #[test]
+    fn huge_ranges_are_refused_unexpanded() {
+        let cases = [
+            (json!({"ranks": ["0-4000000000"]}), "above"),
+            (json!({"ranks": [format!("0-{}", u64::MAX)]}), "above"),
+            (json!({"hostlist": [format!("n[0-{0},0-{0}]", u64::MAX)]}), "hosts"),
+        ];
+        for (constraint, cause) in cases {
+            assert!(Constraint::parse(&constraint).unwrap_err().0.contains(cause), "{constraint}");
+        }
+    }
+
+    #[test]
+    fn a_malformed_constraint_is_named() {
+        let cases = [
+            (json!([]), "not an object"),
+            (json!({"and": [1]}), "not an object"),
+            (json!({"xor": []}), "\"xor\" is unknown"),
+            (json!({"ranks": "0"}), "needs a list"),
+            (json!({"ranks": [0]}), "needs strings"),
+            (json!({"ranks": ["a"]}), "not an idset"),
+            (json!({"hostlist": ["n["]}), "not a hostlist"),
+        ];
+        for (constraint, cause) in cases {
+            assert!(Constraint::parse(&constraint).unwrap_err().0.contains(cause), "{constraint}");
+        }
+    }
+}

@@ -110,7 +110,9 @@ mod tests {
 
     #[test]
     fn malformed_lists_are_refused() {
-        for text in ["n[1", "n1]", "n[]", "n[2-1]", "n[a]", "n[1][2]", "a b"] {
+        let too_long = "n".repeat(MAX_HOST_NAME + 1);
+        assert_eq!(expand(&too_long[1..]), too_long[1..]);
+        for text in ["n[1", "n1]", "n[]", "n[2-1]", "n[a]", "n[1][2]", "a b", &too_long] {
             assert!(text.parse::<Hostlist>().is_err(), "{text}");
         }
     }

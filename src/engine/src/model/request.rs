@@ -212,6 +212,7 @@ mod tests {
             (json!([slot(json!(0))]), "not a count"),
             (json!([slot(json!("2x"))]), "not a count"),
             (json!([slot(json!(1u64 << 40))]), "above"),
+            (json!([{"type": "node", "count": 1, "with": [slot(json!(MAX_COUNT))]}]), "above"),
             (json!([deep]), "deeper"),
             (json!([]), "no node"),
         ];

@@ -145,3 +145,49 @@ impl Execution {
         (self.expiration > 0.0).then_some(self.expiration)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::{Value, json};
+
+    fn with_ranks(ranks: &[&str]) -> Value {
+        let groups = ranks.iter().map(|rank| json!({"rank": rank, "children": {"core": "0"}}));
+        json!({"R_lite": Value::from_iter(groups)})
+    }
+
+    #[test]
+    fn groups_become_shares_in_rank_order() {
+        let execution = Execution::deserialize(json!({
+            "R_lite": [
+                {"rank": "5", "children": {"core": "0,2", "gpu": "1"}},
+                {"rank": "1-2", "children": {"core": "0-3"}},
+            ],
+            "nodelist": ["a", "n[1-4000000000]"],
+            "expiration": 0,
+        }))
+        .unwrap();
+        let share = |rank, cores, gpus| Share { rank, amount: Amount::new(cores, gpus) };
+        assert_eq!(execution.shares().unwrap(), [share(1, 4, 0), share(2, 4, 0), share(5, 2, 1)]);
+        assert_eq!(execution.hosts(3).unwrap(), ["a", "n1", "n2"]);
+        assert_eq!(execution.expiration(), None);
+    }
+
+    #[test]
+    fn a_malformed_or_huge_r_is_refused() {
+        let cases = [
+            (with_ranks(&["0-2", "2"]), "twice"),
+            (with_ranks(&["0-1048575", "0"]), "too many"),
+            (with_ranks(&["0-4000000000"]), "above"),
+            (with_ranks(&["x"]), "not an idset"),
+            (json!({"R_lite": [{"rank": "0"}]}), "children"),
+        ];
+        for (r, cause) in cases {
+            let error = match Execution::deserialize(&r) {
+                Ok(execution) => execution.shares().unwrap_err().0,
+                Err(error) => error.to_string(),
+            };
+            assert!(error.contains(cause), "{r}: {error}");
+        }
+    }
+}
