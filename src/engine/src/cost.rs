@@ -6,31 +6,63 @@ use crate::settings::Order;
 
 /// A GPU counts as this many cores.
 pub const GPU_WEIGHT: f64 = 8.0;
-/// Cost grows more slowly than size, which favours one wide victim over many narrow ones.
-const SIZE_EXPONENT: f64 = 0.8;
-/// Added for each victim, so that a job that has just started is not free to end.
-const CHARGE: f64 = 0.1;
+/// Added for each victim, so that of two sets that lose the same work the smaller wins.
+const TIE_BREAK: f64 = 0.1;
+/// What ending any job costs besides its work, in seconds of one node.
+const CHARGE: f64 = 300.0;
+/// The weight of what a victim holds beyond the waiting jobs' needs. It is not wasted: the next
+/// jobs to come take it, and need no victims of their own.
+const SURPLUS_WEIGHT: f64 = 0.1;
+const HOUR: f64 = 3600.0;
+/// The least and most time left that make a difference. They weigh 2 and 1/4, and an hour 1.
+const TIME_LEFT: (f64, f64) = (HOUR / 16.0, HOUR * 256.0);
+/// Until a candidate has run for this long, the charge would drown every difference in work.
+pub const SETTLED_AFTER: f64 = 120.0;
 
-/// Cores and weighted GPUs.
-pub fn size(held: Amount) -> f64 {
+/// How fast a job's lost work grows: its cores and weighted GPUs.
+#[inline]
+pub fn rate(held: Amount) -> f64 {
     f64::from(held.cores) + GPU_WEIGHT * f64::from(held.gpus)
 }
 
-/// How fast a job's cost grows. It is worked out once, when the job starts.
-pub fn rate(held: Amount) -> f64 {
-    size(held).powf(SIZE_EXPONENT)
-}
-
-/// The cost of a job's work since it started or last saved its state.
+/// A job's work since it started or last saved its state.
 #[inline]
 pub fn of_work(rate: f64, unsaved_seconds: f64) -> f64 {
     rate * unsaved_seconds.max(0.0)
 }
 
+/// What victims are wanted for, in the units of [`rate`].
+#[derive(Clone, Copy, Debug)]
+pub struct Demand {
+    /// What the waiting job lacks.
+    pub own: f64,
+    /// What the jobs behind it ask for.
+    pub later: f64,
+    /// The mean size of its nodes.
+    pub node: f64,
+}
+
+impl Demand {
+    /// The waiting job's part of the cost of ending a job, under the default order.
+    ///
+    /// Choosing the least lost work each time ends many small jobs, and loses no less in the long
+    /// run. docs/results.md has the replays from which the weights come.
+    #[inline]
+    pub fn price(&self, rate: f64, unsaved_seconds: f64, seconds_left: f64) -> f64 {
+        let wanted = rate.min(self.own + self.later);
+        // Past one node it grows as the root, which favours one wide victim over many narrow ones.
+        let size = wanted.min((wanted * self.node).sqrt()) + SURPLUS_WEIGHT * (rate - wanted);
+        // A job with far to go may well be preempted before it is done in any case.
+        let nearness = (HOUR / seconds_left.clamp(TIME_LEFT.0, TIME_LEFT.1)).sqrt().sqrt();
+        let whole = of_work(size, unsaved_seconds) * nearness + CHARGE * self.node;
+        if wanted > self.own { whole * self.own / wanted } else { whole }
+    }
+}
+
 /// Turns each candidate's cost of work into its cost under `order`.
 pub fn apply(order: Order, problem: &mut Problem) {
     match order {
-        Order::LostWork => problem.candidates.iter_mut().for_each(|job| job.cost += CHARGE),
+        Order::LostWork => problem.candidates.iter_mut().for_each(|job| job.cost += TIE_BREAK),
         Order::Count => rank_by(problem, |_| 1.0),
         Order::Priority => by_priority(problem),
     }

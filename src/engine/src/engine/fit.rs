@@ -3,19 +3,21 @@
 use super::Engine;
 use super::jobs::Tenant;
 use crate::cluster::{Matching, NodeSet};
-use crate::cost;
+use crate::cost::{self, Demand};
 use crate::job::JobFacts;
 use crate::model::job_id::JobId;
 use crate::model::request::{Request, Shape};
 use crate::model::resources::{Amount, Share};
 use crate::model::{accounting, bank};
 use crate::search::{Candidate, Fit, Part, Problem, Site};
-use crate::settings::Scope;
+use crate::settings::{Order, Scope};
 use fixedbitset::FixedBitSet;
 use std::sync::Arc;
 
 /// Marks a rank that is not a site.
 const NO_SITE: u32 = u32::MAX;
+/// How many of the jobs behind a waiting job may share the cost of its victims.
+const LOOK_AHEAD: usize = 32;
 
 /// A waiting job whose request is modelled.
 #[derive(Clone, Debug)]
@@ -26,6 +28,8 @@ pub(super) struct Waiter {
     pub nodes: NodeSet,
     /// Those nodes are all of one size.
     pub uniform: bool,
+    /// Their mean size, in cores and weighted GPUs.
+    pub node_size: f64,
     pub lane: Arc<str>,
     /// How far it is over each accounting limit.
     pub excess: accounting::Usage,
@@ -41,7 +45,7 @@ pub(super) struct Room {
 
 impl Room {
     pub fn suffices(&self) -> bool {
-        Fit::new(&self.problem).fits()
+        self.problem.shortfall() == 0
     }
 }
 
@@ -67,10 +71,11 @@ impl Engine {
     pub(super) fn waiter(&mut self, id: JobId) -> Option<Waiter> {
         let facts = self.jobs.get(&id)?.facts.clone();
         let request = facts.request.clone().ok()?;
-        let Matching { nodes, uniform } = self.cluster.matching(&request.constraint);
+        let Matching { nodes, uniform, mean_size } = self.cluster.matching(&request.constraint);
         Some(Waiter {
             nodes,
             uniform,
+            node_size: mean_size,
             lane: self.survey.scheduler.lane(&facts.queue),
             excess: accounting::Usage::default(),
             request,
@@ -118,6 +123,8 @@ impl Engine {
         let Room { mut problem, site_of_rank, site_of_limit } = room;
         let has_limits = site_of_limit != [NO_SITE; 5];
         let mut examined = 0;
+        problem.candidates.reserve(tenants.size_hint().0);
+        problem.parts.reserve(tenants.size_hint().0 + problem.sites.len());
         for (&id, tenant) in tenants {
             examined += 1;
             let holds_on = tenant.earmark.is_none_or(|waiter| self.is_suspended(waiter));
@@ -161,12 +168,45 @@ impl Engine {
         tenants: impl Iterator<Item = (&'a JobId, &'a Tenant)>,
     ) -> Problem {
         let (now, grace) = (self.now, self.settings.grace);
-        self.populate(room, waiter, tenants, |tenant| {
-            let eligible = tenant.earmark.is_none()
+        let eligible = |tenant: &Tenant| {
+            tenant.earmark.is_none()
                 && may_displace(waiter, tenant, scope)
-                && tenant.eligible_from(grace) <= now;
-            eligible.then(|| cost::of_work(tenant.rate, now - tenant.saved))
+                && tenant.eligible_from(grace) <= now
+        };
+        let settled =
+            |tenant: &Tenant| tenant.since + cost::SETTLED_AFTER <= now && eligible(tenant);
+        let demand = (self.settings.order == Order::LostWork && self.tenants.values().any(settled))
+            .then(|| self.demand(&room, waiter));
+        self.populate(room, waiter, tenants, |tenant| {
+            eligible(tenant).then(|| match demand {
+                Some(demand) => demand.price(tenant.rate, now - tenant.saved, tenant.expires - now),
+                None => cost::of_work(tenant.rate, now - tenant.saved),
+            })
         })
+    }
+
+    /// Only the next jobs of the same queue are sure to be after the same nodes.
+    fn demand(&self, room: &Room, waiter: &Waiter) -> Demand {
+        let size = |shape: Shape, count: u64| {
+            let each = match shape {
+                Shape::Nodes { exclusive: true, .. } => waiter.node_size,
+                Shape::Nodes { .. } if self.survey.scheduler.whole_nodes => waiter.node_size,
+                _ => cost::rate(shape.each()),
+            };
+            each * count as f64
+        };
+        let behind = self.waiting.contenders.range(self.jobs[&waiter.facts.id].rank()..).skip(1);
+        let later = behind.take(LOOK_AHEAD).filter_map(|(_, id)| {
+            let facts = &self.jobs[id].facts;
+            let shape = facts.request.as_ref().ok()?.shape;
+            let shares = facts.queue == waiter.facts.queue && !self.plans.contains_key(id);
+            shares.then(|| size(shape, shape.count().into()))
+        });
+        Demand {
+            own: size(waiter.request.shape, room.problem.shortfall()),
+            later: later.sum(),
+            node: waiter.node_size,
+        }
     }
 
     /// The time at which the job would fit, if each tenant left at the time given for it.
@@ -178,14 +218,7 @@ impl Engine {
         let problem = self.populate(self.room(waiter), waiter, self.tenants.iter(), |tenant| {
             Some(leaves_at(tenant)).filter(|time| time.is_finite())
         });
-        if !Fit::without(&problem, 0..problem.candidates.len()).fits() {
-            return None;
-        }
-        let time = |at: usize| problem.candidates[at].cost;
-        let mut order: Vec<usize> = (0..problem.candidates.len()).collect();
-        order.sort_unstable_by(|&a, &b| time(a).total_cmp(&time(b)));
-        let length = problem.prefix_that_fits(&order)?;
-        Some(order[..length].last().map_or(self.now, |&last| time(last).max(self.now)))
+        problem.least_ceiling().map(|time| time.max(self.now))
     }
 
     /// The nodes that `scope` lets the job clear, or None for all.
@@ -197,10 +230,10 @@ impl Engine {
         };
         let own = group(&waiter.facts.bank);
         let mut nodes = FixedBitSet::with_capacity(self.cluster.nodes.len());
-        for (id, tenant) in &self.tenants {
-            if !own.is_empty() && group(&self.jobs[id].facts.bank) == own {
-                nodes.extend(tenant.shares.iter().map(|share| share.rank as usize));
-            }
+        let kin =
+            self.jobs.iter().filter(|(_, job)| !own.is_empty() && group(&job.facts.bank) == own);
+        for tenant in kin.filter_map(|(id, _)| self.tenants.get(id)) {
+            nodes.extend(tenant.shares.iter().map(|share| share.rank as usize));
         }
         Some(nodes)
     }

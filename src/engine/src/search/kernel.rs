@@ -1,4 +1,4 @@
-//! Cuts a problem down to the sites worth searching, in one sweep over the candidates.
+//! Cuts a problem down to the sites and candidates worth searching, in a few sweeps.
 
 use super::knapsack::Item;
 use super::{Part, Problem};
@@ -89,24 +89,56 @@ pub fn independent_gains(problem: &Problem, prospects: &[Prospect]) -> Option<Ve
         }
         useful[prospect.site as usize] = true;
     }
-    let gain_from = |part: &Part| {
-        let site = &problem.sites[part.site as usize];
-        site.units(site.free + part.amount) - site.units(site.free)
-    };
     let items = problem.candidates.iter().enumerate().filter_map(|(index, candidate)| {
         let parts = problem.parts_of(index).iter().filter(|part| useful[part.site as usize]);
-        let gain = parts.map(gain_from).sum();
+        let gain = parts.map(|part| gain_from(problem, part)).sum();
         (gain > 0).then_some(Item { index, gain, cost: candidate.cost })
     });
     Some(items.collect())
 }
 
-/// The problem on the cheapest sites alone, and each of its candidates' index in the whole.
-pub fn extract(
-    whole: &Problem,
-    mut prospects: Vec<Prospect>,
-    shortfall: u64,
-) -> (Problem, Vec<usize>) {
+/// A part of a problem, with the same shortfall.
+pub struct Kernel {
+    pub problem: Problem,
+    /// Each candidate's index in the whole.
+    origins: Vec<usize>,
+}
+
+impl Kernel {
+    fn new(
+        whole: &Problem,
+        sites: impl Iterator<Item = u32>,
+        candidates: impl Iterator<Item = usize>,
+        shortfall: u64,
+    ) -> Self {
+        let mut problem = Problem { need: shortfall, ..Problem::default() };
+        let mut renumbered = vec![None; whole.sites.len()];
+        for at in sites {
+            renumbered[at as usize].get_or_insert_with(|| {
+                let site = whole.sites[at as usize];
+                problem.need += site.units(site.free);
+                problem.sites.push(site);
+                problem.sites.len() as u32 - 1
+            });
+        }
+        let mut origins = Vec::new();
+        let kept = |part: &Part| Some(Part { site: renumbered[part.site as usize]?, ..*part });
+        for index in candidates {
+            let parts = whole.parts_of(index);
+            if parts.iter().any(|part| kept(part).is_some()) {
+                problem.push(whole.candidates[index].clone(), parts.iter().filter_map(kept));
+                origins.push(index);
+            }
+        }
+        Self { problem, origins }
+    }
+
+    pub fn in_whole(&self, victims: Vec<usize>) -> Vec<usize> {
+        victims.into_iter().map(|victim| self.origins[victim]).collect()
+    }
+}
+
+pub fn on_cheapest_sites(whole: &Problem, mut prospects: Vec<Prospect>, shortfall: u64) -> Kernel {
     // Every prospect gains at least one unit, so this many always suffice.
     let keep = usize::try_from(shortfall + shortfall / 4).unwrap_or(usize::MAX);
     let keep = keep.saturating_add(SPARE_SITES);
@@ -114,22 +146,37 @@ pub fn extract(
         prospects.select_nth_unstable_by(keep, |a, b| a.price.total_cmp(&b.price));
         prospects.truncate(keep);
     }
-    let mut kernel = Problem { need: shortfall, ..Problem::default() };
-    let mut renumbered = vec![None; whole.sites.len()];
-    for prospect in prospects {
-        let site = whole.sites[prospect.site as usize];
-        renumbered[prospect.site as usize] = Some(kernel.sites.len() as u32);
-        kernel.need += site.units(site.free);
-        kernel.sites.push(site);
-    }
-    let mut origins = Vec::new();
-    let kept = |part: &Part| Some(Part { site: renumbered[part.site as usize]?, ..*part });
-    for (index, candidate) in whole.candidates.iter().enumerate() {
-        let parts = whole.parts_of(index);
-        if parts.iter().any(|part| kept(part).is_some()) {
-            kernel.push(candidate.clone(), parts.iter().filter_map(kept));
-            origins.push(index);
+    let sites = prospects.iter().map(|prospect| prospect.site);
+    Kernel::new(whole, sites, 0..whole.candidates.len(), shortfall)
+}
+
+/// None unless some candidate suffices alone. No dearer one is then in the cheapest set.
+pub fn no_dearer_than_one_victim(whole: &Problem, shortfall: u64) -> Option<Kernel> {
+    let yields = whole.sites.iter().map(|site| site.worth.saturating_mul(site.max_steps.into()));
+    let least_parts = shortfall.div_ceil(yields.max()?);
+    let (mut bound, mut cheap) = (f64::INFINITY, Vec::new());
+    // Young jobs tend to come last, and bring the bound down at once.
+    for (index, candidate) in whole.candidates.iter().enumerate().rev() {
+        if candidate.cost <= bound {
+            cheap.push(index);
+            let parts = whole.parts_of(index);
+            let gain = || parts.iter().map(|part| gain_from(whole, part)).sum::<u64>();
+            if parts.len() as u64 >= least_parts && gain() >= shortfall {
+                bound = candidate.cost;
+            }
         }
     }
-    (kernel, origins)
+    if bound.is_infinite() {
+        return None;
+    }
+    cheap.retain(|&index| whole.candidates[index].cost <= bound);
+    cheap.reverse();
+    let sites = cheap.iter().flat_map(|&index| whole.parts_of(index)).map(|part| part.site);
+    Some(Kernel::new(whole, sites, cheap.iter().copied(), shortfall))
+}
+
+/// The units gained if this part alone is freed.
+fn gain_from(problem: &Problem, part: &Part) -> u64 {
+    let site = &problem.sites[part.site as usize];
+    site.units(site.free + part.amount) - site.units(site.free)
 }

@@ -6,5 +6,6 @@ mod optimality;
 mod pace;
 mod placing;
 mod precedence;
+mod pricing;
 mod rig;
 mod seeds;
