@@ -8,7 +8,7 @@ use crate::cluster::Cluster;
 use crate::trace::{Trace, TraceJob};
 use crate::workload::Job;
 
-/// The machine that the workload keeps about 75% busy.
+/// The machine that the workload keeps about 70% busy.
 pub const CLUSTER: Cluster = Cluster { nodes: 16, cores: 16, gpus: 4 };
 /// The queue of the jobs that are meant to be preemptible.
 pub const STANDBY_QUEUE: &str = "standby";

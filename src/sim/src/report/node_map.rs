@@ -16,7 +16,7 @@ const ROW_HEIGHT: f64 = 28.0;
 /// The part of a row that is left empty between nodes.
 const GAP: f64 = 0.12;
 /// More victims than this make the picture no more telling.
-const ENOUGH_VICTIMS: usize = 4;
+const ENOUGH_VICTIMS: usize = 3;
 const LEGEND: [(&str, &str); 4] = [
     ("normal", "normal job"),
     ("standby", "preemptible job"),
@@ -73,11 +73,12 @@ pub fn picture(study: &Study, runs: &[Run]) -> Markup {
     chart.draw(&caption(study, plan), &LEGEND.map(|(class, meaning)| (class, meaning.into())), plot)
 }
 
-/// The kills made together for one job: by choice some that worked and that fit the picture.
+/// The kills made together for one job: by choice large ones that worked and fit the picture.
 fn most_telling<'k, 'r>(kills: &'k [Kill<'r>]) -> Option<&'k [Kill<'r>]> {
     kills.chunk_by(|a, b| a.waiter.id == b.waiter.id && a.at == b.at).max_by_key(|plan| {
         let useful = plan.iter().all(|kill| kill.verdict == Verdict::Useful);
-        (useful, ranks_involved(plan).len() <= ROWS, plan.len().min(ENOUGH_VICTIMS))
+        let cores: u64 = plan.iter().map(|kill| u64::from(kill.victim.size().cores)).sum();
+        (useful, ranks_involved(plan).len() <= ROWS, plan.len().min(ENOUGH_VICTIMS), cores)
     })
 }
 
