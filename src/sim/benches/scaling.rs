@@ -1,12 +1,12 @@
 //! How a replay's time and memory grow, and what the engine adds to them.
 //!
-//! `cargo bench -p killbot-sim [-- TRACE NODES CORES STANDBY-QUEUE]`
+//! `cargo bench -p killbot-sim --bench scaling [-- TRACE NODES CORES STANDBY-QUEUE]`
 
 use std::hint::black_box;
 use std::path::Path;
-use std::time::Instant;
 
 use anyhow::{Result, bail};
+use cpu_time::ThreadTime;
 use killbot_sim::cluster::Cluster;
 use killbot_sim::policy::Policy;
 use killbot_sim::replay::{Config, Discipline, replay};
@@ -20,7 +20,7 @@ use peak_alloc::PeakAlloc;
 static HEAP: PeakAlloc = PeakAlloc;
 
 const MILLION: usize = 1_000_000;
-/// The least time of this many runs is the one least disturbed by other work.
+/// The least CPU time of this many runs is the one least disturbed by other work.
 const REPEATS: usize = 3;
 
 fn main() -> Result<()> {
@@ -124,7 +124,7 @@ fn simulate(trace: Trace, config: Config, queue: &str) -> Result<()> {
 
 fn least_time(mut work: impl FnMut() -> Result<()>) -> Result<f64> {
     (0..REPEATS).try_fold(f64::INFINITY, |least, _| {
-        let start = Instant::now();
+        let start = ThreadTime::now();
         work()?;
         Ok(least.min(start.elapsed().as_secs_f64()))
     })
