@@ -196,6 +196,7 @@ impl Engine {
             self.record(Event::LateStart { job: id });
         }
         self.cluster.add(&tenant.shares, |node| &mut node.running);
+        self.holdings += 1;
         self.tenants.insert(id, tenant);
         self.stop_waiting(id, Stage::Run, Outcome::Started);
         self.count_preemptible(id, true);

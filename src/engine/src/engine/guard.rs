@@ -109,6 +109,10 @@ impl Engine {
         }
         let scheduler = &self.survey.scheduler;
         let (lane, standby) = (scheduler.lane(&job.facts.queue), job.facts.is_standby());
+        // flux-accounting has let it through, and would count it against the limit if it started.
+        if standby && self.limits.reserved.contains_key(&job.association()) {
+            return true;
+        }
         let request = job.facts.request.as_deref().ok();
         let (slack, open_nodes) = self.claims.slack;
         let could_fit = request.is_none_or(|request| {

@@ -82,6 +82,10 @@ pub struct Engine {
     /// Victims to be warned or ended, one at a time, so that each is checked at the last moment.
     warnings: VecDeque<JobId>,
     endings: VecDeque<JobId>,
+    /// Likewise, the jobs for which the scheduler is to be nudged.
+    nudges: VecDeque<JobId>,
+    /// Counts the times that resources have come to be held, which can spoil a placement.
+    holdings: u64,
     counters: Counters,
     /// Nodes and jobs examined in this pass, which set the rest that follows it.
     work: Cell<usize>,
@@ -120,6 +124,8 @@ impl Engine {
             actions: VecDeque::new(),
             warnings: VecDeque::new(),
             endings: VecDeque::new(),
+            nudges: VecDeque::new(),
+            holdings: 0,
             counters: Counters::default(),
             work: Cell::new(0),
         }
@@ -187,6 +193,7 @@ impl Engine {
         let busy = !self.actions.is_empty()
             || !self.warnings.is_empty()
             || !self.endings.is_empty()
+            || !self.nudges.is_empty()
             || self.claims.has_changes()
             || self.pass.is_some();
         let next = if busy { self.now } else { self.survey_due().min(self.pace.tend_at) };
@@ -214,6 +221,7 @@ impl Engine {
             .or_else(|| self.next_warning())
             .or_else(|| self.next_ending())
             .or_else(|| self.actions.pop_front())
+            .or_else(|| self.next_nudge())
     }
 
     fn advance(&mut self, now: f64) {

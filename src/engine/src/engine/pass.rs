@@ -115,6 +115,10 @@ impl Engine {
         };
         pass.cursor = Some(rank);
         let id = rank.1;
+        if pass.kept.contains(&id) {
+            // Its priority has been lowered since it was served.
+            return;
+        }
         self.resume_plan(id);
         let queue = self.jobs[&id].facts.queue.clone();
         if self.pace.queues.binary_search(&queue).is_err() {

@@ -32,6 +32,8 @@ pub(super) struct Plan {
     pub placement: Vec<Share>,
     /// While it is suspended, what stands in the ledger in place of `placement`.
     suspended: Option<Vec<Share>>,
+    /// The engine's count of holdings when the placement was last found to be whole.
+    pub checked: Option<u64>,
     pub times_out: f64,
     /// The time from which its deadline was counted.
     pub grace_began: f64,
@@ -67,6 +69,7 @@ impl Engine {
             awaited: Vec::new(),
             placement,
             suspended: None,
+            checked: None,
             times_out: self.now + self.settings.plan_timeout,
             grace_began: self.now,
             claimed: false,

@@ -76,10 +76,16 @@ impl Engine {
         let scheduler = &self.survey.scheduler;
         let may_sleep = scheduler.queue_policies.is_some()
             && scheduler.policy_of(&job.facts.queue) == Policy::Backfill;
-        if may_sleep && job.stage == Stage::Sched && !job.expedited {
-            let priority = job.imposed.unwrap_or(job.priority);
-            self.actions.push_back(Action::Nudge { job: waiter, priority });
-        }
+        self.nudges.extend((may_sleep && !job.expedited).then_some(waiter));
         (later, pushes + 1)
+    }
+
+    /// A nudge changes the job's priority for a moment, which would let a held job start.
+    pub(super) fn next_nudge(&mut self) -> Option<Action> {
+        std::iter::from_fn(|| self.nudges.pop_front()).find_map(|id| {
+            let job = self.jobs.get(&id).filter(|job| job.is_in_line())?;
+            let priority = job.imposed.unwrap_or(job.priority);
+            (priority > 0).then_some(Action::Nudge { job: id, priority })
+        })
     }
 }

@@ -18,6 +18,8 @@ pub(super) struct Kind {
     under_way: bool,
     /// The nodes promised to those of them that have victims.
     paid_for: FixedBitSet,
+    /// The nodes of the jobs whose ends they wait for, which later plans may count on too.
+    yet_to_free: FixedBitSet,
 }
 
 /// Whether `later` is as well off wherever the scheduler places `earlier`.
@@ -73,13 +75,25 @@ impl Engine {
             |kind: &Kind| kind.waiter.request == waiter.request && kind.waiter.lane == waiter.lane;
         self.work.set(self.work.get() + pass.served.len());
         let at = pass.served.iter().position(same).unwrap_or_else(|| {
-            pass.served.push(Kind { waiter, under_way, paid_for: FixedBitSet::new() });
+            pass.served.push(Kind {
+                waiter,
+                under_way,
+                paid_for: FixedBitSet::new(),
+                yet_to_free: FixedBitSet::new(),
+            });
             pass.served.len() - 1
         });
         let kind = &mut pass.served[at];
         kind.under_way &= under_way;
-        if let Some(plan) = self.plans.get(&id).filter(|plan| !plan.victims.is_empty()) {
+        let Some(plan) = self.plans.get(&id) else { return };
+        if !plan.victims.is_empty() {
             kind.paid_for.extend(plan.placement.iter().map(|share| share.rank as usize));
+        }
+        if !under_way {
+            let running =
+                plan.victims.iter().chain(&plan.awaited).filter_map(|job| self.tenants.get(job));
+            kind.yet_to_free
+                .extend(running.flat_map(|job| &job.shares).map(|share| share.rank as usize));
         }
     }
 
@@ -112,11 +126,15 @@ impl Engine {
         // sched-backfill reserves a time for the first job, whatever nodes a later one needs.
         let in_order = scheduler.policy_of(&waiter.lane) == Policy::FirstCome
             || scheduler.queue_policies.is_none();
-        pass.served.iter().all(|Kind { waiter: earlier, under_way, .. }| {
+        // A job that a limit holds back has no priority yet, so it may turn out to be first.
+        let is_in_line = self.jobs[&waiter.facts.id].is_in_line();
+        let alike = |first, second| interchangeable(first, second, scheduler.whole_nodes);
+        pass.served.iter().all(|Kind { waiter: earlier, under_way, yet_to_free, .. }| {
             if earlier.nodes.is_disjoint(&waiter.nodes) {
-                *under_way || !in_order || earlier.lane != waiter.lane
+                (*under_way || !in_order || earlier.lane != waiter.lane)
+                    && yet_to_free.is_disjoint(&waiter.nodes)
             } else {
-                *under_way && interchangeable(earlier, waiter, scheduler.whole_nodes)
+                *under_way && alike(earlier, waiter) && (is_in_line || alike(waiter, earlier))
             }
         })
     }

@@ -6,7 +6,7 @@ use super::plan::Step;
 use crate::action::Action;
 use crate::job::Warning;
 use crate::model::job_id::JobId;
-use crate::model::resources;
+use crate::model::resources::{self, Share};
 use crate::record::{Event, Outcome, Victim};
 use crate::settings::Handler;
 
@@ -19,7 +19,10 @@ impl Engine {
         let Some(tenant) = self.tenants.get_mut(&id) else { return };
         match (std::mem::replace(&mut tenant.earmark, waiter), waiter) {
             (None, Some(_)) => self.cluster.subtract(&tenant.shares, |node| &mut node.running),
-            (Some(_), None) => self.cluster.add(&tenant.shares, |node| &mut node.running),
+            (Some(_), None) => {
+                self.cluster.add(&tenant.shares, |node| &mut node.running);
+                self.holdings += 1;
+            }
             _ => {}
         }
     }
@@ -57,12 +60,12 @@ impl Engine {
         None
     }
 
-    /// The last check of rules 1 and 2, whatever has happened since the victim was chosen.
+    /// The last check of rules 1, 2 and 4, whatever has happened since the victim was chosen.
     pub(super) fn next_ending(&mut self) -> Option<Action> {
         while let Some(job) = self.endings.pop_front() {
             let Some(tenant) = self.tenants.get_mut(&job) else { continue };
             let Some(waiter) = tenant.earmark else { continue };
-            let Some(plan) = self.plans.get(&waiter).filter(|plan| plan.step == Step::Waiting)
+            let Some(plan) = self.plans.get_mut(&waiter).filter(|plan| plan.step == Step::Waiting)
             else {
                 continue;
             };
@@ -70,6 +73,17 @@ impl Engine {
                 self.close_plan(waiter, Outcome::Overtaken);
                 continue;
             }
+            let overbooked = |share: &Share| {
+                let node = &self.cluster.nodes[share.rank as usize];
+                !node.capacity.covers(node.running + node.stuck + node.promised)
+            };
+            if plan.checked != Some(self.holdings) && plan.placement.iter().any(overbooked) {
+                // The next pass places the job again, and ends those that are still needed.
+                plan.step = Step::Warned { deadline: self.now };
+                self.pace.hurry();
+                continue;
+            }
+            plan.checked = Some(self.holdings);
             let warning = Warning { waiter, decided: plan.decided, deadline: self.now };
             let warned = tenant.doom.is_some();
             tenant.doom = Some(Box::new(Doom { warning, warned, ended: Some(self.now) }));

@@ -141,6 +141,16 @@ impl World {
         self.checks.kills.push(self.time);
     }
 
+    /// A job that is owed a start may have to wait while a better one is served.
+    fn allow_for_plan(&mut self, waiter: JobId) {
+        let served_by = self.time + self.settings.grace + HANDOVER;
+        for (id, by) in &mut self.checks.owed {
+            if outranks(&self.jobs[waiter.0 as usize], &self.jobs[id.0 as usize]) {
+                *by = by.max(served_by);
+            }
+        }
+    }
+
     pub fn note_new_settings(&mut self) {
         self.note_upset(0.0);
         self.checks.kills.clear();
@@ -183,6 +193,7 @@ impl World {
             Action::Record(ref record) => {
                 if let killbot_engine::record::Event::Decision { id, .. } = record.event {
                     self.checks.decided.insert(id.waiter, id.decided);
+                    self.allow_for_plan(id.waiter);
                 }
             }
             _ => {}

@@ -190,7 +190,11 @@ impl World {
             Event::ReleaseNode(id) => self.release_node(id),
             Event::Load => self.load(),
             Event::TakeSurvey { load, query } => return self.take_survey(load, &query),
-            Event::Answer { load, ticket, answer } => self.deliver(load, ticket, answer),
+            Event::Answer { load, ticket, answer } => {
+                // It is late, so it may describe what is no longer so.
+                self.note_upset(0.0);
+                self.deliver(load, ticket, answer);
+            }
             Event::History { load, job } => self.deliver_history(load, job),
         }
         Ok(())
