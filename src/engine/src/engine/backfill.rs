@@ -40,13 +40,13 @@ impl Blocked {
 }
 
 impl Engine {
-    /// Whether a reservation stands in the job's way unless the job ends before it.
+    /// Whether a reservation for `blocked` would stand in the way of a job that ends after it.
     fn binds(&self, blocked: &Blocked, waiter: &Waiter) -> bool {
         let apart = blocked.waiter.as_ref().is_some_and(|job| job.nodes.is_disjoint(&waiter.nodes));
         // Fluxion reserves nodes. sched-backfill reserves only a time, wherever a job would run.
         let reserves_nodes = self.survey.scheduler.queue_policies.is_some();
         let unmodelled_elsewhere = blocked.waiter.is_none() && blocked.lane != waiter.lane;
-        blocked.reserves && !(reserves_nodes && apart) && !unmodelled_elsewhere
+        !(unmodelled_elsewhere || (reserves_nodes && apart))
     }
 
     /// When a blocked job could start, by the time limits of the jobs that will go on running.
@@ -61,7 +61,8 @@ impl Engine {
 
     /// A cheap test before any search: kills can only bring a reservation forward.
     pub(super) fn ends_in_time(&self, pass: &mut Pass, waiter: &Waiter) -> Result<(), Reason> {
-        for blocked in pass.blocked.iter_mut().filter(|blocked| self.binds(blocked, waiter)) {
+        for blocked in pass.blocked.iter_mut().filter(|job| job.reserves && self.binds(job, waiter))
+        {
             if waiter.facts.time_limit.is_some() && blocked.shadow.is_none() {
                 blocked.shadow = Some(self.shadow(blocked));
             }
@@ -83,14 +84,25 @@ impl Engine {
             Step::Warned { deadline } => deadline.max(self.now) + EXIT_ALLOWANCE,
             _ => self.now,
         };
-        let (placement, frees) = (plan.placement.clone(), !plan.victims.is_empty());
+        let frees = !plan.victims.is_empty();
+        // A blocked job has first call on what is freed for any job behind it.
+        let behind = pass.promised_behind.iter().filter(|_| frees);
+        let placement: Vec<Share> = plan.placement.iter().chain(behind).copied().collect();
         self.cluster.subtract(&placement, |node| &mut node.promised);
+        let has_room =
+            |job: &Blocked| job.waiter.as_ref().is_some_and(|job| self.room(job).suffices());
+        // If what is freed starts the job that has a reservation, that passes to the next.
+        let passes_on = frees && pass.blocked.iter().any(|job| job.reserves && has_room(job));
         let shadows = RefCell::new(BTreeMap::new());
         let shadow = |blocked: &Blocked| {
             *shadows.borrow_mut().entry(blocked.id).or_insert_with(|| self.shadow(blocked))
         };
         let stands_in_the_way = |blocked: &&Blocked| {
-            if self.binds(blocked, waiter) && !self.ends_before(waiter, shadow(blocked), start) {
+            let reserves = blocked.reserves || passes_on;
+            if reserves
+                && self.binds(blocked, waiter)
+                && !self.ends_before(waiter, shadow(blocked), start)
+            {
                 return true;
             }
             let Some(rival) = blocked.waiter.as_ref().filter(|_| frees) else { return false };

@@ -42,6 +42,8 @@ pub(super) struct Pass {
     pub lanes: BTreeMap<Arc<str>, Lane>,
     /// Unserved jobs that the scheduler is trying to start.
     pub blocked: Vec<Blocked>,
+    /// What is promised to served jobs that have victims and come after a blocked job.
+    pub promised_behind: Vec<Share>,
     pub served: Vec<Kind>,
     /// Served jobs that are held, because by starting early they could spoil an earlier plan.
     pub yielding: JobSet,

@@ -141,14 +141,19 @@ impl World {
         self.checks.kills.push(self.time);
     }
 
-    /// A job that is owed a start may have to wait while a better one is served.
-    fn allow_for_plan(&mut self, waiter: JobId) {
-        let served_by = self.time + self.settings.grace + HANDOVER;
-        for (id, by) in &mut self.checks.owed {
-            if outranks(&self.jobs[waiter.0 as usize], &self.jobs[id.0 as usize]) {
-                *by = by.max(served_by);
-            }
-        }
+    /// No job may pass a better one, even to reach what was freed for it.
+    fn give_way_to(&mut self, better: JobId) {
+        let job = |id: JobId| &self.jobs[id.0 as usize];
+        self.checks.owed.retain(|&(id, _)| !outranks(job(better), job(id)));
+    }
+
+    /// A job that ends by itself may make room for a better job than those that are owed a start.
+    pub fn note_finish(&mut self) {
+        let in_line = self.jobs_in(Phase::Sched).filter(|job| !job.facts.is_standby());
+        let is_owed = |id: &JobId| self.checks.owed.iter().any(|owed| owed.0 == *id);
+        let others: Vec<JobId> =
+            in_line.map(|job| job.facts.id).filter(|id| !is_owed(id)).collect();
+        others.into_iter().for_each(|id| self.give_way_to(id));
     }
 
     pub fn note_new_settings(&mut self) {
@@ -193,7 +198,7 @@ impl World {
             Action::Record(ref record) => {
                 if let killbot_engine::record::Event::Decision { id, .. } = record.event {
                     self.checks.decided.insert(id.waiter, id.decided);
-                    self.allow_for_plan(id.waiter);
+                    self.give_way_to(id.waiter);
                 }
             }
             _ => {}

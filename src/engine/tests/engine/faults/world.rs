@@ -183,9 +183,12 @@ impl World {
             Event::Fault => return self.strike(),
             Event::Calm => self.calm(),
             Event::Schedule => return self.schedule(),
-            Event::Finish(id) => self.stop(id, false),
+            Event::Finish(id) if self.job(id).phase == Phase::Run => {
+                self.note_finish();
+                self.stop(id, false);
+            }
             Event::LeaveEarly(id) if self.job(id).history.warning.is_some() => self.stop(id, false),
-            Event::LeaveEarly(_) => {}
+            Event::Finish(_) | Event::LeaveEarly(_) => {}
             Event::Retire(id) => self.retire(id),
             Event::ReleaseNode(id) => self.release_node(id),
             Event::Load => self.load(),
