@@ -25,6 +25,6 @@ int killbot_error (flux_plugin_t *p, flux_plugin_arg_t *args, const char *text);
 int killbot_log (flux_t *h, int level, const char *text);
 int killbot_post (flux_plugin_t *p, uint64_t id, const char *name, void *json);
 int killbot_raise (flux_plugin_t *p, uint64_t id, const char *type, int severity, const char *note);
-int killbot_update_jobspec (flux_plugin_t *p, const char *key, double value);
+int killbot_update_jobspec (flux_plugin_t *p, void *json);
 
 #endif

@@ -71,6 +71,13 @@ test_expect_success 'a late load knows the true ages of jobs' '
 	waiter=$(submit -N1) &&
 	load && is_preempted $young && starts $waiter && untouched $old
 '
+test_expect_success 'even of one whose owner has written a memo too deep to read' '
+	afresh && job=$(start -N1 -S preemptible-after=1h) &&
+	flux job memo $job deep="$(printf "[%.0s" $(seq 200))$(printf "]%.0s" $(seq 200))" && load &&
+	from=$(flux job eventlog $job | awk "\$2 == \"alloc\" { print \$1 }") &&
+	verdict $job "(.[\"preemptible-from\"] - $from - 3600 | fabs) < 0.001" &&
+	flux killbot why $job | grep "becomes preemptible" && flux killbot list | grep $job
+'
 for bad in -5 true soon null '{}'; do
 	test_expect_success "preemptible-after=$bad is refused with a good example" '
 		flux submit --dry-run true | jq --arg v "$bad" \

@@ -70,6 +70,14 @@ test_expect_success 'unloading undoes holds' '
 	waiter=$(submit -N2) && is_warned $victims && has_priority $rival "== 0" &&
 	unload && has_priority $rival "== 16"
 '
+test_expect_success 'a job bound to other nodes is not held, unless its constraint is huge' '
+	start_cluster backfill 3 4 0 && load grace=1h && start -N1 --requires=rank:2 &&
+	victims=$(start -N1 $STANDBY --cc=1-2) && rival=$(submit -N1 $STANDBY) &&
+	apart=$(submit -N1 $STANDBY --requires=rank:2) &&
+	huge=$(submit -N1 $STANDBY --flags=novalidate --requires="host:fake[2-60000]") &&
+	waiter=$(submit -N2) && is_warned $victims &&
+	has_priority $huge "== 0" && has_priority $apart "== 16" && unload
+'
 test_expect_success 'so does the cancelling of the waiting job' '
 	load grace=1h && has_priority $rival "== 0" &&
 	flux cancel $waiter && has_priority $rival "== 16"

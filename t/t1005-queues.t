@@ -33,11 +33,22 @@ test_expect_success 'a job may ask for more, up to the cap' '
 	test_must_fail flux update $capped preemptible-after=inf 2>err &&
 	grep "allows at most 1h" err
 '
+test_expect_success 'nor can it pass off more as the default' '
+	job=$(submit -q background -N1 $STANDBY -S killbot-queue-default.preemptible-after=7200) &&
+	test_must_fail flux update $job preemptible-after=7200 2>err && grep "allows at most 1h" err
+'
 test_expect_success 'a job moved into the queue comes under its policy' '
 	moved=$(submit -q batch -N1) && flux update $moved queue=background &&
 	wait_until events $moved "any(.context[\"attributes.system.preemptible-after\"] == 0)" &&
 	long=$(submit -q batch -N1 -S preemptible-after=2h) &&
 	test_must_fail flux update $long queue=background 2>err && grep "allows at most 1h" err
+'
+test_expect_success 'a job moved out leaves the default behind, but keeps what it asked for' '
+	asked=$(submit -q background -N1 $STANDBY) && flux update $asked queue=batch &&
+	flux update $moved queue=batch &&
+	wait_until events $moved "any(.context[\"attributes.system.preemptible-after\"] == \"inf\")" &&
+	verdict $moved ".reason.kind != \"standby\"" && verdict $asked ".reason.kind == \"standby\"" &&
+	flux update $moved queue=background && wait_until verdict $moved ".reason.kind == \"standby\""
 '
 test_expect_success FLUXION 'fluxion-easy: a job with no time limit starts on a victim of another queue' '
 	start_queues fluxion-easy && load &&

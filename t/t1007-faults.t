@@ -64,10 +64,10 @@ test_expect_success 'a restart in the middle of a grace neither shortens nor rep
 		and map(select(.context.severity == 0))[0].timestamp >= \$w[0].context.deadline" &&
 	is_pending $backlog
 '
-# Flux itself fails the jobs that were running when their broker was killed.
+# Flux itself may fail the jobs that were running when their broker was killed.
 test_expect_success 'after a broker is killed in the middle of a plan, no job is stranded' '
 	afresh && start -N1 $STANDBY --cc=1-2 >victims &&
-	backlog=$(submit -N2 $STANDBY --urgency=20) && load grace=1h && waiter=$(submit -N2) &&
+	backlog=$(submit -N2 $STANDBY --urgency=20) && load grace=8 && waiter=$(submit -N2) &&
 	is_warned $(cat victims) && has_priority $waiter "== 21" &&
 	flux kvs put --sync synced=1 && kill -KILL "$(flux getattr broker.pid)" && ! stop_instance &&
 	restart --conf=job-manager.killbot.kill-after=0 && flux queue start --quiet && starts $waiter &&

@@ -67,14 +67,17 @@ test_expect_success 'guests who ask too much are put off for a while, and the ow
 	holds "$(ask_until_refused $((2 * served + 1000))) > 2 * $served" &&
 	as_guest 5002 kb list && says ^$theirs
 '
-test_expect_success "in private mode, another's job is as one that does not exist" '
+if flux config get | jq '.access."private-mode" = false' | flux config load 2>/dev/null; then
+	test_set_prereq PRIVATE_MODE
+fi
+test_expect_success PRIVATE_MODE "in private mode, another's job is as one that does not exist" '
 	flux config get | jq ".access.\"private-mode\" = true" | flux config load &&
 	for job in $theirs $blocker f2; do
 		as_guest 5001 refuses "there is no job $job;" why $job || return
 	done &&
 	as_guest 5002 refuses "there is no job" why $victim
 '
-test_expect_success 'and nothing else tells of other users' '
+test_expect_success PRIVATE_MODE 'and nothing else tells of other users' '
 	as_guest 5001 kb why $behind && says "behind a job" && omits $blocker &&
 	as_guest 5001 kb why $victim && says "was preempted" && omits "user 5002" &&
 	as_guest 5001 kb list && says ^$mine && omits $theirs &&

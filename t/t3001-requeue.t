@@ -82,7 +82,7 @@ test_expect_success 'a job that needs 8 s to save loses nothing under grace=15s'
 		--unbuffered --output=task.out -o output.mode=append "$EXAMPLES/count.sh" task.state 40) &&
 	wait_until test -s task.out && waiter=$(flux submit -N2 true) &&
 	new=$(successor $victim) && await $new finish -m status=0 && await $new clean &&
-	test -s task.state && grep "^[0-9]* [0-9]*$" task.out >numbers && test_cmp undisturbed numbers
+	await $victim finish -m status=256 && grep "^[0-9]* [0-9]*$" task.out >numbers && test_cmp undisturbed numbers
 '
 test_expect_success 'so does a batch job of two nodes' '
 	victim=$(flux batch -N2 $STANDBY -S killbot.requeue=1 --env=SAVE_SECONDS=8 \
@@ -90,6 +90,6 @@ test_expect_success 'so does a batch job of two nodes' '
 		"$EXAMPLES/count.sh" batch.state 40) &&
 	wait_until grep -qs "^1 1$" batch.out && waiter=$(flux submit -N2 true) &&
 	new=$(successor $victim) && await $new finish -m status=0 && await $new clean &&
-	test -s batch.state && grep "^[0-9]* [0-9]*$" batch.out >numbers && test_cmp undisturbed numbers
+	is_warned $victim && ! await $victim finish -m status=0 && grep "^[0-9]* [0-9]*$" batch.out >numbers && test_cmp undisturbed numbers
 '
 finish

@@ -108,6 +108,16 @@ test_expect_success 'nor if it waits for something else too' '
 	waiter=$(submit -q open -S bank=nodes -N1 --begin-time=+1h) &&
 	is_told $waiter "cannot bring about" && untouched $standby && flux cancel $waiter
 '
+test_expect_success 'nor if it is held, and then it does not keep a later job waiting' '
+	held=$(submit -q open -S bank=nodes -N1 --urgency=hold) &&
+	is_told $held "it is held" && untouched $standby &&
+	waiter=$(submit -q open -S bank=nodes -N1) && is_preempted $standby && starts $waiter
+'
+test_expect_success 'holding it during the grace reprieves its victim' '
+	afresh grace=1h kill-repeat=0.5 && victim=$(start -q open -S bank=nodes -N2 $STANDBY) &&
+	waiter=$(submit -q open -S bank=nodes -N1) && is_warned $victim &&
+	flux job urgency $waiter hold && await $victim exception -m type=preempt-reprieve
+'
 test_expect_success 'a limit is lifted with accounting loaded after killbot' '
 	afresh && flux jobtap remove mf_priority.so && load_accounting &&
 	victims=$(start -q open -S bank=jobs -N1 $STANDBY --cc=1-2) &&

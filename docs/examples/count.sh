@@ -11,6 +11,10 @@ state=$1 last=$2 next=1 sum=0 warned=false
 trap 'warned=true' USR1
 if [ -e "$state" ]; then read -r next sum <"$state"; fi
 
+save() {
+	echo "$next $sum" >"$state.new" && mv "$state.new" "$state"
+}
+
 while ((next <= last)); do
 	((sum += next * next))
 	echo "$next $sum"
@@ -18,8 +22,10 @@ while ((next <= last)); do
 	sleep 0.1
 	if $warned; then
 		sleep "${SAVE_SECONDS:-0}"
-		echo "$next $sum" >"$state.new" && mv "$state.new" "$state"
+		save
 		# Failing keeps afterok dependents from running on half a result.
 		exit 1
 	fi
 done
+# If the job is requeued just as it finishes, the second run has nothing to do.
+save

@@ -124,10 +124,12 @@ impl Host {
         })
     }
 
-    /// Sets a number in the current job's jobspec, once the callback returns.
-    pub fn update_jobspec(&self, key: &CStr, value: f64) -> io::Result<()> {
-        // SAFETY: the host is live, and the key is copied.
-        check(unsafe { sys::killbot_update_jobspec(self.plugin, key.as_ptr(), value) })
+    /// Applies a JSON object of dotted keys to the current job's jobspec, once the callback returns.
+    pub fn update_jobspec(&self, updates: &str) -> io::Result<()> {
+        let holder = Args::from_json(updates)?;
+        let updates = holder.find(sys::FLUX_PLUGIN_ARG_IN, &[]);
+        // SAFETY: the host is live, and `holder` keeps the updates alive over the call.
+        check(unsafe { sys::killbot_update_jobspec(self.plugin, updates) })
     }
 
     /// The KVS key of `name` in a job's directory.

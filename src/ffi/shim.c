@@ -76,7 +76,7 @@ int killbot_raise (flux_plugin_t *p, uint64_t id, const char *type, int severity
     return flux_jobtap_raise_exception (p, id, type, severity, "%s", note);
 }
 
-int killbot_update_jobspec (flux_plugin_t *p, const char *key, double value)
+int killbot_update_jobspec (flux_plugin_t *p, void *json)
 {
-    return flux_jobtap_jobspec_update_pack (p, "{s:f}", key, value);
+    return flux_jobtap_jobspec_update_pack (p, "O", json);
 }

@@ -147,5 +147,5 @@ functions! {
     fn killbot_log(*mut flux_t, c_int, *const c_char) -> c_int;
     fn killbot_post(*mut flux_plugin_t, u64, *const c_char, *mut c_void) -> c_int;
     fn killbot_raise(*mut flux_plugin_t, u64, *const c_char, c_int, *const c_char) -> c_int;
-    fn killbot_update_jobspec(*mut flux_plugin_t, *const c_char, f64) -> c_int;
+    fn killbot_update_jobspec(*mut flux_plugin_t, *mut c_void) -> c_int;
 }

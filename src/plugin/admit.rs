@@ -1,18 +1,16 @@
 //! What the plugin accepts or refuses: settings, submissions and updates.
 
 use super::Killbot;
-use super::decode::{CLASS, KILLBOT, QUEUE, Selection};
+use super::decode::{CLASS, KILLBOT, QUEUE, QUEUE_DEFAULT, Selection};
 use crate::ffi::{Args, JobState};
 use killbot_engine::model::duration;
+use killbot_engine::stored::Versioned;
 use killbot_engine::{JobId, Settings};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::error::Error;
-use std::ffi::CStr;
 use std::io;
 use std::sync::Arc;
-
-const CLASS_KEY: &CStr = c"attributes.system.preemptible-after";
 
 /// What matters to us in the rest of the instance's configuration.
 #[derive(Debug, Default)]
@@ -61,16 +59,19 @@ impl Killbot {
 
     fn check_jobspec(&self, args: &Args) -> Result<(), Box<dyn Error>> {
         let header = args.job()?;
-        let text = args.select(&[CLASS, QUEUE, KILLBOT])?;
+        let is_new = header.state == JobState::New;
+        let text = args.select(&[CLASS, QUEUE, if is_new { KILLBOT } else { QUEUE_DEFAULT }])?;
         let job = Selection::new(&text)?;
         let (class, queue) = (job.class("class"), job.name("queue"));
         let engine = self.engine.borrow();
-        if header.state == JobState::New {
+        if is_new {
             job.wishes()?;
             engine.settings().class_in_queue(&queue, class?)?;
         } else if let (Ok(class), Some(old)) = (class, engine.facts(JobId(header.id))) {
             // A job that was let in before a cap may keep its class, or lower it.
-            if queue != old.queue || class.is_some_and(|class| class > old.class) {
+            if queue != old.queue {
+                engine.settings().class_in_queue(&queue, job.own_class()?)?;
+            } else if class.is_some_and(|class| class > old.class) {
                 engine.settings().class_in_queue(&queue, class)?;
             }
         }
@@ -99,13 +100,20 @@ impl Killbot {
     /// Writes the queue's default into the jobspec, where its owner can see it, and where no
     /// later change of the settings can shorten it.
     pub(super) fn apply_queue_default(&self, job: &Selection) -> io::Result<()> {
-        if job.class("class") != Ok(None) {
+        if job.own_class() != Ok(None) {
             return Ok(());
         }
         let default = self.engine.borrow().settings().class_in_queue(&job.name("queue"), None);
-        match default {
-            Ok(Some(class)) => self.host.update_jobspec(CLASS_KEY, class),
-            _ => Ok(()),
-        }
+        let class = match default {
+            Ok(Some(class)) => json!(class),
+            // It has left the queue whose default it had.
+            _ if job.class("class") != Ok(None) => json!("inf"),
+            _ => return Ok(()),
+        };
+        let updates = json!({
+            "attributes.system.killbot-queue-default": Versioned::new(json!({"preemptible-after": class})),
+            "attributes.system.preemptible-after": class,
+        });
+        self.host.update_jobspec(&updates.to_string())
     }
 }

@@ -20,6 +20,8 @@ macro_rules! system {
 pub const CLASS: Field = (c"class", system!(c"preemptible-after"));
 pub const QUEUE: Field = (c"queue", system!(c"queue"));
 pub const KILLBOT: Field = (c"killbot", system!(c"killbot"));
+/// Beside a `preemptible-after` that came from the job's queue.
+pub const QUEUE_DEFAULT: Field = (c"default", system!(c"killbot-queue-default"));
 
 pub const JOBSPEC: &[Field] = &[
     CLASS,
@@ -74,6 +76,13 @@ impl<'a> Selection<'a> {
         // What cannot even be read is refused in the same words as any other bad value.
         let value = self.value(name).unwrap_or(Some(Value::Object(Default::default())));
         value.as_ref().map(attributes::preemptible_after).transpose()
+    }
+
+    /// As [`Selection::class`], but None if it is only a queue's default. This needs [`QUEUE_DEFAULT`].
+    pub fn own_class(&self) -> Result<Option<f64>, ParseError> {
+        let default = self.value("default").unwrap_or(None).unwrap_or_default();
+        let given = attributes::preemptible_after(&default["preemptible-after"]).ok();
+        Ok(self.class("class")?.filter(|&class| Some(class) != given))
     }
 
     pub fn wishes(&self) -> Result<Wishes, ParseError> {

@@ -62,7 +62,12 @@ impl Killbot {
             // A new time limit reaches R only after this callback.
             self.backlog.borrow_mut().to_look_up.push_back(id);
         }
-        self.learn_facts(&header, args, moved && header.state != JobState::Run)
+        self.learn_facts(&header, args, false)?;
+        if moved && header.state != JobState::Run {
+            let text = args.select(&[decode::CLASS, decode::QUEUE, decode::QUEUE_DEFAULT])?;
+            self.enter_queue(&Selection::new(&text)?);
+        }
+        Ok(())
     }
 
     pub(super) fn on_state(&self, args: &Args) -> io::Result<()> {
@@ -127,9 +132,13 @@ impl Killbot {
         }
         self.engine.borrow_mut().handle_job(self.clock.now(), facts);
         if enters_queue {
-            self.report("apply a queue's preemptible-after", self.apply_queue_default(&job));
+            self.enter_queue(&job);
         }
         Ok(())
+    }
+
+    fn enter_queue(&self, job: &Selection) {
+        self.report("apply a queue's preemptible-after", self.apply_queue_default(job));
     }
 
     fn observe(&self, header: &JobHeader, args: &Args) -> io::Result<()> {

@@ -181,14 +181,10 @@ impl Killbot {
 
     /// job-ingest checks that the request is signed by the user on whose behalf it is sent.
     async fn submit(&self, user: u32, request: &Value) -> io::Result<JobId> {
-        let send = |as_owner| {
-            self.host.rpc_as(Some(Credential { user, as_owner }), "job-ingest.submit", request)
-        };
-        let answer = match send(user == self.host.owner()).await {
-            // Only the owner can have submitted an unsigned request, so only the owner can again.
-            Err(error) if error.to_string().contains("sign-type=none") => send(true).await?,
-            answer => answer?,
-        };
+        // Only the owner can have submitted an unsigned request, so only the owner can again.
+        let is_unsigned = request["J"].as_str().is_some_and(|signed| signed.ends_with(".none"));
+        let who = Credential { user, as_owner: is_unsigned || user == self.host.owner() };
+        let answer = self.host.rpc_as(Some(who), "job-ingest.submit", request).await?;
         let id = serde_json::from_str::<Value>(&answer)?["id"].as_u64();
         id.map(JobId).ok_or(io::Error::other("job-ingest gave no job id"))
     }

@@ -4,8 +4,9 @@
 use crate::engine::GATE_PREFIX;
 use crate::job::{History, Warning};
 use crate::model::job_id::JobId;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 /// The name of our event in eventlogs, of our memo, and of our key in a job's KVS directory.
 pub const NAME: &str = "killbot";
@@ -69,8 +70,13 @@ pub enum Requeue {
 pub struct Entry {
     pub timestamp: f64,
     pub name: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_null")]
     pub context: Value,
+}
+
+/// A job's owner can write a memo too deep to be read, which must not hide the other events.
+fn or_null<'de, D: Deserializer<'de>>(context: D) -> Result<Value, D::Error> {
+    Ok(serde_json::from_str(Box::<RawValue>::deserialize(context)?.get()).unwrap_or_default())
 }
 
 impl Entry {
@@ -80,7 +86,10 @@ impl Entry {
     }
 }
 
-/// The dependencies that a job still waits on.
+/// Stands among a job's dependencies while its urgency is `hold`.
+pub const HOLD: &str = "urgency=hold";
+
+/// What a job in DEPEND still waits on.
 pub fn dependencies(eventlog: &[Entry]) -> Vec<String> {
     let mut open = Vec::new();
     for entry in eventlog {
@@ -90,6 +99,10 @@ pub fn dependencies(eventlog: &[Entry]) -> Vec<String> {
             _ => {}
         }
     }
+    let mut urgencies =
+        eventlog.iter().filter(|entry| matches!(entry.name.as_str(), "submit" | "urgency"));
+    let is_held = urgencies.next_back().is_some_and(|entry| entry.context["urgency"] == 0);
+    open.extend(is_held.then(|| HOLD.into()));
     open
 }
 

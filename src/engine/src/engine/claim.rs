@@ -3,7 +3,7 @@
 //! They are worked out whole at the end of each pass, and only the differences are issued.
 
 use super::Engine;
-use super::guard::Guard;
+use super::guard::{Guard, RivalNodes};
 use super::jobs::{JobMap, JobSet, Rank};
 use super::pass::Pass;
 use crate::action::Action;
@@ -26,6 +26,7 @@ pub(super) struct Claims {
     pub guards: BTreeMap<Arc<str>, Guard>,
     /// All that is free or coming, and on how many nodes. A larger job is no rival.
     pub slack: (Amount, u32),
+    pub rival_nodes: RivalNodes,
 }
 
 /// The scheduler may run between any two changes. In this order, no job is ever ahead of one
@@ -181,7 +182,7 @@ impl Engine {
             self.release_claims();
             return false;
         }
-        self.claims.guards = self.guards(pass);
+        (self.claims.guards, self.claims.rival_nodes) = (self.guards(pass), RivalNodes::default());
         self.claims.slack = self.cluster.usable().fold((Amount::ZERO, 0), |(sum, count), node| {
             let open = node.capacity - (node.running + node.stuck);
             (sum + open, count + u32::from(open != Amount::ZERO))

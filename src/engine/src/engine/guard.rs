@@ -4,11 +4,14 @@ use super::Engine;
 use super::claim::HELD;
 use super::jobs::{Job, Rank, Stage};
 use super::pass::Pass;
+use crate::cluster::{Cluster, NodeSet};
+use crate::model::constraint::Constraint;
 use crate::model::job_id::JobId;
 use crate::model::request::Shape;
 use crate::model::resources;
 use crate::survey::Policy;
 use fixedbitset::FixedBitSet;
+use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -29,6 +32,25 @@ pub(super) struct Guard {
     pub leaky: bool,
     /// Not every job with a plan could be lifted.
     pub obstructed: bool,
+}
+
+/// The nodes that rivals could use. Any user can submit thousands of distinct or huge constraints,
+/// so only a few small ones are worked out in a pass.
+#[derive(Debug, Default)]
+pub(super) struct RivalNodes(FxHashMap<Constraint, NodeSet>);
+
+impl RivalNodes {
+    const MOST_CONSTRAINTS: usize = 32;
+    const MOST_TERMS: u64 = 64;
+
+    /// None if the job must be taken to want every node.
+    fn of(&mut self, constraint: &Constraint, cluster: &mut Cluster) -> Option<NodeSet> {
+        constraint.terms_within(Self::MOST_TERMS)?;
+        if self.0.len() < Self::MOST_CONSTRAINTS && !self.0.contains_key(constraint) {
+            self.0.insert(constraint.clone(), cluster.matching(constraint).nodes);
+        }
+        self.0.get(constraint).cloned()
+    }
 }
 
 impl Engine {
@@ -120,7 +142,8 @@ impl Engine {
             slack.covers(shape.each().times(shape.count()))
                 && (matches!(shape, Shape::Slots { .. }) || shape.count() <= open_nodes)
         });
-        let cluster = &mut self.cluster;
+        let nodes = request
+            .and_then(|request| self.claims.rival_nodes.of(&request.constraint, &mut self.cluster));
         self.claims.guards.iter().any(|(name, guard)| {
             let ahead = guard.last.is_some_and(|last| job.rank() < last);
             let own_lane = *name == lane;
@@ -136,9 +159,7 @@ impl Engine {
             };
             (standby || (guard.costly && outranked))
                 && threat
-                && request.is_none_or(|r| {
-                    !cluster.matching(&r.constraint).nodes.is_disjoint(&guard.nodes)
-                })
+                && nodes.as_ref().is_none_or(|nodes| !nodes.is_disjoint(&guard.nodes))
         })
     }
 }

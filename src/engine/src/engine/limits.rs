@@ -2,7 +2,7 @@
 
 use super::Engine;
 use super::gates::GATE_PREFIX;
-use super::jobs::{Association, JobMap, Stage};
+use super::jobs::{Association, Job, JobMap, Stage};
 use super::pass::Pass;
 use crate::action::Action;
 use crate::job::JobFacts;
@@ -10,6 +10,7 @@ use crate::model::accounting::{self, Accounting, LIFTABLE, Usage};
 use crate::model::job_id::JobId;
 use crate::reason::Reason;
 use crate::settings::Handler;
+use crate::stored;
 use crate::survey::LimitSurvey;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -187,6 +188,9 @@ impl Engine {
         if !account.holds(id) || !dependencies.iter().any(liftable) {
             return Err(None);
         }
+        if dependencies.iter().any(|name| name == stored::HOLD) {
+            return Err(Some(Reason::Held));
+        }
         if !dependencies.iter().all(|name| liftable(name) || name.starts_with(GATE_PREFIX)) {
             return Err(Some(Reason::Dependencies));
         }
@@ -196,9 +200,13 @@ impl Engine {
         let request = facts.request.as_ref();
         let shape = request.map_err(|cause| Reason::Unmodelled { cause: cause.0.clone() })?.shape;
 
-        // An earlier job that is not standby has first call on the allowance.
+        // An earlier job has first call on the allowance, unless it is standby or could not use it.
         let has_first_call = |other: &JobId| {
-            *other < id && self.jobs.get(other).is_some_and(|job| !job.facts.is_standby())
+            let wants_it = |job: &Job| {
+                !job.facts.is_standby()
+                    && !matches!(job.reason, Some(Reason::Held | Reason::Dependencies))
+            };
+            *other < id && self.jobs.get(other).is_some_and(wants_it)
         };
         let shares_a_limit = |(other, waits_on): (JobId, &[String])| {
             let same_queue =
@@ -228,7 +236,9 @@ impl Engine {
         waiter.excess = std::array::from_fn(|at| over[at].saturating_sub(leaving[at]));
         self.may_pass_lane(pass, &waiter.lane)?;
         self.serve_waiter(pass, &waiter)?;
-        self.limits.reserved.insert(association, id);
+        if self.plans.contains_key(&id) {
+            self.limits.reserved.insert(association, id);
+        }
         self.note_served(pass, waiter);
         Ok(())
     }

@@ -142,6 +142,11 @@ impl Engine {
             pass.walked = deep >= lanes && pass.kept.len() >= self.plans.len();
             return;
         }
+        // Matching a long hostlist takes as long as a slice.
+        let request = self.jobs[&id].facts.request.as_ref();
+        let terms =
+            request.map_or(Some(0), |request| request.constraint.terms_within(SLICE as u64));
+        self.work.set(self.work.get() + terms.map_or(SLICE, |terms| terms as usize));
         match self.serve(pass, id, &lane) {
             Ok(waiter) => self.note_served(pass, waiter),
             Err(reason) => self.note_unserved(pass, id, lane, reason),

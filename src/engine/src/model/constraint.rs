@@ -26,6 +26,21 @@ impl Default for Constraint {
 }
 
 impl Constraint {
+    /// Its operators, ranges and host names, counted in time bounded by `most`. None if it has more.
+    pub fn terms_within(&self, most: u64) -> Option<u64> {
+        let left = most.checked_sub(1)?;
+        let inner = match self {
+            Self::All(terms) | Self::Any(terms) => {
+                terms.iter().try_fold(0, |sum, term| Some(sum + term.terms_within(left - sum)?))?
+            }
+            Self::Not(term) => term.terms_within(left)?,
+            Self::Property(name) => name.len() as u64 / 64,
+            Self::Hosts(hosts) => hosts.count(),
+            Self::Ranks(ranks) => ranks.ranges().len() as u64,
+        };
+        (inner <= left).then_some(inner + 1)
+    }
+
     /// Reads `attributes.system.constraints`.
     pub fn parse(value: &Value) -> Result<Self, ParseError> {
         Parser::default().object(value, 0)
@@ -107,6 +122,16 @@ mod tests {
     use super::*;
     use crate::model::limits::MAX_ID;
     use serde_json::json;
+
+    #[test]
+    fn terms_are_counted_only_up_to_a_bound() {
+        let value = json!({"not": [{"hostlist": ["n[1-100]"]}]});
+        let constraint = Constraint::parse(&value).unwrap();
+        let terms = constraint.terms_within(u64::MAX).unwrap();
+        assert!((102..110).contains(&terms), "{terms}");
+        assert_eq!(constraint.terms_within(terms), Some(terms));
+        assert_eq!(constraint.terms_within(terms - 1), None);
+    }
 
     fn nested(depth: usize) -> Value {
         (0..depth).fold(json!({}), |inner, _| json!({"not": [inner]}))
