@@ -17,6 +17,7 @@ pub struct Amount {
 impl Amount {
     pub const ZERO: Self = Self::new(0, 0);
 
+    #[inline]
     pub const fn new(cores: u32, gpus: u32) -> Self {
         Self { cores, gpus }
     }
