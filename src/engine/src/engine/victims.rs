@@ -73,11 +73,11 @@ impl Engine {
                 self.close_plan(waiter, Outcome::Overtaken);
                 continue;
             }
-            let overbooked = |share: &Share| {
+            let is_taken = |share: &Share| {
                 let node = &self.cluster.nodes[share.rank as usize];
-                !node.capacity.covers(node.running + node.stuck + node.promised)
+                !node.capacity.covers(node.running + node.stuck + share.amount)
             };
-            if plan.checked != Some(self.holdings) && plan.placement.iter().any(overbooked) {
+            if plan.checked != Some(self.holdings) && plan.placement.iter().any(is_taken) {
                 // The next pass places the job again, and ends those that are still needed.
                 plan.step = Step::Warned { deadline: self.now };
                 self.pace.hurry();

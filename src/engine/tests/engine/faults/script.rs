@@ -144,7 +144,8 @@ impl World {
         if !self.mishap(12) {
             return pick(&mut self.rng, &[0.01, 0.5, 3.0]);
         }
-        self.note_upset(70.0);
+        // Housekeeping then gives the nodes back one by one.
+        self.note_upset(72.0);
         70.0
     }
 
