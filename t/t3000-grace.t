@@ -5,7 +5,6 @@ test_description='Grace: warnings, signals, deadlines and reprieves'
 
 WARNED='.name == "exception" and .context.severity == 7'
 ENDED='.name == "exception" and .context.severity == 0'
-export WARNED ENDED
 
 # listener FILE [OPTION...]: a real job that notes its signals in FILE, and ignores them.
 listener() {

@@ -91,7 +91,9 @@ class Instance:
 
     def time_of(self, job: int, event: str) -> float:
         """Waits for the event."""
-        return float(flux.job.event_wait(self.handle, job, event, raiseJobException=False).timestamp)
+        return float(
+            flux.job.event_wait(self.handle, job, event, raiseJobException=False).timestamp
+        )
 
     def active_jobs(self) -> int:
         return int(self.ask("stats-get")["active_jobs"])

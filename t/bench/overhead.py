@@ -4,12 +4,13 @@ Usage: overhead.py killbot.so [RUNNING [ROUNDS]]
 """
 
 import sys
+from functools import partial
 from statistics import median
 
 from instance import Instance, enter, fake_nodes, jobspec, wait_until
 
 RUNNING = int(sys.argv[2]) if len(sys.argv) > 2 else 10_000
-ROUNDS = int(sys.argv[3]) if len(sys.argv) > 3 else 7
+ROUNDS = int(sys.argv[3]) if len(sys.argv) > 3 else 5
 # The jobs that are timed have nodes and a queue of their own, so that they pass a blocked job.
 SPARE_NODES = 200
 SPARE = {"ranks": [f"0-{SPARE_NODES - 1}"]}
@@ -30,7 +31,7 @@ def compare(instance: Instance, case: str, spec: str, count: int) -> None:
         without.append(per_job(instance, spec, count))
         with instance.killbot(kill_after=0):
             loaded.append(per_job(instance, spec, count))
-    ratios = [a / b for a, b in zip(loaded, without)]
+    ratios = [a / b for a, b in zip(loaded, without, strict=True)]
     print(
         f"{case:<28}{median(without) * 1e6:>10.0f} us{median(loaded) * 1e6:>10.0f} us"
         f"{median(ratios):>8.2f}  ({min(ratios):.2f} to {max(ratios):.2f})",
@@ -45,21 +46,21 @@ def main() -> None:
         instance.ask("queue-start", name=queue, start=True, nocheckpoint=True, all=False)
     normal = jobspec(queue="full", constraints=FULL)
     standby = jobspec(queue="full", constraints=FULL, preemptible_after=0)
-    brief = {"mock": "0.001s", "queue": "spare", "constraints": SPARE, "preemptible_after": 0}
+    brief = partial(jobspec, mock="0.001s", queue="spare", constraints=SPARE, preemptible_after=0)
     script = {"script": {"mode": 0o100700, "encoding": "utf-8", "data": "#" * 2**20}}
 
     instance.start(normal)
     instance.start(standby, RUNNING)
     print(f"CPU time per job, with {RUNNING} preemptible jobs running (medians of {ROUNDS} rounds)")
     print(f"{'':<28}{'no plugin':>13}{'killbot':>13}{'ratio':>8}")
-    compare(instance, "no pressure", jobspec(1, **brief), 500)
-    compare(instance, "1 MB batch scripts", jobspec(1, files=script, **brief), 40)
+    compare(instance, "no pressure", brief(), 400)
+    compare(instance, "1 MB batch scripts", brief(files=script), 40)
     # It lacks one node, so every pass weighs every running job and ends none.
     instance.submit(jobspec(RUNNING + 1, queue="full", constraints=FULL))
-    compare(instance, "pressure", jobspec(1, **brief), 500)
+    compare(instance, "pressure", brief(), 400)
     instance.submit(normal, RUNNING // 2)
     instance.submit(standby, RUNNING // 2)
-    compare(instance, f"pressure, {RUNNING} pending", jobspec(1, **brief), 500)
+    compare(instance, f"pressure, {RUNNING} pending", brief(), 400)
     instance.cancel_all()
 
 

@@ -49,7 +49,9 @@ def play(handle, jobs):
     submit = "submit -t2h -S exec.test.run_duration=1h --env=-* --rlimit=-* --cwd=/"
     ids = []
     for options in jobs:
-        ids.append(flux.job.JobID(run(f"{submit} --wait-event=start {options} true").decode().strip()))
+        ids.append(
+            flux.job.JobID(run(f"{submit} --wait-event=start {options} true").decode().strip())
+        )
     run("cancel --all --quiet")
     run("queue idle --quiet")
     recorded = []
@@ -68,7 +70,9 @@ def record(plugin, scheduler):
         topics += ["sched-fluxion-qmanager.params", "sched-fluxion-resource.params"]
     answers = {topic: handle.rpc(topic, {}).get() for topic in topics}
     modules = handle.rpc("module.list", {}).get()["mods"]
-    answers["module.list"] = {"mods": [{key: m[key] for key in ("name", "services")} for m in modules]}
+    answers["module.list"] = {
+        "mods": [{key: m[key] for key in ("name", "services")} for m in modules]
+    }
     scenes = {name: play(handle, jobs) for name, jobs in SCENES.items()}
     version = handle.attr_get("version")
     json.dump({"flux-core": version, "answers": answers, "scenes": scenes}, sys.stdout)
@@ -80,7 +84,12 @@ def start_instance(plugin, scheduler):
     module = "sched-fluxion-qmanager" if family == "fluxion" else f"sched-{family}"
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "amend.py").write_text(AMENDER)
-        nodes = {"nnodes": 4, "cores-per-node": 4, "gpus-per-node": 2, "amend-r": f"{scratch}/amend.py"}
+        nodes = {
+            "nnodes": 4,
+            "cores-per-node": 4,
+            "gpus-per-node": 2,
+            "amend-r": f"{scratch}/amend.py",
+        }
         settings = {f"fake-resources.{key}": value for key, value in nodes.items()}
         settings["modules.alternatives.sched"] = module
         if family == "fluxion":

@@ -55,7 +55,7 @@ start_instance() {
 		cat instance.log >&2
 		return 1
 	fi
-	FLUX_URI=$(cat instance.uri)
+	FLUX_URI=$(cat instance.uri) && export FLUX_URI
 }
 
 # start_cluster SCHEDULER NODES CORES GPUS [OPTION...]: on fake nodes.
