@@ -150,11 +150,11 @@ pub fn on_cheapest_sites(whole: &Problem, mut prospects: Vec<Prospect>, shortfal
     Kernel::new(whole, sites, 0..whole.candidates.len(), shortfall)
 }
 
-/// None unless some candidate suffices alone. No dearer one is then in the cheapest set.
+/// None unless some candidate suffices alone. No dearer set is then worth searching.
 pub fn no_dearer_than_one_victim(whole: &Problem, shortfall: u64) -> Option<Kernel> {
     let yields = whole.sites.iter().map(|site| site.worth.saturating_mul(site.max_steps.into()));
     let least_parts = shortfall.div_ceil(yields.max()?);
-    let (mut bound, mut cheap) = (f64::INFINITY, Vec::new());
+    let (mut bound, mut alone, mut cheap) = (f64::INFINITY, None, Vec::new());
     // Young jobs tend to come last, and bring the bound down at once.
     for (index, candidate) in whole.candidates.iter().enumerate().rev() {
         if candidate.cost <= bound {
@@ -162,14 +162,15 @@ pub fn no_dearer_than_one_victim(whole: &Problem, shortfall: u64) -> Option<Kern
             let parts = whole.parts_of(index);
             let gain = || parts.iter().map(|part| gain_from(whole, part)).sum::<u64>();
             if parts.len() as u64 >= least_parts && gain() >= shortfall {
-                bound = candidate.cost;
+                (bound, alone) = (candidate.cost, Some(index));
             }
         }
     }
-    if bound.is_infinite() {
-        return None;
-    }
-    cheap.retain(|&index| whole.candidates[index].cost <= bound);
+    let alone = alone?;
+    let cost = |index: usize| whole.candidates[index].cost;
+    // Any other needs a second victim beside it.
+    let least = cheap.iter().copied().map(cost).fold(bound, f64::min);
+    cheap.retain(|&index| index == alone || cost(index) + least <= bound);
     cheap.reverse();
     let sites = cheap.iter().flat_map(|&index| whole.parts_of(index)).map(|part| part.site);
     Some(Kernel::new(whole, sites, cheap.iter().copied(), shortfall))
