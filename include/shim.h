@@ -20,6 +20,10 @@ int killbot_arg_job (flux_plugin_arg_t *args, int side, struct killbot_job *job)
 /* The value at a path of up to six keys, or NULL. With none, the whole side. */
 void *killbot_arg_find (flux_plugin_arg_t *args, int side, const char *const *path, int depth);
 
+/* The values of three keys, or of six, under a path of three. Those that are absent stay NULL. */
+void killbot_arg_find_siblings (flux_plugin_arg_t *args, int side, const char *const *path,
+                                const char *const *keys, void **values, int count);
+
 int killbot_arg_put (flux_plugin_arg_t *args, int side, const char *key, void *json);
 int killbot_error (flux_plugin_t *p, flux_plugin_arg_t *args, const char *text);
 int killbot_log (flux_t *h, int level, const char *text);

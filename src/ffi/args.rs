@@ -79,6 +79,24 @@ impl Args {
         unsafe { sys::killbot_arg_find(self.0, side, keys.as_ptr(), path.len() as c_int) }
     }
 
+    /// Each step of a path costs Flux a hash table, so fields that lead the list and share a path
+    /// of three keys are found in one call. Returns their values, and how many they are.
+    fn find_siblings(&self, side: c_int, fields: &[Field]) -> ([*mut c_void; 6], usize) {
+        let mut values = [ptr::null_mut(); 6];
+        let is_sibling = |field: &&Field| field.1.len() == 4 && field.1[..3] == fields[0].1[..3];
+        let count = fields.iter().take(values.len()).take_while(is_sibling).count() / 3 * 3;
+        if count > 0 {
+            let parent: [_; 3] = std::array::from_fn(|at| fields[0].1[at].as_ptr());
+            let keys: [_; 6] = std::array::from_fn(|at| fields[at % count].1[3].as_ptr());
+            let (parent, keys, found) = (parent.as_ptr(), keys.as_ptr(), values.as_mut_ptr());
+            // SAFETY: the shim reads three C strings and `count` more, and writes `count` values.
+            unsafe {
+                sys::killbot_arg_find_siblings(self.0, side, parent, keys, found, count as c_int)
+            };
+        }
+        (values, count)
+    }
+
     pub fn job(&self) -> io::Result<JobHeader> {
         let mut job = sys::killbot_job { id: 0, userid: 0, priority: 0, urgency: 0, state: 0 };
         // SAFETY: both pointers are valid, and `job` has the layout that the shim writes.
@@ -112,7 +130,10 @@ impl Args {
     }
 
     fn select_from(&self, side: c_int, fields: &[Field]) -> io::Result<String> {
-        let found = fields.iter().map(|(name, path)| (name, self.find(side, path)));
+        let (siblings, count) = self.find_siblings(side, fields);
+        let others = fields[count..].iter().map(|(_, path)| self.find(side, path));
+        let values = siblings.into_iter().take(count).chain(others);
+        let found = fields.iter().map(|field| field.0).zip(values);
         let mut present = found.filter(|(_, value)| !value.is_null()).peekable();
         if present.peek().is_none() {
             return Ok("{}".into());

@@ -51,6 +51,19 @@ void *killbot_arg_find (flux_plugin_arg_t *args, int side, const char *const *k,
     return json;
 }
 
+void killbot_arg_find_siblings (flux_plugin_arg_t *args, int side, const char *const *p,
+                                const char *const *k, void **v, int count)
+{
+    if (count == 3)
+        flux_plugin_arg_unpack (args, side, "{s?{s?{s?{s?o s?o s?o}}}}", p[0], p[1], p[2],
+                                k[0], &v[0], k[1], &v[1], k[2], &v[2]);
+    else if (count == 6)
+        flux_plugin_arg_unpack (args, side, "{s?{s?{s?{s?o s?o s?o s?o s?o s?o}}}}",
+                                p[0], p[1], p[2],
+                                k[0], &v[0], k[1], &v[1], k[2], &v[2],
+                                k[3], &v[3], k[4], &v[4], k[5], &v[5]);
+}
+
 int killbot_arg_put (flux_plugin_arg_t *args, int side, const char *key, void *json)
 {
     return flux_plugin_arg_pack (args, side, "{s:O}", key, json);

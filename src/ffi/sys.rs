@@ -141,6 +141,7 @@ functions! {
     fn flux_watcher_start(*mut flux_watcher_t);
     fn flux_watcher_stop(*mut flux_watcher_t);
     fn killbot_arg_find(*mut flux_plugin_arg_t, c_int, *const *const c_char, c_int) -> *mut c_void;
+    fn killbot_arg_find_siblings(*mut flux_plugin_arg_t, c_int, *const *const c_char, *const *const c_char, *mut *mut c_void, c_int);
     fn killbot_arg_job(*mut flux_plugin_arg_t, c_int, *mut killbot_job) -> c_int;
     fn killbot_arg_put(*mut flux_plugin_arg_t, c_int, *const c_char, *mut c_void) -> c_int;
     fn killbot_error(*mut flux_plugin_t, *mut flux_plugin_arg_t, *const c_char) -> c_int;

@@ -29,8 +29,8 @@ pub const JOBSPEC: &[Field] = &[
     KILLBOT,
     (c"bank", system!(c"bank")),
     (c"duration", system!(c"duration")),
-    (c"signal", system!(c"shell", c"options", c"signal")),
     (c"constraints", system!(c"constraints")),
+    (c"signal", system!(c"shell", c"options", c"signal")),
     (c"resources", &[c"jobspec", c"resources"]),
 ];
 

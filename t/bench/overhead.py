@@ -11,10 +11,8 @@ from instance import Instance, enter, fake_nodes, jobspec, wait_until
 
 RUNNING = int(sys.argv[2]) if len(sys.argv) > 2 else 10_000
 ROUNDS = int(sys.argv[3]) if len(sys.argv) > 3 else 5
-# The jobs that are timed have nodes and a queue of their own, so that they pass a blocked job.
+# The jobs that are timed have a queue of their own, so that they pass a blocked job.
 SPARE_NODES = 200
-SPARE = {"ranks": [f"0-{SPARE_NODES - 1}"]}
-FULL = {"ranks": [f"{SPARE_NODES}-{SPARE_NODES + RUNNING}"]}
 
 
 def per_job(instance: Instance, spec: str, count: int) -> float:
@@ -44,9 +42,9 @@ def main() -> None:
     instance = enter([*fake_nodes(SPARE_NODES + RUNNING + 1), *queues])
     for queue in ("spare", "full"):
         instance.ask("queue-start", name=queue, start=True, nocheckpoint=True, all=False)
-    normal = jobspec(queue="full", constraints=FULL)
-    standby = jobspec(queue="full", constraints=FULL, preemptible_after=0)
-    brief = partial(jobspec, mock="0.001s", queue="spare", constraints=SPARE, preemptible_after=0)
+    normal = jobspec(queue="full")
+    standby = jobspec(queue="full", preemptible_after=0)
+    brief = partial(jobspec, mock="0.001s", queue="spare", preemptible_after=0)
     script = {"script": {"mode": 0o100700, "encoding": "utf-8", "data": "#" * 2**20}}
 
     instance.start(normal)
@@ -54,9 +52,9 @@ def main() -> None:
     print(f"CPU time per job, with {RUNNING} preemptible jobs running (medians of {ROUNDS} rounds)")
     print(f"{'':<28}{'no plugin':>13}{'killbot':>13}{'ratio':>8}")
     compare(instance, "no pressure", brief(), 400)
-    compare(instance, "1 MB batch scripts", brief(files=script), 40)
+    compare(instance, "1 MB batch scripts", brief(files=script), 20)
     # It lacks one node, so every pass weighs every running job and ends none.
-    instance.submit(jobspec(RUNNING + 1, queue="full", constraints=FULL))
+    instance.submit(jobspec(SPARE_NODES + RUNNING + 1, queue="full"))
     compare(instance, "pressure", brief(), 400)
     instance.submit(normal, RUNNING // 2)
     instance.submit(standby, RUNNING // 2)

@@ -1,4 +1,4 @@
-//! The engine's speed, memory and quality of choice. docs/engine-figures.md has the method.
+//! The engine's speed, memory and quality of choice. docs/performance.md has the method.
 //!
 //! An argument picks the parts whose names contain it.
 
