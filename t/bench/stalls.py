@@ -66,7 +66,9 @@ def wait_for_priority(instance: Instance, job: int, priority: int) -> None:
 
 
 def main() -> None:
-    instance = enter([*fake_nodes(RUNNING), "--conf=sched-fluxion-qmanager.queue-policy=easy"])
+    # Thousands of jobs would push the plugin's lines out of the usual log.
+    options = ["--conf=sched-fluxion-qmanager.queue-policy=easy", "-Slog-ring-size=1000000"]
+    instance = enter([*fake_nodes(RUNNING), *options])
     standby = jobspec(preemptible_after=0)
 
     instance.start(standby, VICTIMS)
