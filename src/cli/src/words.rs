@@ -2,11 +2,7 @@
 
 use chrono::{DateTime, Local};
 use killbot_engine::model::duration;
-
-/// `1 job`, `2 jobs`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
+pub use killbot_sim::text::count;
 
 /// `4 cores`, or `4 cores and 1 GPU`.
 pub fn resources(cores: u64, gpus: u64) -> String {

@@ -8,6 +8,7 @@ use killbot_engine::model::request::Shape;
 use killbot_engine::model::resources::Amount;
 use serde::Serialize;
 
+use crate::text::count;
 use crate::trace::{Trace, TraceJob};
 
 const MAX_NODES: u32 = MAX_ID + 1;
@@ -113,11 +114,14 @@ impl Cluster {
 
 impl fmt::Display for Cluster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let counted =
-            |count: u32, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-        write!(f, "{} of {}", counted(self.nodes, "node"), counted(self.cores, "core"))?;
+        write!(
+            f,
+            "{} of {}",
+            count(self.nodes as usize, "node"),
+            count(self.cores as usize, "core")
+        )?;
         if self.gpus > 0 {
-            write!(f, " and {}", counted(self.gpus, "GPU"))?;
+            write!(f, " and {}", count(self.gpus as usize, "GPU"))?;
         }
         Ok(())
     }

@@ -42,6 +42,11 @@ pub const FIGURES: [Figure; 8] = [
 pub const MODEL_CAVEAT: &str =
     "A model imitates only that scheduler's choice of victims, with minkill's fit test and claim.";
 
+/// `1 job`, `2 jobs`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 /// A whole number with commas between thousands.
 pub fn grouped(value: f64) -> String {
     let mut text = format!("{value:.0}");

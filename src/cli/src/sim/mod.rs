@@ -4,7 +4,7 @@ mod args;
 mod tables;
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -19,6 +19,7 @@ use killbot_sim::trace::{ReadOptions, Trace};
 use killbot_sim::workload::{self, Standby};
 use killbot_sim::{report, synthetic};
 
+use crate::output::print;
 pub use args::Args;
 
 /// A replay that is over sooner shows no progress bar.
@@ -39,10 +40,7 @@ pub fn run(args: Args) -> Result<()> {
     } else {
         tables::render(&study, &findings, args.list_kills)
     };
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
+    print(&text)
 }
 
 fn prepare(args: &Args) -> Result<Study> {
