@@ -43,7 +43,7 @@ fn generate_bindings(include_paths: &[PathBuf]) -> Result<(), Box<dyn Error>> {
         .clang_args(include_paths.iter().map(|path| format!("-I{}", path.display())))
         .allowlist_function(declared.join("|"))
         .allowlist_var("FLUX_(JOB_URGENCY|KVS|NODEID|PLUGIN_ARG|ROLE)_.*")
-        .allowlist_type("flux_job_state_t|flux_jobid_t|kvs_op|job_urgency|killbot_job")
+        .allowlist_type("flux_job_state_t|flux_jobid_t|kvs_op|job_urgency|json_type|json_int_t")
         .allowlist_type("flux_(continuation|free|future_init|msg_handler|plugin|watcher)_f")
         // Other types are those of src/ffi/sys.rs, so that signatures can be compared.
         .allowlist_recursively(false)

@@ -1,17 +1,10 @@
-//! A callback's arguments. Only the parts asked for are serialized, never a whole jobspec.
+//! A callback's arguments.
 
 use super::sys::{self, FLUX_PLUGIN_ARG_IN as IN, FLUX_PLUGIN_ARG_OUT as OUT};
-use super::{c_text, check, non_null, owned_text};
-use std::ffi::{CStr, c_char, c_int, c_void};
+use super::{Json, c_text, check, non_null};
+use std::ffi::c_int;
 use std::io;
 use std::mem::ManuallyDrop;
-use std::ptr;
-
-/// The deepest path that the shim can follow.
-const MAX_PATH: usize = 6;
-
-/// A name to give a value, and the path of keys that leads to it.
-pub type Field = (&'static CStr, &'static [&'static CStr]);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JobState {
@@ -28,10 +21,30 @@ pub enum JobState {
 #[derive(Clone, Copy, Debug)]
 pub struct JobHeader {
     pub id: u64,
-    pub user: u32,
     pub priority: u32,
     pub expedited: bool,
     pub state: JobState,
+}
+
+impl JobHeader {
+    fn read(job: Json) -> Option<Self> {
+        let integer = |key| job.get(key)?.integer();
+        Some(Self {
+            id: integer(c"id")? as u64,
+            // It is -1 until the job has one.
+            priority: u32::try_from(integer(c"priority")?).unwrap_or(0),
+            expedited: integer(c"urgency")? == i64::from(sys::FLUX_JOB_URGENCY_EXPEDITE),
+            state: match integer(c"state")? as c_int {
+                sys::FLUX_JOB_STATE_NEW => JobState::New,
+                sys::FLUX_JOB_STATE_DEPEND => JobState::Depend,
+                sys::FLUX_JOB_STATE_PRIORITY => JobState::Priority,
+                sys::FLUX_JOB_STATE_SCHED => JobState::Sched,
+                sys::FLUX_JOB_STATE_RUN => JobState::Run,
+                sys::FLUX_JOB_STATE_CLEANUP => JobState::Cleanup,
+                _ => JobState::Inactive,
+            },
+        })
+    }
 }
 
 /// Owns its pointer. A callback's own are lent to it without ever being dropped.
@@ -52,14 +65,10 @@ impl Args {
         ManuallyDrop::new(Self(args))
     }
 
-    fn empty() -> io::Result<Self> {
-        // SAFETY: it takes no argument, and the result is ours.
-        non_null(unsafe { sys::flux_plugin_arg_create() }).map(Self)
-    }
-
     /// Holds a JSON object in Flux's own form, for calls that take one.
     pub(super) fn from_json(object: &str) -> io::Result<Self> {
-        let args = Self::empty()?;
+        // SAFETY: it takes no argument, and the result is ours.
+        let args = Self(non_null(unsafe { sys::flux_plugin_arg_create() })?);
         // SAFETY: both pointers are valid, and the text is copied.
         check(unsafe { sys::flux_plugin_arg_set(args.0, IN, c_text(object).as_ptr()) })?;
         Ok(args)
@@ -69,88 +78,31 @@ impl Args {
         self.0
     }
 
-    /// A `json_t` that lives as long as these arguments are left unchanged, or null.
-    pub(super) fn find(&self, side: c_int, path: &[&CStr]) -> *mut c_void {
-        let mut keys: [*const c_char; MAX_PATH] = [ptr::null(); MAX_PATH];
-        for (depth, key) in path.iter().enumerate() {
-            keys[depth] = key.as_ptr();
-        }
-        // SAFETY: the first `path.len()` keys are C strings, and the shim reads no others.
-        unsafe { sys::killbot_arg_find(self.0, side, keys.as_ptr(), path.len() as c_int) }
+    /// One side as a whole, or null. It lives as long as these arguments are left unchanged.
+    pub(super) fn root(&self, side: c_int) -> *mut sys::json_t {
+        // SAFETY: the pointer is valid.
+        unsafe { sys::killbot_arg_root(self.0, side) }
     }
 
-    /// Each step of a path costs Flux a hash table, so fields that lead the list and share a path
-    /// of three keys are found in one call. Returns their values, and how many they are.
-    fn find_siblings(&self, side: c_int, fields: &[Field]) -> ([*mut c_void; 6], usize) {
-        let mut values = [ptr::null_mut(); 6];
-        let is_sibling = |field: &&Field| field.1.len() == 4 && field.1[..3] == fields[0].1[..3];
-        let count = fields.iter().take(values.len()).take_while(is_sibling).count() / 3 * 3;
-        if count > 0 {
-            let parent: [_; 3] = std::array::from_fn(|at| fields[0].1[at].as_ptr());
-            let keys: [_; 6] = std::array::from_fn(|at| fields[at % count].1[3].as_ptr());
-            let (parent, keys, found) = (parent.as_ptr(), keys.as_ptr(), values.as_mut_ptr());
-            // SAFETY: the shim reads three C strings and `count` more, and writes `count` values.
-            unsafe {
-                sys::killbot_arg_find_siblings(self.0, side, parent, keys, found, count as c_int)
-            };
-        }
-        (values, count)
+    /// Lends what Flux has given to a reader. That is a plain function, which cannot reach the
+    /// host, so nothing can change the job while it is read.
+    pub fn read<T>(&self, reader: fn(Json) -> T) -> io::Result<T> {
+        self.read_side(IN, reader)
+    }
+
+    /// As [`Args::read`], from what earlier plugins have answered.
+    pub fn read_answer<T>(&self, reader: fn(Json) -> T) -> io::Result<T> {
+        self.read_side(OUT, reader)
+    }
+
+    fn read_side<T>(&self, side: c_int, reader: fn(Json) -> T) -> io::Result<T> {
+        // SAFETY: the arguments hold a reference, and the reader can neither change nor keep it.
+        let root = unsafe { Json::new(self.root(side)) };
+        root.map(reader).ok_or_else(|| io::Error::other("Flux gave no arguments"))
     }
 
     pub fn job(&self) -> io::Result<JobHeader> {
-        let mut job = sys::killbot_job { id: 0, userid: 0, priority: 0, urgency: 0, state: 0 };
-        // SAFETY: both pointers are valid, and `job` has the layout that the shim writes.
-        check(unsafe { sys::killbot_arg_job(self.0, IN, &raw mut job) })?;
-        Ok(JobHeader {
-            id: job.id as u64,
-            user: job.userid as u32,
-            // It is -1 until the job has one.
-            priority: u32::try_from(job.priority).unwrap_or(0),
-            expedited: job.urgency == sys::FLUX_JOB_URGENCY_EXPEDITE,
-            state: match job.state {
-                sys::FLUX_JOB_STATE_NEW => JobState::New,
-                sys::FLUX_JOB_STATE_DEPEND => JobState::Depend,
-                sys::FLUX_JOB_STATE_PRIORITY => JobState::Priority,
-                sys::FLUX_JOB_STATE_SCHED => JobState::Sched,
-                sys::FLUX_JOB_STATE_RUN => JobState::Run,
-                sys::FLUX_JOB_STATE_CLEANUP => JobState::Cleanup,
-                _ => JobState::Inactive,
-            },
-        })
-    }
-
-    /// A JSON object of those fields that are present.
-    pub fn select(&self, fields: &[Field]) -> io::Result<String> {
-        self.select_from(IN, fields)
-    }
-
-    /// As [`Args::select`], from what earlier plugins have answered.
-    pub fn select_answer(&self, fields: &[Field]) -> io::Result<String> {
-        self.select_from(OUT, fields)
-    }
-
-    fn select_from(&self, side: c_int, fields: &[Field]) -> io::Result<String> {
-        let (siblings, count) = self.find_siblings(side, fields);
-        let others = fields[count..].iter().map(|(_, path)| self.find(side, path));
-        let values = siblings.into_iter().take(count).chain(others);
-        let found = fields.iter().map(|field| field.0).zip(values);
-        let mut present = found.filter(|(_, value)| !value.is_null()).peekable();
-        if present.peek().is_none() {
-            return Ok("{}".into());
-        }
-        let selection = Self::empty()?;
-        for (name, value) in present {
-            // SAFETY: `value` is a live json_t, of which the selection takes a reference.
-            check(unsafe { sys::killbot_arg_put(selection.0, IN, name.as_ptr(), value) })?;
-        }
-        let mut text = ptr::null_mut();
-        // SAFETY: both pointers are valid. The text is from malloc, and ours to free once copied.
-        unsafe {
-            check(sys::flux_plugin_arg_get(selection.0, IN, &raw mut text))?;
-            let copy = owned_text(non_null(text)?);
-            libc::free(text.cast());
-            Ok(copy)
-        }
+        self.read(JobHeader::read)?.ok_or_else(|| io::Error::other("the arguments name no job"))
     }
 
     /// Adds an object's keys to the answer, which all plugins share.

@@ -54,8 +54,8 @@ pub unsafe fn install<P: Plugin>(raw: *mut sys::flux_plugin_t) -> c_int {
 unsafe fn try_install<P: Plugin>(raw: *mut sys::flux_plugin_t) -> io::Result<()> {
     // SAFETY: `raw` is a jobtap plugin.
     let handle = non_null(unsafe { sys::flux_jobtap_get_flux(raw) })?;
-    let timer = Cell::new(ptr::null_mut());
-    let host = Rc::new(Host { plugin: raw, handle, timer, tasks: Rc::default() });
+    let (timer, handler) = (Cell::new(ptr::null_mut()), Cell::new((None, ptr::null_mut())));
+    let host = Rc::new(Host { plugin: raw, handle, timer, tasks: Rc::default(), handler });
     let plugin = Rc::new(P::new(host.clone()));
     host.tasks.gate.0.get_or_init(|| Rc::<P>::downgrade(&plugin));
     let data: *mut c_void = Box::into_raw(Box::new(Instance { host: host.clone(), plugin })).cast();
@@ -69,9 +69,8 @@ unsafe fn try_install<P: Plugin>(raw: *mut sys::flux_plugin_t) -> io::Result<()>
         let reactor = sys::flux_get_reactor(handle);
         let timer = sys::flux_timer_watcher_create(reactor, 0.0, 0.0, Some(on_timer::<P>), data);
         host.timer.set(non_null(timer)?);
-        for topic in P::TOPICS {
-            check(sys::flux_plugin_add_handler(raw, topic.as_ptr(), Some(on_callback::<P>), data))?;
-        }
+        host.handler.set((Some(on_callback::<P>), data));
+        P::TOPICS.iter().try_for_each(|topic| host.listen(topic))?;
         for Service { name, for_guests } in P::SERVICES {
             let roles = if *for_guests { sys::FLUX_ROLE_USER } else { 0 };
             let handler = Some(on_request::<P> as _);

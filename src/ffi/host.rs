@@ -3,7 +3,7 @@
 use super::tasks::Tasks;
 use super::{Args, c_text, c_text_within, check, owned_text, sys};
 use std::cell::Cell;
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::io;
 use std::ptr;
 use std::rc::Rc;
@@ -25,6 +25,8 @@ pub struct Host {
     pub(super) handle: *mut sys::flux_t,
     pub(super) timer: Cell<*mut sys::flux_watcher_t>,
     pub(super) tasks: Rc<Tasks>,
+    /// What Flux is to call for a topic, and with what.
+    pub(super) handler: Cell<(Option<sys::Callback>, *mut c_void)>,
 }
 
 impl Host {
@@ -44,6 +46,13 @@ impl Host {
     pub fn load_arguments(&self) -> String {
         // SAFETY: the host is live, and the result is null or a C string.
         unsafe { owned_text(sys::flux_plugin_get_conf(self.plugin)) }
+    }
+
+    /// Has [`super::Plugin::callback`] called for topics that match a pattern.
+    pub fn listen(&self, pattern: &CStr) -> io::Result<()> {
+        let (callback, data) = self.handler.get();
+        // SAFETY: the host is live, the pattern is copied, and `data` outlives every handler.
+        check(unsafe { sys::flux_plugin_add_handler(self.plugin, pattern.as_ptr(), callback, data) })
     }
 
     /// Has [`super::Plugin::wake`] called after `delay` seconds, and at no time set before.
@@ -92,7 +101,7 @@ impl Host {
     /// Posts an event whose context is a JSON object.
     pub fn post(&self, job: u64, name: &str, context: &str) -> io::Result<()> {
         let holder = Args::from_json(context)?;
-        let context = holder.find(sys::FLUX_PLUGIN_ARG_IN, &[]);
+        let context = holder.root(sys::FLUX_PLUGIN_ARG_IN);
         // SAFETY: the host is live, and `holder` keeps the context alive over the call.
         check(unsafe { sys::killbot_post(self.plugin, job, c_text(name).as_ptr(), context) })
     }
@@ -127,7 +136,7 @@ impl Host {
     /// Applies a JSON object of dotted keys to the current job's jobspec, once the callback returns.
     pub fn update_jobspec(&self, updates: &str) -> io::Result<()> {
         let holder = Args::from_json(updates)?;
-        let updates = holder.find(sys::FLUX_PLUGIN_ARG_IN, &[]);
+        let updates = holder.root(sys::FLUX_PLUGIN_ARG_IN);
         // SAFETY: the host is live, and `holder` keeps the updates alive over the call.
         check(unsafe { sys::killbot_update_jobspec(self.plugin, updates) })
     }

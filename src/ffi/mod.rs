@@ -11,15 +11,17 @@ mod args;
 mod entry;
 mod gate;
 mod host;
+mod json;
 mod reply;
 mod request;
 mod sys;
 mod tasks;
 
-pub use args::{Args, Field, JobHeader, JobState};
+pub use args::{Args, JobHeader, JobState};
 pub use entry::{Plugin, Service, install};
 pub use gate::Observer;
 pub use host::{Host, Level};
+pub use json::Json;
 pub use reply::{Credential, KvsChange};
 pub use request::Request;
 pub use sys::flux_plugin_t;

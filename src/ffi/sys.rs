@@ -1,11 +1,11 @@
-//! The functions and constants that we use, of Flux and of the shim.
+//! The functions and constants that we use, of Flux, of its JSON library and of the shim.
 //!
 //! With Flux's headers and libclang, bindgen's bindings are called, and each declaration here
 //! must have the same type or value. Without them these declarations are called.
 
 #![allow(non_camel_case_types)]
 
-use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::ffi::{c_char, c_int, c_longlong, c_uint, c_void};
 
 macro_rules! opaque {
     ($($name:ident),*) => {$(
@@ -15,17 +15,17 @@ macro_rules! opaque {
 }
 
 opaque!(flux_t, flux_plugin_t, flux_plugin_arg_t, flux_future_t, flux_kvs_txn_t);
-opaque!(flux_msg_t, flux_msg_handler_t, flux_reactor_t, flux_watcher_t);
+opaque!(flux_msg_t, flux_msg_handler_t, flux_reactor_t, flux_watcher_t, json_t);
 
 #[cfg(generated_bindings)]
 #[allow(dead_code, non_upper_case_globals, clippy::all)]
 mod generated {
     use super::{flux_future_t, flux_kvs_txn_t, flux_plugin_arg_t, flux_plugin_t, flux_t};
-    use super::{flux_msg_handler_t, flux_msg_t, flux_reactor_t, flux_watcher_t};
+    use super::{flux_msg_handler_t, flux_msg_t, flux_reactor_t, flux_watcher_t, json_t};
     include!(concat!(env!("OUT_DIR"), "/flux.rs"));
 }
 
-type Callback = unsafe extern "C" fn(
+pub type Callback = unsafe extern "C" fn(
     *mut flux_plugin_t,
     *const c_char,
     *mut flux_plugin_arg_t,
@@ -36,20 +36,6 @@ type Handler =
 type Watcher = unsafe extern "C" fn(*mut flux_reactor_t, *mut flux_watcher_t, c_int, *mut c_void);
 type Continuation = unsafe extern "C" fn(*mut flux_future_t, *mut c_void);
 type Destructor = unsafe extern "C" fn(*mut c_void);
-
-#[cfg(generated_bindings)]
-pub use generated::killbot_job;
-
-/// Mirrors `struct killbot_job` in include/shim.h.
-#[cfg(not(generated_bindings))]
-#[repr(C)]
-pub struct killbot_job {
-    pub id: i64,
-    pub userid: i64,
-    pub priority: i64,
-    pub urgency: c_int,
-    pub state: c_int,
-}
 
 macro_rules! constants {
     ($($name:ident: $type:ty = $value:expr;)*) => {$(
@@ -73,6 +59,14 @@ constants! {
     FLUX_PLUGIN_ARG_OUT: c_int = 1;
     FLUX_ROLE_OWNER: u32 = 1;
     FLUX_ROLE_USER: u32 = 2;
+    JSON_OBJECT: c_int = 0;
+    JSON_ARRAY: c_int = 1;
+    JSON_STRING: c_int = 2;
+    JSON_INTEGER: c_int = 3;
+    JSON_REAL: c_int = 4;
+    JSON_TRUE: c_int = 5;
+    JSON_FALSE: c_int = 6;
+    JSON_NULL: c_int = 7;
 }
 
 /// Not among the checked constants, for releases before 0.87 lack it.
@@ -124,7 +118,6 @@ functions! {
     fn flux_plugin_add_handler(*mut flux_plugin_t, *const c_char, Option<Callback>, *mut c_void) -> c_int;
     fn flux_plugin_arg_create() -> *mut flux_plugin_arg_t;
     fn flux_plugin_arg_destroy(*mut flux_plugin_arg_t);
-    fn flux_plugin_arg_get(*mut flux_plugin_arg_t, c_int, *mut *mut c_char) -> c_int;
     fn flux_plugin_arg_set(*mut flux_plugin_arg_t, c_int, *const c_char) -> c_int;
     fn flux_plugin_aux_set(*mut flux_plugin_t, *const c_char, *mut c_void, Option<Destructor>) -> c_int;
     fn flux_plugin_get_conf(*mut flux_plugin_t) -> *const c_char;
@@ -140,13 +133,21 @@ functions! {
     fn flux_watcher_destroy(*mut flux_watcher_t);
     fn flux_watcher_start(*mut flux_watcher_t);
     fn flux_watcher_stop(*mut flux_watcher_t);
-    fn killbot_arg_find(*mut flux_plugin_arg_t, c_int, *const *const c_char, c_int) -> *mut c_void;
-    fn killbot_arg_find_siblings(*mut flux_plugin_arg_t, c_int, *const *const c_char, *const *const c_char, *mut *mut c_void, c_int);
-    fn killbot_arg_job(*mut flux_plugin_arg_t, c_int, *mut killbot_job) -> c_int;
-    fn killbot_arg_put(*mut flux_plugin_arg_t, c_int, *const c_char, *mut c_void) -> c_int;
+    fn json_array_get(*const json_t, usize) -> *mut json_t;
+    fn json_integer_value(*const json_t) -> c_longlong;
+    fn json_object_get(*const json_t, *const c_char) -> *mut json_t;
+    fn json_object_iter(*mut json_t) -> *mut c_void;
+    fn json_object_iter_key(*mut c_void) -> *const c_char;
+    fn json_object_iter_next(*mut json_t, *mut c_void) -> *mut c_void;
+    fn json_object_iter_value(*mut c_void) -> *mut json_t;
+    fn json_real_value(*const json_t) -> f64;
+    fn json_string_length(*const json_t) -> usize;
+    fn json_string_value(*const json_t) -> *const c_char;
+    fn killbot_arg_root(*mut flux_plugin_arg_t, c_int) -> *mut json_t;
     fn killbot_error(*mut flux_plugin_t, *mut flux_plugin_arg_t, *const c_char) -> c_int;
+    fn killbot_json_type(*const json_t) -> c_int;
     fn killbot_log(*mut flux_t, c_int, *const c_char) -> c_int;
-    fn killbot_post(*mut flux_plugin_t, u64, *const c_char, *mut c_void) -> c_int;
+    fn killbot_post(*mut flux_plugin_t, u64, *const c_char, *mut json_t) -> c_int;
     fn killbot_raise(*mut flux_plugin_t, u64, *const c_char, c_int, *const c_char) -> c_int;
-    fn killbot_update_jobspec(*mut flux_plugin_t, *mut c_void) -> c_int;
+    fn killbot_update_jobspec(*mut flux_plugin_t, *mut json_t) -> c_int;
 }

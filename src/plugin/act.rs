@@ -1,6 +1,7 @@
 //! Carries out the engine's actions.
 
 use super::Killbot;
+use super::window::Module;
 use crate::ffi::Level;
 use killbot_engine::model::duration;
 use killbot_engine::record::{Event, Record};
@@ -23,6 +24,13 @@ impl Killbot {
     /// Returns how much more of the job manager's time the action will take later.
     pub(super) fn act(self: &Rc<Self>, action: Action) -> f64 {
         let host = &self.host;
+        match action {
+            Action::SetPriority { .. } | Action::Nudge { .. } => self.burden(Module::Scheduler),
+            Action::End { .. } | Action::Warn { .. } | Action::Reprieve { .. } => {
+                self.burden(Module::Execution);
+            }
+            _ => {}
+        }
         match action {
             Action::End { job, waiter } => {
                 self.end(job, waiter);

@@ -1,147 +1,183 @@
-//! From the parts of a jobspec and R that Flux hands us to the engine's facts.
+//! From a callback's arguments to the engine's facts. The rest of a jobspec is never looked at.
 
-use crate::ffi::{Field, JobHeader};
+use crate::ffi::Json;
 use killbot_engine::model::ParseError;
 use killbot_engine::model::attributes::{self, Wishes};
-use killbot_engine::model::limits::{MAX_NAME, MAX_TEXT};
+use killbot_engine::model::limits::{MAX_JSON_DEPTH, MAX_NAME, MAX_TEXT};
 use killbot_engine::model::request::Request;
-use killbot_engine::model::resources::Execution;
-use killbot_engine::{Allocation, JobFacts, JobId};
-use serde_json::Value;
-use serde_json::value::RawValue;
-use std::collections::BTreeMap;
+use killbot_engine::model::resources::{Execution, Share};
+use killbot_engine::{JobFacts, JobId};
+use serde::de::value::MapDeserializer;
+use serde::de::{Deserialize, Deserializer, IntoDeserializer};
+use serde_json::{Error, Value};
+use std::ffi::CStr;
 use std::io;
 use std::sync::Arc;
 
-macro_rules! system {
-    ($($key:literal),*) => { &[c"jobspec", c"attributes", c"system", $($key),*] };
+/// JSON that is read in place: Flux's, or in the tests a recording of it.
+pub trait Tree<'a>: Copy + Deserializer<'a, Error = Error> + IntoDeserializer<'a, Error> {
+    fn member(self, key: &CStr) -> Option<Self>;
+    /// Whether it is within the limits on what a user may have us read.
+    fn is_small(self) -> bool;
+
+    fn at(self, path: &[&CStr]) -> Option<Self> {
+        path.iter().try_fold(self, |parent, key| parent.member(key))
+    }
 }
 
-pub const CLASS: Field = (c"class", system!(c"preemptible-after"));
-pub const QUEUE: Field = (c"queue", system!(c"queue"));
-pub const KILLBOT: Field = (c"killbot", system!(c"killbot"));
-/// Beside a `preemptible-after` that came from the job's queue.
-pub const QUEUE_DEFAULT: Field = (c"default", system!(c"killbot-queue-default"));
-
-pub const JOBSPEC: &[Field] = &[
-    CLASS,
-    QUEUE,
-    KILLBOT,
-    (c"bank", system!(c"bank")),
-    (c"duration", system!(c"duration")),
-    (c"constraints", system!(c"constraints")),
-    (c"signal", system!(c"shell", c"options", c"signal")),
-    (c"resources", &[c"jobspec", c"resources"]),
-];
-
-pub const ALLOCATION: &[Field] = &[
-    (c"R_lite", &[c"R", c"execution", c"R_lite"]),
-    (c"expiration", &[c"R", c"execution", c"expiration"]),
-];
-
-/// The result of [`crate::ffi::Args::select`]. A value is parsed only when it is asked for.
-pub struct Selection<'a>(BTreeMap<&'a str, &'a RawValue>);
-
-impl<'a> Selection<'a> {
-    pub fn new(text: &'a str) -> io::Result<Self> {
-        Ok(Self(serde_json::from_str(text)?))
+impl<'a> Tree<'a> for Json<'a> {
+    fn member(self, key: &CStr) -> Option<Self> {
+        self.get(key)
     }
 
-    fn text(&self, name: &str) -> &'a str {
-        self.0.get(name).map_or("", |raw| raw.get())
+    fn is_small(self) -> bool {
+        self.is_within(MAX_TEXT, MAX_JSON_DEPTH)
     }
+}
 
-    pub fn value(&self, name: &str) -> Result<Option<Value>, ParseError> {
-        match self.text(name) {
-            "" => Ok(None),
-            text if text.len() > MAX_TEXT => {
-                Err(ParseError(format!("{name}: over {MAX_TEXT} bytes")))
-            }
-            text => {
-                serde_json::from_str(text).map_err(|e| ParseError(format!("{name}: {e}"))).map(Some)
-            }
-        }
-    }
+/// What matters to us in the rest of the instance's configuration.
+#[derive(Debug, Default)]
+pub struct InstanceConfig {
+    pub private_mode: bool,
+    /// The anonymous queue's name is empty.
+    pub queues: Vec<Arc<str>>,
+}
 
-    /// Empty unless it is a string.
-    pub fn name(&self, name: &str) -> Arc<str> {
-        match self.value(name) {
-            Ok(Some(Value::String(text))) => text[..text.floor_char_boundary(MAX_NAME)].into(),
-            _ => Arc::default(),
-        }
-    }
-
+/// A job's class and queue.
+pub struct Standing {
+    pub queue: Arc<str>,
     /// None if it is unset.
-    pub fn class(&self, name: &str) -> Result<Option<f64>, ParseError> {
-        // What cannot even be read is refused in the same words as any other bad value.
-        let value = self.value(name).unwrap_or(Some(Value::Object(Default::default())));
-        value.as_ref().map(attributes::preemptible_after).transpose()
-    }
+    pub class: Result<Option<f64>, ParseError>,
+    /// The class that a queue's default once gave it.
+    given: Option<f64>,
+}
 
-    /// As [`Selection::class`], but None if it is only a queue's default. This needs [`QUEUE_DEFAULT`].
+impl Standing {
+    /// None also if it is only a queue's default.
     pub fn own_class(&self) -> Result<Option<f64>, ParseError> {
-        let default = self.value("default").unwrap_or(None).unwrap_or_default();
-        let given = attributes::preemptible_after(&default["preemptible-after"]).ok();
-        Ok(self.class("class")?.filter(|&class| Some(class) != given))
-    }
-
-    pub fn wishes(&self) -> Result<Wishes, ParseError> {
-        Wishes::parse(
-            self.value("killbot")?.as_ref(),
-            self.value("signal").unwrap_or(None).as_ref(),
-        )
+        Ok(self.class.clone()?.filter(|&class| Some(class) != self.given))
     }
 }
 
-/// The last request read. Jobs come in runs of one kind, which then share it.
+/// The last job read. Jobs come in runs of one kind, which then share what they have in common.
 #[derive(Default)]
-pub struct RequestCache(Option<(String, String, Arc<Request>)>);
+pub struct Latest(Option<JobFacts>);
 
-impl RequestCache {
-    fn read(&mut self, job: &Selection) -> Result<Arc<Request>, ParseError> {
-        let texts = (job.text("resources"), job.text("constraints"));
-        if let Some((resources, constraints, request)) = &self.0
-            && (resources.as_str(), constraints.as_str()) == texts
-        {
-            return Ok(request.clone());
+impl Latest {
+    pub fn share(&mut self, facts: &mut JobFacts) {
+        fn share<T: Clone + PartialEq>(own: &mut T, latest: &mut T) {
+            if own == latest { own.clone_from(latest) } else { latest.clone_from(own) }
         }
-        let resources = job.value("resources")?.unwrap_or_default();
-        let request = Arc::new(Request::parse(&resources, job.value("constraints")?.as_ref())?);
-        self.0 = Some((texts.0.into(), texts.1.into(), request.clone()));
-        Ok(request)
+        let latest = self.0.get_or_insert_with(|| facts.clone());
+        share(&mut facts.queue, &mut latest.queue);
+        share(&mut facts.bank, &mut latest.bank);
+        share(&mut facts.request, &mut latest.request);
     }
 }
 
-/// The facts from a selection of [`JOBSPEC`], and what is wrong with the job's attributes.
+/// Our table of the configuration, which is null if there is none, and the rest.
+pub fn config<'a>(args: impl Tree<'a>) -> Result<(Value, InstanceConfig), Error> {
+    let read = |path: &[&CStr]| args.at(path).map_or(Ok(Value::Null), Value::deserialize);
+    let queues = match read(&[c"conf", c"queues"])? {
+        Value::Object(named) if !named.is_empty() => named.keys().map(|q| (**q).into()).collect(),
+        _ => vec![Arc::default()],
+    };
+    let private_mode = read(&[c"conf", c"access", c"private-mode"])? == true;
+    Ok((read(&[c"conf", c"job-manager", c"killbot"])?, InstanceConfig { private_mode, queues }))
+}
+
+/// The facts, and what is wrong with the job's attributes.
 ///
 /// Only a job older than the load can have bad ones. It is then not preemptible: even if only
 /// a `killbot.*` attribute is bad, it was counting on a warning or requeue that it cannot have.
-pub fn facts(
-    header: &JobHeader,
-    job: &Selection,
-    cache: &mut RequestCache,
-) -> (JobFacts, Option<ParseError>) {
-    let attributes = job.class("class").and_then(|class| Ok((class, job.wishes()?)));
+pub fn facts<'a>(job: impl Tree<'a>) -> io::Result<(JobFacts, Option<ParseError>)> {
+    let number = |key| i64::deserialize(job.member(key)?).ok();
+    let (id, user) = number(c"id")
+        .zip(number(c"userid"))
+        .ok_or_else(|| io::Error::other("the arguments name no job"))?;
+    let system = system(job);
+    let attributes = class(system(c"preemptible-after")).and_then(|c| Ok((c, wishes(job)?)));
     let (class, wishes) = attributes.clone().unwrap_or_default();
+    let time_limit = system(c"duration").and_then(|limit| f64::deserialize(limit).ok());
     let facts = JobFacts {
-        id: JobId(header.id),
-        user: header.user,
-        queue: job.name("queue"),
-        bank: job.name("bank"),
+        id: JobId(id as u64),
+        user: user as u32,
+        queue: name(system(c"queue")),
+        bank: name(system(c"bank")),
         class: class.unwrap_or(f64::INFINITY),
-        request: cache.read(job),
-        time_limit: job.text("duration").parse().ok().filter(|&limit: &f64| limit > 0.0),
+        request: request(job.at(&[c"jobspec", c"resources"]), system(c"constraints")),
+        time_limit: time_limit.filter(|&limit| limit > 0.0),
         wishes,
     };
-    (facts, attributes.err())
+    Ok((facts, attributes.err()))
 }
 
-/// Reads a selection of [`ALLOCATION`]. `shift` brings its times onto the engine's clock.
-pub fn allocation(header: &JobHeader, selection: &str, shift: f64) -> io::Result<Allocation> {
-    let execution: Execution = serde_json::from_str(selection)?;
-    Ok(Allocation {
-        shares: execution.shares().map_err(io::Error::other)?,
-        expires: execution.expiration().map(|time| time + shift),
-        priority: header.priority,
-    })
+pub fn standing<'a>(job: impl Tree<'a>) -> Standing {
+    let system = system(job);
+    let given = system(c"killbot-queue-default").and_then(|it| it.member(c"preemptible-after"));
+    Standing {
+        queue: name(system(c"queue")),
+        class: class(system(c"preemptible-after")),
+        given: class(given).unwrap_or(None),
+    }
+}
+
+pub fn wishes<'a>(job: impl Tree<'a>) -> Result<Wishes, ParseError> {
+    let system = system(job);
+    let signal = system(c"shell").and_then(|shell| shell.at(&[c"options", c"signal"]));
+    let signal = value("signal", signal).unwrap_or(None);
+    Wishes::parse(value("killbot", system(c"killbot"))?.as_ref(), signal.as_ref())
+}
+
+/// What a job's R gives it, and when its time limit ends.
+pub fn holding<'a>(job: impl Tree<'a>) -> io::Result<(Vec<Share>, Option<f64>)> {
+    let execution = job.at(&[c"R", c"execution"]);
+    // Host names and properties can be long, and are the instance's own in any case.
+    let wanted = [("R_lite", c"R_lite"), ("expiration", c"expiration")].into_iter();
+    let fields = wanted.filter_map(|(name, key)| Some((name, execution?.member(key)?)));
+    let execution = Execution::deserialize(MapDeserializer::<_, Error>::new(fields))?;
+    Ok((execution.shares().map_err(io::Error::other)?, execution.expiration()))
+}
+
+/// Reads a `preemptible-after`.
+pub fn class<'a>(json: Option<impl Tree<'a>>) -> Result<Option<f64>, ParseError> {
+    // What cannot even be read is refused in the same words as any other bad value.
+    let value = value("", json).unwrap_or_else(|_| Some(Value::Object(Default::default())));
+    value.as_ref().map(attributes::preemptible_after).transpose()
+}
+
+/// Empty unless it is a string.
+pub fn text<'a>(json: Option<impl Tree<'a>>) -> &'a str {
+    let small = json.filter(|json| json.is_small());
+    small.and_then(|json| <&str>::deserialize(json).ok()).unwrap_or_default()
+}
+
+fn name<'a>(json: Option<impl Tree<'a>>) -> Arc<str> {
+    match text(json) {
+        "" => Arc::default(),
+        text => text[..text.floor_char_boundary(MAX_NAME)].into(),
+    }
+}
+
+/// Looks keys up in `attributes.system`.
+fn system<'a, T: Tree<'a>>(job: T) -> impl Fn(&CStr) -> Option<T> {
+    let system = job.at(&[c"jobspec", c"attributes", c"system"]);
+    move |key| system?.member(key)
+}
+
+fn request<'a, T: Tree<'a>>(
+    resources: Option<T>,
+    constraints: Option<T>,
+) -> Result<Arc<Request>, ParseError> {
+    let resources = value("resources", resources)?.unwrap_or_default();
+    Request::parse(&resources, value("constraints", constraints)?.as_ref()).map(Arc::new)
+}
+
+fn value<'a>(name: &str, json: Option<impl Tree<'a>>) -> Result<Option<Value>, ParseError> {
+    let Some(json) = json else { return Ok(None) };
+    if !json.is_small() {
+        let limits = format!("over {MAX_TEXT} bytes, or nested deeper than {MAX_JSON_DEPTH}");
+        return Err(ParseError(format!("{name}: {limits}")));
+    }
+    Value::deserialize(json).map(Some).map_err(|error| ParseError(format!("{name}: {error}")))
 }

@@ -15,6 +15,7 @@ mod services;
 mod store;
 mod survey;
 mod turn;
+mod window;
 
 #[cfg(test)]
 #[path = "../../t/cargo/replay.rs"]
@@ -38,15 +39,18 @@ pub struct Killbot {
     loaded: Cell<bool>,
     /// All that was there at the load has been read.
     caught_up: Cell<bool>,
-    instance: RefCell<admit::InstanceConfig>,
+    hears_depend: Cell<bool>,
+    instance: RefCell<decode::InstanceConfig>,
     /// When the timer will fire.
     alarm: Cell<f64>,
     /// After a full turn the job manager is left alone until then.
     breather_ends: Cell<f64>,
+    /// By [`window::Module`].
+    windows: RefCell<[window::Window; 2]>,
     /// In seconds of CPU time.
     longest_turn: Cell<f64>,
     backlog: RefCell<observe::Backlog>,
-    requests: RefCell<decode::RequestCache>,
+    latest: RefCell<decode::Latest>,
     surveyor: RefCell<survey::Surveyor>,
     store: RefCell<store::Store>,
     requeues: RefCell<requeue::Requeues>,
@@ -59,9 +63,11 @@ pub struct Killbot {
 impl Plugin for Killbot {
     const NAME: &CStr = c"killbot";
     const TOPICS: &[&CStr] = &[
+        // For DEPEND see `Killbot::watch_for_limits`.
+        c"job.state.[!d]*",
         // A topic costs Flux one fnmatch for each pattern that it tries. So this one stands for
-        // `state.*`, `new` and `validate`, and takes in `create` and `inactive-add` to be rid of them.
-        c"job.[cinsv]*",
+        // `new` and `validate`, and takes in `create` and `inactive-add` to be rid of them.
+        c"job.[cinv]*",
         c"job.priority.get",
         c"job.update",
         c"job.update.attributes.system.preemptible-after",
@@ -78,12 +84,14 @@ impl Plugin for Killbot {
             panic: OnceCell::new(),
             loaded: Cell::new(false),
             caught_up: Cell::new(false),
+            hears_depend: Cell::new(false),
             instance: RefCell::default(),
             alarm: Cell::new(f64::INFINITY),
             breather_ends: Cell::new(0.0),
+            windows: RefCell::default(),
             longest_turn: Cell::new(0.0),
             backlog: RefCell::default(),
-            requests: RefCell::default(),
+            latest: RefCell::default(),
             surveyor: RefCell::default(),
             store: RefCell::default(),
             requeues: RefCell::default(),

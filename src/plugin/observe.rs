@@ -2,7 +2,7 @@
 //! each one is taken as a look at the job as it now is.
 
 use super::Killbot;
-use super::decode::{self, Selection};
+use super::decode::{self, Tree};
 use crate::ffi::{Args, JobHeader, JobState, Level, Observer};
 use killbot_engine::stored::{self, Entry, Mark};
 use killbot_engine::{Allocation, History, JobId, State};
@@ -39,7 +39,9 @@ impl Killbot {
     pub(super) fn on_new(&self, args: &Args) -> io::Result<()> {
         let header = args.job()?;
         if header.state == JobState::New {
-            return self.learn_facts(&header, args, true);
+            self.learn_facts(args)?;
+            self.enter_queue(args);
+            return Ok(());
         }
         // Flux announces every active job in one go at load, so the reading is put off.
         self.backlog.borrow_mut().to_look_up.push_back(JobId(header.id));
@@ -57,15 +59,14 @@ impl Killbot {
                 self.observe(&header, args)
             };
         }
-        let moved = args.select(&[(c"queue", &[c"updates", c"attributes.system.queue"])])? != "{}";
-        if header.state == JobState::Run {
-            // A new time limit reaches R only after this callback.
+        let moved = args.read(|job| job.at(&[c"updates", c"attributes.system.queue"]).is_some())?;
+        if matches!(header.state, JobState::Depend | JobState::Run) {
+            // It may have come to DEPEND unheard, and a new time limit reaches R only after this.
             self.backlog.borrow_mut().to_look_up.push_back(id);
         }
-        self.learn_facts(&header, args, false)?;
+        self.learn_facts(args)?;
         if moved && header.state != JobState::Run {
-            let text = args.select(&[decode::CLASS, decode::QUEUE, decode::QUEUE_DEFAULT])?;
-            self.enter_queue(&Selection::new(&text)?);
+            self.enter_queue(args);
         }
         Ok(())
     }
@@ -90,8 +91,7 @@ impl Killbot {
             self.backlog.borrow_mut().to_look_up.push_back(id);
             return Ok(());
         }
-        let text = args.select_answer(&[(c"priority", &[c"priority"])])?;
-        let own = serde_json::from_str::<serde_json::Value>(&text)?["priority"].as_u64();
+        let own = args.read_answer(|answer| answer.get(c"priority")?.integer())?;
         let mut engine = self.engine.borrow_mut();
         let imposed = match own.and_then(|own| u32::try_from(own).ok()) {
             Some(own) => engine.handle_priority(self.clock.now(), id, own),
@@ -122,30 +122,31 @@ impl Killbot {
         }
     }
 
-    fn learn_facts(&self, header: &JobHeader, args: &Args, enters_queue: bool) -> io::Result<()> {
-        let text = args.select(decode::JOBSPEC)?;
-        let job = Selection::new(&text)?;
-        let (facts, fault) = decode::facts(header, &job, &mut self.requests.borrow_mut());
+    fn learn_facts(&self, args: &Args) -> io::Result<()> {
+        let (mut facts, fault) = args.read(|job| decode::facts(job))??;
+        self.latest.borrow_mut().share(&mut facts);
         let is_new = self.engine.borrow().facts(facts.id).is_none();
         if let Some(fault) = fault.filter(|_| is_new) {
             self.host.log(Level::Warning, &format!("{} is not preemptible: {fault}", facts.id));
         }
-        self.engine.borrow_mut().handle_job(self.clock.now(), facts);
-        if enters_queue {
-            self.enter_queue(&job);
+        if !facts.bank.is_empty() {
+            self.watch_for_limits()?;
         }
+        self.engine.borrow_mut().handle_job(self.clock.now(), facts);
         Ok(())
     }
 
-    fn enter_queue(&self, job: &Selection) {
-        self.report("apply a queue's preemptible-after", self.apply_queue_default(job));
+    /// DEPEND matters only where flux-accounting may hold a job there. Elsewhere Flux would make
+    /// that callback for us alone, at a sixth of all that we cost it.
+    fn watch_for_limits(&self) -> io::Result<()> {
+        if self.hears_depend.replace(true) { Ok(()) } else { self.host.listen(c"job.state.depend") }
     }
 
     fn observe(&self, header: &JobHeader, args: &Args) -> io::Result<()> {
         let id = JobId(header.id);
         let is_old = header.state != JobState::Inactive && self.engine.borrow().facts(id).is_none();
         if is_old {
-            self.learn_facts(header, args, false)?;
+            self.learn_facts(args)?;
             self.engine.borrow_mut().expect_history(id);
             self.backlog.borrow_mut().to_read.push(id);
         }
@@ -174,11 +175,12 @@ impl Killbot {
     fn allocation(&self, header: &JobHeader, args: &Args) -> io::Result<Allocation> {
         // The scheduler never knew of an alloc-bypass job, so its end frees nothing. Its R may
         // come straight from its owner, so it is not even read.
-        let bypass = args.select(&[(c"bypass", &[c"entry", c"context", c"bypass"])])?;
-        if bypass != "{}" {
+        if args.read(|job| job.at(&[c"entry", c"context", c"bypass"]).is_some())? {
             return Ok(Allocation::default());
         }
-        decode::allocation(header, &args.select(decode::ALLOCATION)?, self.clock.shift())
+        let (shares, expires) = args.read(|job| decode::holding(job))??;
+        let expires = expires.map(|time| time + self.clock.shift());
+        Ok(Allocation { shares, expires, priority: header.priority })
     }
 
     /// Marks a victim now, for its eventlog may be closed by the next turn. Returns whether it
@@ -187,8 +189,7 @@ impl Killbot {
         let doom = self.engine.borrow().doom_of(id);
         let Some((waiter, early)) = doom else { return Ok(false) };
         self.mark(id, Mark::Preempted { waiter, early });
-        let end = args.select(&[(c"type", &[c"end_event", c"context", c"type"])])?;
-        Ok(&*Selection::new(&end)?.name("type") == "cancel")
+        args.read(|job| decode::text(job.at(&[c"end_event", c"context", c"type"])) == "cancel")
     }
 
     pub(super) fn start_reading_histories(self: &Rc<Self>) {

@@ -134,6 +134,8 @@ impl Killbot {
             }
             "why" => {
                 let id = self.own_job(request, request.may_see_all())?;
+                // It may have come to DEPEND unheard.
+                self.look_up(id);
                 let mut why = self.engine.borrow_mut().why(now, id);
                 if let Why::Waits { reason: Reason::Behind { job }, .. } = &mut why {
                     job.take_if(|_| user.is_some() && self.instance.borrow().private_mode);

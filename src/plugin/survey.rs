@@ -24,7 +24,7 @@ const HOUSEKEEPING_LOOKUPS: usize = 64;
 #[derive(Debug, Default)]
 pub struct Surveyor {
     /// The module that provides `sched`.
-    module: Option<String>,
+    pub module: Option<String>,
     r_text: String,
     pub execution: Execution,
     nodes: Vec<Share>,
@@ -150,9 +150,8 @@ impl Killbot {
     }
 
     fn shares_of(&self, job: JobId) -> Option<Vec<Share>> {
-        let args = self.host.look_up(job.0)?;
-        let selection = args.select(decode::ALLOCATION).ok()?;
-        Some(decode::allocation(&args.job().ok()?, &selection, 0.0).ok()?.shares)
+        let holding = self.host.look_up(job.0)?.read(|job| decode::holding(job));
+        Some(holding.flatten().ok()?.0)
     }
 
     async fn limits(&self, query: &Query) -> io::Result<LimitSurvey> {

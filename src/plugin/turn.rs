@@ -29,13 +29,14 @@ impl Killbot {
                 self.look_up(job);
                 continue;
             }
-            if !self.store.borrow().is_loaded() {
+            if !self.store.borrow().is_loaded() || now < self.windows_open_at() {
                 break;
             }
             let action = self.engine.borrow_mut().poll_action(now);
             let Some(action) = action else { break };
             owed += self.act(action);
         }
+        self.start_pings();
         self.start_reading_histories();
         self.start_requeues();
         self.start_saving();
@@ -50,7 +51,10 @@ impl Killbot {
         let has_chores = store.has_work()
             || self.backlog.borrow().has_work()
             || (store.is_loaded() && self.requeues.borrow().has_work());
-        let engine_due = || self.engine.borrow().poll_timeout().filter(|_| store.is_loaded());
+        let engine_due = || {
+            let due = self.engine.borrow().poll_timeout().filter(|_| store.is_loaded())?;
+            Some(due.max(self.windows_open_at()))
+        };
         let Some(due) = has_chores.then_some(0.0).or_else(engine_due) else { return };
         let due = due.max(self.breather_ends.get());
         if due < self.alarm.get() {

@@ -18,7 +18,7 @@ fn the_entry_point_is_the_only_export() {
 
 /// One symbol that the broker lacks would fail the load.
 #[test]
-fn all_that_is_imported_is_declared_as_flux_s_or_comes_from_a_system_library() {
+fn all_that_is_imported_is_declared_as_the_broker_s_or_comes_from_a_system_library() {
     let declared = [include_str!("../../src/ffi/sys.rs"), include_str!("../../include/host.h")];
     let imports = dynamic_symbols("--undefined-only");
     assert!(imports.iter().any(|name| name == "flux_jobtap_raise_exception"));
@@ -26,7 +26,8 @@ fn all_that_is_imported_is_declared_as_flux_s_or_comes_from_a_system_library() {
         let is_declared = declared[0].contains(&format!("fn {name}("))
             || declared[1].contains(&format!(" {name} ("));
         let is_from_system = name.contains('@') || name.starts_with('_') || name == "gettid";
-        assert!(is_from_system || (name.starts_with("flux_") && is_declared), "{name}");
+        let is_from_broker = name.starts_with("flux_") || name.starts_with("json_");
+        assert!(is_from_system || (is_from_broker && is_declared), "{name}");
     }
 }
 

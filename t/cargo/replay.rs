@@ -1,8 +1,7 @@
 //! Replays what t/scripts/record.py recorded in real instances, through the plugin's decoding.
 
 use super::answers::{self, ResourceStatus};
-use super::decode::{self, RequestCache, Selection};
-use crate::ffi::{Field, JobHeader, JobState};
+use super::decode::{self, Tree};
 use killbot_engine::model::request::Shape;
 use killbot_engine::model::resources::{self, Amount};
 use killbot_engine::stored::{self, Entry, Mark};
@@ -10,8 +9,9 @@ use killbot_engine::{
     Action, Allocation, Engine, Inventory, JobFacts, JobId, Policy, Settings, State, Survey,
 };
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::CStr;
 
 const RECORDINGS: [(&str, Policy); 4] = [
     (include_str!("recorded/simple.json"), Policy::FirstCome),
@@ -56,30 +56,27 @@ impl Recording {
     }
 }
 
+impl<'a> Tree<'a> for &'a Value {
+    fn member(self, key: &CStr) -> Option<Self> {
+        self.get(key.to_str().unwrap())
+    }
+
+    fn is_small(self) -> bool {
+        true
+    }
+}
+
 impl Job {
-    fn select(&self, fields: &[Field]) -> String {
-        let find = |(name, path): &Field| {
-            let mut keys = path.iter().map(|key| key.to_str().unwrap());
-            let value = keys.try_fold(&self.arguments, |parent, key| parent.get(key))?;
-            Some((name.to_str().unwrap().to_owned(), value.clone()))
-        };
-        Value::Object(Map::from_iter(fields.iter().filter_map(find))).to_string()
-    }
-
-    fn header(&self) -> JobHeader {
-        JobHeader { id: self.id.0, user: 0, priority: 16, expedited: false, state: JobState::New }
-    }
-
     fn facts(&self) -> JobFacts {
-        let text = self.select(decode::JOBSPEC);
-        let job = Selection::new(&text).unwrap();
-        let (facts, fault) = decode::facts(&self.header(), &job, &mut RequestCache::default());
+        let job = json!({"id": self.id, "userid": 0, "jobspec": self.arguments["jobspec"]});
+        let (facts, fault) = decode::facts(&job).unwrap();
         assert_eq!(fault, None);
         facts
     }
 
     fn allocation(&self) -> Allocation {
-        decode::allocation(&self.header(), &self.select(decode::ALLOCATION), 0.0).unwrap()
+        let (shares, expires) = decode::holding(&self.arguments).unwrap();
+        Allocation { shares, expires, priority: 16 }
     }
 
     fn was_preempted(&self) -> bool {

@@ -12,7 +12,9 @@ pub const MAX_HOSTS: u64 = 65_536;
 pub const MAX_HOST_NAME: usize = 255;
 /// Any one count, and any product of counts.
 pub const MAX_COUNT: u32 = 1 << 28;
-/// Bytes of JSON in a job's resources, constraints and preemption attributes together.
+/// Bytes of JSON in a job's resources, in its constraints, or in any one attribute that is read.
 pub const MAX_TEXT: usize = 256 * 1024;
+/// Levels of nesting in that JSON.
+pub const MAX_JSON_DEPTH: usize = 128;
 /// Bytes kept of a bank's or queue's name.
 pub const MAX_NAME: usize = 256;
