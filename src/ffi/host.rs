@@ -52,7 +52,9 @@ impl Host {
     pub fn listen(&self, pattern: &CStr) -> io::Result<()> {
         let (callback, data) = self.handler.get();
         // SAFETY: the host is live, the pattern is copied, and `data` outlives every handler.
-        check(unsafe { sys::flux_plugin_add_handler(self.plugin, pattern.as_ptr(), callback, data) })
+        check(unsafe {
+            sys::flux_plugin_add_handler(self.plugin, pattern.as_ptr(), callback, data)
+        })
     }
 
     /// Has [`super::Plugin::wake`] called after `delay` seconds, and at no time set before.

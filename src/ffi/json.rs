@@ -65,7 +65,10 @@ impl<'a> Json<'a> {
         let json = self.0.as_ptr();
         // SAFETY: it is a string, which has that many bytes and is unchanged for `'a`.
         unsafe {
-            std::slice::from_raw_parts(sys::json_string_value(json).cast(), sys::json_string_length(json))
+            std::slice::from_raw_parts(
+                sys::json_string_value(json).cast(),
+                sys::json_string_length(json),
+            )
         }
     }
 
@@ -78,11 +81,18 @@ impl<'a> Json<'a> {
         let object = self.0.as_ptr();
         // SAFETY: the object is live and unchanged, and so are its iterators, keys and values.
         unsafe {
-            let next = move |at: &NonNull<_>| NonNull::new(sys::json_object_iter_next(object, at.as_ptr()));
-            std::iter::successors(NonNull::new(sys::json_object_iter(object)), next).map_while(|at| {
-                let key = CStr::from_ptr(sys::json_object_iter_key(at.as_ptr()));
-                Some((key.to_string_lossy(), Self::new(sys::json_object_iter_value(at.as_ptr()))?))
-            })
+            let next = move |at: &NonNull<_>| {
+                NonNull::new(sys::json_object_iter_next(object, at.as_ptr()))
+            };
+            std::iter::successors(NonNull::new(sys::json_object_iter(object)), next).map_while(
+                |at| {
+                    let key = CStr::from_ptr(sys::json_object_iter_key(at.as_ptr()));
+                    Some((
+                        key.to_string_lossy(),
+                        Self::new(sys::json_object_iter_value(at.as_ptr()))?,
+                    ))
+                },
+            )
         }
     }
 }

@@ -146,6 +146,6 @@ impl Killbot {
             // Another plugin can hold a job with no callback to say so. Look before anything dies.
             self.look_up(waiter.job);
         }
-        self.append_to_log(&Record { time: record.time - self.clock.shift(), ..record });
+        self.append_to_log(Record { time: record.time - self.clock.shift(), ..record });
     }
 }

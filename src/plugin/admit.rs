@@ -71,7 +71,8 @@ impl Killbot {
     /// Writes the queue's default into the jobspec, where its owner can see it, and where no
     /// later change of the settings can shorten it.
     pub(super) fn enter_queue(&self, args: &Args) {
-        let applied = args.read(|job| decode::standing(job)).and_then(|job| self.apply_default(&job));
+        let applied =
+            args.read(|job| decode::standing(job)).and_then(|job| self.apply_default(&job));
         self.report("apply a queue's preemptible-after", applied);
     }
 

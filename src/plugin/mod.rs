@@ -186,6 +186,7 @@ impl Killbot {
     fn stand_down(self: &Rc<Self>) {
         self.report("restore priorities", self.host.recompute_priorities());
         self.open_gates();
+        while self.write_line() {}
         self.start_saving();
     }
 

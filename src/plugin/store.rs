@@ -16,7 +16,7 @@ const STATE_KEY: &str = "killbot.state";
 const MAX_PART: usize = 256 * 1024;
 const MIN_PARTS: usize = 8;
 /// Bytes of log in one commit, which bounds the turn that encodes them.
-const MAX_BATCH: usize = 256 * 1024;
+const MAX_BATCH: usize = 32 * 1024;
 const RETRY_AFTER: f64 = 5.0;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -84,6 +84,8 @@ pub struct Store {
     /// Why the state cannot be read.
     pub trouble: Option<String>,
     dirty: bool,
+    /// Not yet made into lines.
+    records: VecDeque<Record>,
     lines: VecDeque<String>,
     unwritten_bytes: usize,
     /// Answered when what they changed is stored.
@@ -96,7 +98,12 @@ impl Store {
     }
 
     pub fn has_work(&self) -> bool {
-        self.phase == Phase::Unread || (self.phase == Phase::Idle && self.dirty)
+        let may_save = self.phase == Phase::Idle && self.dirty;
+        self.phase == Phase::Unread || may_save || !self.records.is_empty()
+    }
+
+    fn next_line(&mut self) -> Option<Record> {
+        self.records.front_mut()?.split_off_line().or_else(|| self.records.pop_front())
     }
 
     /// The state has changed. A request is answered once the change is stored.
@@ -148,10 +155,21 @@ impl Killbot {
         }
     }
 
-    pub(super) fn append_to_log(&self, record: &Record) {
-        let Some(line) = self.report("write a record", serde_json::to_string(record)) else {
-            return;
-        };
+    pub(super) fn append_to_log(&self, record: Record) {
+        self.store.borrow_mut().records.push_back(record);
+        self.write_line();
+    }
+
+    /// Returns false if no record is left to write.
+    pub(super) fn write_line(&self) -> bool {
+        let Some(record) = self.store.borrow_mut().next_line() else { return false };
+        if let Some(line) = self.report("write a record", serde_json::to_string(&record)) {
+            self.queue_line(line);
+        }
+        true
+    }
+
+    fn queue_line(&self, line: String) {
         let limit = self.engine.borrow().settings().log_size as usize;
         let mut store = self.store.borrow_mut();
         store.unwritten_bytes += line.len() + 1;
@@ -226,6 +244,7 @@ impl Killbot {
 
     /// At unload: sends what is left, with nobody to hear the reply.
     pub(super) fn save_and_forget(&self) {
+        while self.write_line() {}
         let store = self.store.borrow();
         if store.is_loaded() && store.dirty {
             drop(store);

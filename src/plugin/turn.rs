@@ -29,6 +29,9 @@ impl Killbot {
                 self.look_up(job);
                 continue;
             }
+            if self.write_line() {
+                continue;
+            }
             if !self.store.borrow().is_loaded() || now < self.windows_open_at() {
                 break;
             }

@@ -8,7 +8,7 @@ use serde_json::json;
 use std::rc::Rc;
 
 /// Actions that a module may have yet to deal with.
-const WIDTH: u64 = 16;
+const WIDTH: u64 = 8;
 /// A module that does not answer is given another window's worth after this many seconds.
 const PATIENCE: f64 = 1.0;
 

@@ -5,12 +5,12 @@ Usage: overhead.py killbot.so [RUNNING [ROUNDS]]
 
 import sys
 from functools import partial
-from statistics import median
+from statistics import mean, median
 
 from instance import Instance, enter, fake_nodes, jobspec, wait_until
 
 RUNNING = int(sys.argv[2]) if len(sys.argv) > 2 else 10_000
-ROUNDS = int(sys.argv[3]) if len(sys.argv) > 3 else 5
+ROUNDS = int(sys.argv[3]) if len(sys.argv) > 3 else 15
 # The jobs that are timed have a queue of their own, so that they pass a blocked job.
 SPARE_NODES = 200
 
@@ -23,13 +23,13 @@ def per_job(instance: Instance, spec: str, count: int) -> float:
 
 
 def compare(instance: Instance, case: str, spec: str, count: int) -> None:
-    """Rounds alternate, so that a change in the machine's speed falls on both sides."""
-    without, loaded = [], []
+    """Each round is set against the two beside it, which cancels a drift in the machine's speed."""
+    without, loaded = [per_job(instance, spec, count)], []
     for _ in range(ROUNDS):
-        without.append(per_job(instance, spec, count))
         with instance.killbot(kill_after=0):
             loaded.append(per_job(instance, spec, count))
-    ratios = [a / b for a, b in zip(loaded, without, strict=True)]
+        without.append(per_job(instance, spec, count))
+    ratios = [own / mean(without[at : at + 2]) for at, own in enumerate(loaded)]
     print(
         f"{case:<28}{median(without) * 1e6:>10.0f} us{median(loaded) * 1e6:>10.0f} us"
         f"{median(ratios):>8.2f}  ({min(ratios):.2f} to {max(ratios):.2f})",
@@ -51,14 +51,14 @@ def main() -> None:
     instance.start(standby, RUNNING)
     print(f"CPU time per job, with {RUNNING} preemptible jobs running (medians of {ROUNDS} rounds)")
     print(f"{'':<28}{'no plugin':>13}{'killbot':>13}{'ratio':>8}")
-    compare(instance, "no pressure", brief(), 400)
-    compare(instance, "1 MB batch scripts", brief(files=script), 20)
+    compare(instance, "no pressure", brief(), 200)
+    compare(instance, "1 MB batch scripts", brief(files=script), 10)
     # It lacks one node, so every pass weighs every running job and ends none.
     instance.submit(jobspec(SPARE_NODES + RUNNING + 1, queue="full"))
-    compare(instance, "pressure", brief(), 400)
+    compare(instance, "pressure", brief(), 200)
     instance.submit(normal, RUNNING // 2)
     instance.submit(standby, RUNNING // 2)
-    compare(instance, f"pressure, {RUNNING} pending", brief(), 400)
+    compare(instance, f"pressure, {RUNNING} pending", brief(), 200)
     instance.cancel_all()
 
 

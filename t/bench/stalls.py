@@ -2,8 +2,8 @@
 
 Usage: stalls.py killbot.so [RUNNING]
 
-Turns and stalls are counted in the job manager's CPU time, which leaves out other processes.
-A ping also waits for the job manager's own work, such as a burst of the scheduler's replies.
+A turn is counted in the thread's CPU time. A stall is a ping's whole round trip, so it includes
+the work that the plugin's actions bring on, and any wait for a core.
 """
 
 import re
@@ -26,10 +26,9 @@ def ping(ready: Any, done: Any, longest: Any) -> None:
     instance = Instance("")
     ready.set()
     while not done.is_set():
-        began, cpu = time.monotonic(), instance.cpu_seconds()
+        began = time.monotonic()
         instance.ask("ping")
-        stall = min(time.monotonic() - began, instance.cpu_seconds() - cpu)
-        longest.value = max(longest.value, stall)
+        longest.value = max(longest.value, time.monotonic() - began)
         time.sleep(0.001)
 
 
@@ -90,7 +89,7 @@ def main() -> None:
 
     def hold_and_release() -> None:
         waiter = instance.submit(jobspec(VICTIMS))[0]
-        wait_until(lambda: instance.ask("killbot.status")["counters"]["warnings"] == VICTIMS)
+        wait_until(lambda: instance.ask("killbot.status")["counters"]["warnings"] == VICTIMS, 1)
         instance.ask("raise", id=waiter, type="cancel", severity=0)
         wait_for_priority(instance, backlog[-1], 16)
 

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 pub const RECORD_VERSION: u32 = 1;
+/// It bounds the time that the job manager spends on one line.
+const VICTIMS_IN_LINE: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -19,6 +21,35 @@ pub struct Record {
 impl Record {
     pub fn new(time: f64, event: Event) -> Self {
         Self { version: RECORD_VERSION, time, event }
+    }
+
+    /// From a decision that is too long for one line of the log, takes a copy with its first
+    /// victims.
+    pub fn split_off_line(&mut self) -> Option<Self> {
+        let victims = self.victims_mut().filter(|victims| victims.len() > VICTIMS_IN_LINE)?;
+        let first = victims.drain(..VICTIMS_IN_LINE).collect();
+        let rest = std::mem::replace(victims, first);
+        let line = self.clone();
+        *self.victims_mut()? = rest;
+        Some(line)
+    }
+
+    /// Makes one record again of each decision that was split.
+    pub fn join_lines(records: &mut Vec<Self>) {
+        records.dedup_by(|next, first| match (&mut first.event, &mut next.event) {
+            (
+                Event::Decision { id, victims, .. },
+                Event::Decision { id: next_id, victims: more, .. },
+            ) if id == next_id => {
+                victims.append(more);
+                true
+            }
+            _ => false,
+        });
+    }
+
+    fn victims_mut(&mut self) -> Option<&mut Vec<Victim>> {
+        if let Event::Decision { victims, .. } = &mut self.event { Some(victims) } else { None }
     }
 }
 
@@ -133,5 +164,38 @@ impl Victim {
 
     pub fn lost_gpu_hours(&self) -> f64 {
         f64::from(self.gpus) * self.lost_seconds / 3600.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn decision(waiter: u64, victims: u64) -> Record {
+        let party = |job| Party { job: JobId(job), user: 1, bank: "b".into(), queue: "q".into() };
+        let victim =
+            |job| Victim { party: party(job), nodes: 1, cores: 1, gpus: 0, lost_seconds: 1.0 };
+        let event = Event::Decision {
+            id: DecisionId { waiter: JobId(waiter), decided: 5.0 },
+            handler: Handler::Minkill,
+            dry_run: false,
+            waiter: party(waiter),
+            victims: (0..victims).map(victim).collect(),
+        };
+        Record::new(6.0, event)
+    }
+
+    #[test]
+    fn long_decisions_are_split_into_lines_and_come_back_whole() {
+        let records = vec![decision(7, 600), decision(8, 256), decision(9, 0)];
+        let mut lines = Vec::new();
+        for mut record in records.clone() {
+            lines.extend(std::iter::from_fn(|| record.split_off_line()));
+            lines.push(record);
+        }
+        let sizes = lines.iter_mut().map(|line| line.victims_mut().unwrap().len());
+        assert_eq!(sizes.collect::<Vec<_>>(), [256, 256, 88, 256, 0]);
+        Record::join_lines(&mut lines);
+        assert_eq!(lines, records);
     }
 }

@@ -35,6 +35,7 @@ impl Flux {
             let lines = crate::words::count(unreadable, "line");
             eprintln!("flux-killbot: skipped {lines} of the log that this release cannot read");
         }
+        Record::join_lines(&mut records);
         Ok(records)
     }
 }

@@ -2,16 +2,17 @@
 
 use super::Engine;
 use super::fit::{self, Waiter};
-use super::pass::Pass;
+use super::pass::{Pass, SLICE};
 use super::plan::Step;
+use super::serve::Task;
 use crate::model::job_id::JobId;
 use crate::model::resources::Share;
 use crate::reason::Reason;
 use crate::search::Fit;
 use fixedbitset::FixedBitSet;
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::task::{Poll, ready};
 
 /// Allowed for victims to exit, in judging whether a job would end before a reservation.
 const EXIT_ALLOWANCE: f64 = 60.0;
@@ -39,6 +40,16 @@ impl Blocked {
     }
 }
 
+/// How far a job with a plan has come past the blocked jobs.
+#[derive(Default)]
+pub(super) struct Overtaking {
+    passed: usize,
+    /// What is freed would start the job that has a reservation, which then passes to the next.
+    passes_on: Option<bool>,
+    /// With the plan's victims gone.
+    shadows: BTreeMap<JobId, Option<f64>>,
+}
+
 impl Engine {
     /// Whether a reservation for `blocked` would stand in the way of a job that ends after it.
     fn binds(&self, blocked: &Blocked, waiter: &Waiter) -> bool {
@@ -60,77 +71,104 @@ impl Engine {
     }
 
     /// A cheap test before any search: kills can only bring a reservation forward.
-    pub(super) fn ends_in_time(&self, pass: &mut Pass, waiter: &Waiter) -> Result<(), Reason> {
+    pub(super) fn ends_in_time(
+        &self,
+        pass: &mut Pass,
+        waiter: &Waiter,
+    ) -> Poll<Result<(), Reason>> {
         for blocked in pass.blocked.iter_mut().filter(|job| job.reserves && self.binds(job, waiter))
         {
             if waiter.facts.time_limit.is_some() && blocked.shadow.is_none() {
                 blocked.shadow = Some(self.shadow(blocked));
+                return Poll::Pending;
             }
             if !self.ends_before(waiter, blocked.shadow.flatten(), self.now) {
-                return Err(blocked.behind());
+                return Poll::Ready(Err(blocked.behind()));
             }
         }
-        Ok(())
+        Poll::Ready(Ok(()))
     }
 
     /// With the job's plan in place: would the scheduler give what is freed to this job?
-    pub(super) fn may_overtake(&mut self, pass: &Pass, waiter: &Waiter) -> Result<(), Reason> {
-        if pass.blocked.is_empty() {
-            return Ok(());
-        }
+    pub(super) fn may_overtake(
+        &mut self,
+        pass: &Pass,
+        waiter: &Waiter,
+        mut progress: Overtaking,
+    ) -> Result<Task, Reason> {
         let plan = &self.plans[&waiter.facts.id];
+        // A blocked job has first call on what is freed for any job behind it.
+        let behind = pass.promised_behind.iter().filter(|_| !plan.victims.is_empty());
+        let placement: Vec<Share> = plan.placement.iter().chain(behind).copied().collect();
+        self.cluster.subtract(&placement, |node| &mut node.promised);
+        let obstacle = self.find_obstacle(pass, waiter, &mut progress);
+        self.cluster.add(&placement, |node| &mut node.promised);
+        match obstacle {
+            Poll::Pending => Ok(Task::Overtake(progress)),
+            Poll::Ready(obstacle) => obstacle.map_or(Ok(Task::Served), |job| Err(job.behind())),
+        }
+    }
+
+    fn find_obstacle<'a>(
+        &self,
+        pass: &'a Pass,
+        waiter: &Waiter,
+        progress: &mut Overtaking,
+    ) -> Poll<Option<&'a Blocked>> {
+        let (plan, slice_ends) = (&self.plans[&waiter.facts.id], self.work.get() + SLICE);
         let start = match plan.step {
             Step::Chosen => self.now + self.settings.grace + EXIT_ALLOWANCE,
             Step::Warned { deadline } => deadline.max(self.now) + EXIT_ALLOWANCE,
             _ => self.now,
         };
         let frees = !plan.victims.is_empty();
-        // A blocked job has first call on what is freed for any job behind it.
-        let behind = pass.promised_behind.iter().filter(|_| frees);
-        let placement: Vec<Share> = plan.placement.iter().chain(behind).copied().collect();
-        self.cluster.subtract(&placement, |node| &mut node.promised);
-        let has_room =
-            |job: &Blocked| job.waiter.as_ref().is_some_and(|job| self.room(job).suffices());
-        // If what is freed starts the job that has a reservation, that passes to the next.
-        let passes_on = frees && pass.blocked.iter().any(|job| job.reserves && has_room(job));
-        let shadows = RefCell::new(BTreeMap::new());
-        let shadow = |blocked: &Blocked| {
-            *shadows.borrow_mut().entry(blocked.id).or_insert_with(|| self.shadow(blocked))
-        };
-        let stands_in_the_way = |blocked: &&Blocked| {
-            let reserves = blocked.reserves || passes_on;
-            if reserves
-                && self.binds(blocked, waiter)
-                && !self.ends_before(waiter, shadow(blocked), start)
-            {
-                return true;
+        let has_room = |job: &Waiter| self.room(job).suffices();
+        let passes_on = *progress.passes_on.get_or_insert_with(|| {
+            let reserving = pass.blocked.iter().filter(|job| frees && job.reserves);
+            reserving.filter_map(|job| job.waiter.as_ref()).any(has_room)
+        });
+        while let Some(blocked) = pass.blocked.get(progress.passed) {
+            if self.work.get() >= slice_ends {
+                return Poll::Pending;
             }
-            let Some(rival) = blocked.waiter.as_ref().filter(|_| frees) else { return false };
-            !rival.nodes.is_disjoint(&waiter.nodes)
-                && self.room(rival).suffices()
-                && self.could_start(pass, rival, shadow)
-        };
-        let obstacle = pass.blocked.iter().find(stands_in_the_way).map(Blocked::behind);
-        self.cluster.add(&placement, |node| &mut node.promised);
-        obstacle.map_or(Ok(()), Err)
+            if (blocked.reserves || passes_on)
+                && self.binds(blocked, waiter)
+                && !self.ends_before(waiter, ready!(self.known_shadow(blocked, progress)), start)
+            {
+                return Poll::Ready(Some(blocked));
+            }
+            if let Some(rival) = blocked.waiter.as_ref().filter(|_| frees)
+                && !rival.nodes.is_disjoint(&waiter.nodes)
+                && has_room(rival)
+                && ready!(self.could_start(pass, rival, progress))
+            {
+                return Poll::Ready(Some(blocked));
+            }
+            progress.passed += 1;
+        }
+        Poll::Ready(None)
+    }
+
+    /// Working a shadow out is a sweep, which ends the task.
+    fn known_shadow(&self, blocked: &Blocked, progress: &mut Overtaking) -> Poll<Option<f64>> {
+        if let Some(&shadow) = progress.shadows.get(&blocked.id) {
+            return Poll::Ready(shadow);
+        }
+        progress.shadows.insert(blocked.id, self.shadow(blocked));
+        Poll::Pending
     }
 
     /// Whether only room keeps a blocked job from starting.
-    fn could_start(
-        &self,
-        pass: &Pass,
-        job: &Waiter,
-        shadow: impl Fn(&Blocked) -> Option<f64>,
-    ) -> bool {
+    fn could_start(&self, pass: &Pass, job: &Waiter, progress: &mut Overtaking) -> Poll<bool> {
         let scheduler = &self.survey.scheduler;
         let first = pass.blocked.iter().find(|blocked| blocked.lane == job.lane);
         let Some(first) = first.filter(|first| first.reserves && first.id != job.facts.id) else {
-            return true;
+            return Poll::Ready(true);
         };
-        shadow(first).is_none_or(|begins| {
+        Poll::Ready(ready!(self.known_shadow(first, progress)).is_none_or(|begins| {
             self.ends_before(job, Some(begins), self.now)
                 || (scheduler.queue_policies.is_some() && self.fits_beside(job, first, begins))
-        })
+        }))
     }
 
     /// Whether a job could have room on nodes that Fluxion has not reserved for `first`. Which

@@ -1,15 +1,15 @@
 //! Rule 7: lifts and holds, which see that freed resources reach the job they were freed for.
 //!
-//! They are worked out whole at the end of each pass, and only the differences are issued.
+//! Each pass ends with a round in which every job is judged anew (`stake`). Only the differences
+//! are issued, and only once the round is over.
 
 use super::Engine;
 use super::guard::{Guard, RivalNodes};
-use super::jobs::{JobMap, JobSet, Rank};
-use super::pass::Pass;
+use super::jobs::{JobMap, Rank};
+use super::stake::Round;
 use crate::action::Action;
 use crate::model::job_id::JobId;
 use crate::model::resources::Amount;
-use crate::settings::Handler;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,7 +19,7 @@ pub(super) const HELD: u32 = 0;
 #[derive(Debug, Default)]
 pub(super) struct Claims {
     /// The priority that each lifted or held job should have.
-    wanted: JobMap<u32>,
+    pub wanted: JobMap<u32>,
     /// Jobs whose priority may differ from that.
     changed: BTreeSet<Change>,
     /// By lane; they also judge jobs that arrive between passes.
@@ -27,12 +27,18 @@ pub(super) struct Claims {
     /// All that is free or coming, and on how many nodes. A larger job is no rival.
     pub slack: (Amount, u32),
     pub rival_nodes: RivalNodes,
+    pub round: Round,
+    /// Where the standby backlog passes beyond what a scheduler looks at.
+    pub deep_from: Option<Rank>,
 }
 
 /// The scheduler may run between any two changes. In this order, no job is ever ahead of one
-/// that it passes neither before nor after them all.
+/// that it passes neither before nor after them all, but for the order within a deep standby backlog.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Change {
+    /// Flux files each held job by searching from the last. So the far end of a backlog is held
+    /// first to last, which for 10,000 jobs saves seconds, while its head keeps the scheduler busy.
+    HoldDeep(Rank),
     Hold(Reverse<Rank>),
     Raise(Rank),
     Lower(Reverse<Rank>),
@@ -40,7 +46,7 @@ enum Change {
 
 impl Claims {
     pub fn has_changes(&self) -> bool {
-        !self.changed.is_empty()
+        !self.changed.is_empty() || !self.round.is_over()
     }
 
     pub fn forget(&mut self, id: JobId) {
@@ -60,8 +66,13 @@ impl Claims {
 
 impl Engine {
     pub(super) fn next_claim_change(&mut self) -> Option<Action> {
+        if !self.claims.round.is_over() {
+            self.continue_round();
+            return Some(Action::Yield);
+        }
         while let Some(change) = self.claims.changed.pop_first() {
             let (Change::Hold(Reverse((_, id)))
+            | Change::HoldDeep((_, id))
             | Change::Raise((_, id))
             | Change::Lower(Reverse((_, id)))) = change;
             match self.change_for(id) {
@@ -80,7 +91,9 @@ impl Engine {
     fn change_for(&self, id: JobId) -> Option<Change> {
         let (job, wanted) = (self.jobs.get(&id)?, self.claims.wanted.get(&id).copied());
         let (from, to) = (job.imposed.unwrap_or(job.priority), wanted.unwrap_or(job.priority));
+        let is_deep = self.claims.deep_from.is_some_and(|deep| job.rank() >= deep);
         (job.imposed != wanted).then_some(match to {
+            HELD if is_deep && job.facts.is_standby() => Change::HoldDeep(job.rank()),
             HELD => Change::Hold(Reverse((Reverse(from), id))),
             _ if to > from => Change::Raise((Reverse(to), id)),
             _ => Change::Lower(Reverse((Reverse(from), id))),
@@ -89,11 +102,6 @@ impl Engine {
 
     fn queue_change(&mut self, id: JobId) {
         self.claims.changed.extend(self.change_for(id));
-    }
-
-    pub(super) fn release_claims(&mut self) {
-        self.claims.guards.clear();
-        std::mem::take(&mut self.claims.wanted).into_keys().for_each(|id| self.queue_change(id));
     }
 
     /// The lift or hold that a job should have, for a host that can apply it on the spot: a
@@ -106,6 +114,7 @@ impl Engine {
 
     /// Judges a job that has just arrived, or whose own priority has changed.
     pub(super) fn reclaim(&mut self, id: JobId) {
+        self.leave_round(id);
         if self.claims.guards.is_empty() {
             return;
         }
@@ -167,54 +176,11 @@ impl Engine {
         true
     }
 
-    fn want(&mut self, id: JobId, priority: Option<u32>) {
+    pub(super) fn want(&mut self, id: JobId, priority: Option<u32>) {
         match priority {
             Some(priority) => self.claims.wanted.insert(id, priority),
             None => self.claims.wanted.swap_remove(&id),
         };
         self.queue_change(id);
-    }
-
-    /// Returns whether any job is newly lifted or held.
-    pub(super) fn stake_claims(&mut self, pass: &Pass) -> bool {
-        let settings = &self.settings;
-        if self.plans.is_empty() || settings.dry_run || settings.handler != Handler::Minkill {
-            self.release_claims();
-            return false;
-        }
-        (self.claims.guards, self.claims.rival_nodes) = (self.guards(pass), RivalNodes::default());
-        self.claims.slack = self.cluster.usable().fold((Amount::ZERO, 0), |(sum, count), node| {
-            let open = node.capacity - (node.running + node.stuck);
-            (sum + open, count + u32::from(open != Amount::ZERO))
-        });
-        let lifted = self.claims.guards.values().flat_map(|guard| &guard.lifted);
-        let mut wanted: JobMap<u32> = lifted.map(|&(rank, priority)| (rank.1, priority)).collect();
-        wanted.retain(|id, priority| *priority != self.jobs[id].priority);
-        let in_line = |id: &&JobId| self.jobs.get(*id).is_some_and(|job| job.is_in_line());
-        wanted.extend(pass.yielding.iter().filter(in_line).map(|&id| (id, HELD)));
-
-        let one_lane =
-            self.survey.scheduler.queue_policies.is_none() || self.pace.queues == [Arc::default()];
-        if !one_lane || self.claims.guards.values().any(|guard| guard.leaky || guard.obstructed) {
-            let in_front: JobSet =
-                pass.lanes.values().flat_map(|lane| &lane.front).copied().collect();
-            let waiting = self.waiting.backlog.iter().chain(&self.waiting.contenders);
-            let others: Vec<JobId> = waiting.map(|rank| rank.1).collect();
-            self.work.set(self.work.get() + 4 * others.len());
-            for id in others {
-                let served = in_front.contains(&id) || self.plans.contains_key(&id);
-                if !served && self.is_rival(id) {
-                    wanted.insert(id, HELD);
-                }
-            }
-        }
-        let old = std::mem::replace(&mut self.claims.wanted, wanted);
-        let wanted = &self.claims.wanted;
-        let new = wanted.iter().filter(|new| old.get(new.0) != Some(new.1)).map(|new| *new.0);
-        let mut changed: Vec<JobId> = new.collect();
-        let any_new = !changed.is_empty();
-        changed.extend(old.keys().filter(|id| !wanted.contains_key(*id)));
-        changed.into_iter().for_each(|id| self.queue_change(id));
-        any_new
     }
 }

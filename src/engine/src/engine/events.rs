@@ -4,6 +4,7 @@ use super::Engine;
 use super::jobs::{Doom, Job, Leaver, Stage, Tenant};
 use crate::cost;
 use crate::job::{Allocation, History, JobFacts, State};
+use crate::model::bank::Kin;
 use crate::model::job_id::JobId;
 use crate::model::{bank, resources};
 use crate::reason::Reason;
@@ -24,7 +25,8 @@ impl Engine {
         self.close_plan(id, Outcome::Left);
         self.count_preemptible(id, false);
         if let Some(tenant) = self.tenants.get_mut(&id) {
-            tenant.class = facts.class;
+            (tenant.class, tenant.queue) = (facts.class, facts.queue.clone());
+            tenant.kin = Kin::of(&facts.bank);
         }
         self.update(id, |job| job.facts = facts);
         self.count_preemptible(id, true);
@@ -188,6 +190,9 @@ impl Engine {
             immune_until: 0.0,
             priority: if job.stage == Stage::Sched { job.priority } else { allocation.priority },
             default_repo: bank::is_default_repo(&job.facts.bank),
+            user: job.facts.user,
+            kin: Kin::of(&job.facts.bank),
+            queue: job.facts.queue.clone(),
             shares: allocation.shares.into(),
             earmark: None,
             doom: None,

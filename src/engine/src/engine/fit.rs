@@ -5,13 +5,15 @@ use super::jobs::Tenant;
 use crate::cluster::{Matching, NodeSet};
 use crate::cost::{self, Demand};
 use crate::job::JobFacts;
+use crate::model::accounting;
+use crate::model::bank::Kin;
 use crate::model::job_id::JobId;
 use crate::model::request::{Request, Shape};
 use crate::model::resources::{Amount, Share};
-use crate::model::{accounting, bank};
-use crate::search::{Candidate, Fit, Part, Problem, Site};
+use crate::search::{self, Candidate, Fit, Part, Problem, Site};
 use crate::settings::{Order, Scope};
 use fixedbitset::FixedBitSet;
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 /// Marks a rank that is not a site.
@@ -38,6 +40,10 @@ pub(super) struct Waiter {
 /// A problem with no candidates yet.
 pub(super) struct Room {
     pub problem: Problem,
+    layout: Layout,
+}
+
+struct Layout {
     site_of_rank: Vec<u32>,
     /// The site that stands for each limit that is exceeded.
     site_of_limit: [u32; 5],
@@ -109,50 +115,65 @@ impl Engine {
             problem.sites.len() as u32 - 1
         });
         self.work.set(self.work.get() + problem.sites.len());
-        Room { problem, site_of_rank, site_of_limit }
+        Room { problem, layout: Layout { site_of_rank, site_of_limit } }
+    }
+
+    /// Gives `each` what a running job holds on the sites of a room.
+    #[inline]
+    fn parts_in(
+        &self,
+        layout: &Layout,
+        waiter: &Waiter,
+        (&id, tenant): (&JobId, &Tenant),
+        mut each: impl FnMut(Part),
+    ) {
+        // A job that a plan counts on is in the ledger as gone already.
+        if tenant.earmark.is_some_and(|waiter| !self.is_suspended(waiter)) {
+            return;
+        }
+        for share in &tenant.shares {
+            let site = layout.site_of_rank[share.rank as usize];
+            if site != NO_SITE {
+                each(Part { site, amount: share.amount });
+            }
+        }
+        if layout.site_of_limit != [NO_SITE; 5] {
+            let charges =
+                layout.site_of_limit.into_iter().zip(self.charge_against(id, &waiter.facts));
+            charges
+                .filter(|&(site, charge)| site != NO_SITE && charge > 0)
+                .for_each(|(site, charge)| each(Part { site, amount: Amount::new(charge, 0) }));
+        }
     }
 
     /// Adds as candidates those of `tenants` to which `cost_of` gives a cost.
     pub(super) fn populate<'a>(
         &self,
-        room: Room,
+        Room { mut problem, layout }: Room,
         waiter: &Waiter,
         tenants: impl Iterator<Item = (&'a JobId, &'a Tenant)>,
         mut cost_of: impl FnMut(&Tenant) -> Option<f64>,
     ) -> Problem {
-        let Room { mut problem, site_of_rank, site_of_limit } = room;
-        let has_limits = site_of_limit != [NO_SITE; 5];
         let mut examined = 0;
         problem.candidates.reserve(tenants.size_hint().0);
         problem.parts.reserve(tenants.size_hint().0 + problem.sites.len());
-        for (&id, tenant) in tenants {
+        for (id, tenant) in tenants {
             examined += 1;
-            let holds_on = tenant.earmark.is_none_or(|waiter| self.is_suspended(waiter));
-            let Some(cost) = holds_on.then(|| cost_of(tenant)).flatten() else {
-                continue;
-            };
-            let candidate = Candidate {
-                id,
-                class: tenant.class,
-                priority: tenant.priority,
-                default_repo: tenant.default_repo,
-                started: tenant.since,
-                nodes: tenant.shares.len() as u32,
-                cost,
-                parts: 0..0,
-            };
-            let on_nodes = tenant.shares.iter().filter_map(|share| {
-                let site = site_of_rank[share.rank as usize];
-                (site != NO_SITE).then_some(Part { site, amount: share.amount })
-            });
-            if has_limits {
-                let charges = site_of_limit.into_iter().zip(self.charge_against(id, &waiter.facts));
-                let on_limits = charges
-                    .filter(|&(site, charge)| site != NO_SITE && charge > 0)
-                    .map(|(site, charge)| Part { site, amount: Amount::new(charge, 0) });
-                problem.push(candidate, on_nodes.chain(on_limits));
-            } else {
-                problem.push(candidate, on_nodes);
+            let Some(cost) = cost_of(tenant) else { continue };
+            let first = problem.parts.len() as u32;
+            self.parts_in(&layout, waiter, (id, tenant), |part| problem.parts.push(part));
+            let parts = first..problem.parts.len() as u32;
+            if !parts.is_empty() {
+                problem.candidates.push(Candidate {
+                    id: *id,
+                    class: tenant.class,
+                    priority: tenant.priority,
+                    default_repo: tenant.default_repo,
+                    started: tenant.since,
+                    nodes: tenant.shares.len() as u32,
+                    cost,
+                    parts,
+                });
             }
         }
         self.work.set(self.work.get() + examined + problem.parts.len());
@@ -215,24 +236,28 @@ impl Engine {
         waiter: &Waiter,
         leaves_at: impl Fn(&Tenant) -> f64,
     ) -> Option<f64> {
-        let problem = self.populate(self.room(waiter), waiter, self.tenants.iter(), |tenant| {
-            Some(leaves_at(tenant)).filter(|time| time.is_finite())
-        });
-        problem.least_ceiling().map(|time| time.max(self.now))
+        let Room { problem, layout } = self.room(waiter);
+        let mut returns = Vec::with_capacity(self.tenants.len() + problem.sites.len());
+        for (id, tenant) in &self.tenants {
+            let time = leaves_at(tenant);
+            if time.is_finite() {
+                self.parts_in(&layout, waiter, (id, tenant), |part| returns.push((time, part)));
+            }
+        }
+        self.work.set(self.work.get() + self.tenants.len() + returns.len());
+        search::time_to_fit(&problem, returns).map(|time| time.max(self.now))
     }
 
     /// The nodes that `scope` lets the job clear, or None for all.
     pub(super) fn scope_of(&self, waiter: &Waiter) -> Option<FixedBitSet> {
-        let group: fn(&str) -> &str = match self.settings.scope {
+        let group: fn(Kin) -> Option<NonZeroU64> = match self.settings.scope {
             Scope::Any => return None,
-            Scope::Facility => bank::facility,
-            Scope::Bank => |bank| bank,
+            Scope::Facility => |kin| kin.facility,
+            Scope::Bank => |kin| kin.bank,
         };
-        let own = group(&waiter.facts.bank);
+        let own = group(Kin::of(&waiter.facts.bank));
         let mut nodes = FixedBitSet::with_capacity(self.cluster.nodes.len());
-        let kin =
-            self.jobs.iter().filter(|(_, job)| !own.is_empty() && group(&job.facts.bank) == own);
-        for tenant in kin.filter_map(|(id, _)| self.tenants.get(id)) {
+        for tenant in self.tenants.values().filter(|job| own.is_some() && group(job.kin) == own) {
             nodes.extend(tenant.shares.iter().map(|share| share.rank as usize));
         }
         Some(nodes)

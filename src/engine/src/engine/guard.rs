@@ -19,7 +19,7 @@ use std::sync::Arc;
 /// What the plans of one lane need.
 #[derive(Debug, Default)]
 pub(super) struct Guard {
-    /// The nodes of their placements.
+    /// The nodes of their placements, and those that they may be left in exchange.
     nodes: FixedBitSet,
     /// The first and last of the jobs with plans.
     first: Option<Rank>,
@@ -74,6 +74,8 @@ impl Engine {
             guard.last = guard.last.max(Some(rank));
         }
         for (name, guard) in &mut guards {
+            let served = pass.served.iter().filter(|kind| kind.waiter.lane == *name);
+            served.for_each(|kind| guard.nodes.union_with(&kind.paid_for));
             let front = pass.lanes.get(name).map_or(&[][..], |lane| &lane.front);
             let in_line = front.iter().filter_map(|id| self.jobs.get(id));
             let mut front: Vec<Rank> =

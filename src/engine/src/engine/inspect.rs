@@ -2,7 +2,7 @@
 
 use super::Engine;
 use super::fit;
-use super::jobs::{Job, Stage};
+use super::jobs::{Job, Stage, Tenant};
 use super::plan::{Plan, Step};
 use crate::job::{Allocation, History, JobFacts, State};
 use crate::model::job_id::JobId;
@@ -65,8 +65,11 @@ impl Engine {
     pub fn status(&self, now: f64, user: Option<u32>) -> Status {
         let shown = |job: &&Job| user.is_none_or(|user| user == job.facts.user);
         let mut queues: FxHashMap<&str, QueueStatus> = FxHashMap::default();
-        for job in self.jobs.values().filter(shown) {
-            self.tally(now, job, queues.entry(&job.facts.queue).or_default());
+        for job in self.jobs.values().filter(|job| job.stage != Stage::Run).filter(shown) {
+            self.tally_waiting(now, job, queues.entry(&job.facts.queue).or_default());
+        }
+        for tenant in self.tenants.values().filter(|job| user.is_none_or(|user| user == job.user)) {
+            tally_running(now, tenant, queues.entry(&tenant.queue).or_default());
         }
         let plans = || self.plans.iter().filter(|(id, _)| shown(&&self.jobs[*id]));
         let (lifted, held) = if user.is_none() { self.claims.count() } else { (0, 0) };
@@ -89,25 +92,13 @@ impl Engine {
         }
     }
 
-    fn tally(&self, now: f64, job: &Job, queue: &mut QueueStatus) {
+    fn tally_waiting(&self, now: f64, job: &Job, queue: &mut QueueStatus) {
         match (job.stage, job.since) {
             (Stage::Sched, Some(_)) if job.facts.is_standby() => queue.standby_waiting += 1,
             (Stage::Sched, Some(since)) => {
                 queue.waiting += 1;
                 queue.pressing += usize::from(since + self.settings.kill_after <= now);
                 queue.longest_wait = queue.longest_wait.max(now - since);
-            }
-            (Stage::Run, _) if job.facts.class.is_finite() => {
-                let tenant = &self.tenants[&job.facts.id];
-                let holding = match tenant.promise_ends() - now {
-                    ..=0.0 => &mut queue.preemptible_now,
-                    ..=SOON => &mut queue.preemptible_soon,
-                    _ => &mut queue.preemptible_later,
-                };
-                let held = resources::total(&tenant.shares);
-                holding.jobs += 1;
-                holding.cores += u64::from(held.cores);
-                holding.gpus += u64::from(held.gpus);
             }
             _ => {}
         }
@@ -274,4 +265,17 @@ impl Engine {
         crate::cost::apply(self.settings.order, &mut problem);
         Some(problem)
     }
+}
+
+fn tally_running(now: f64, tenant: &Tenant, queue: &mut QueueStatus) {
+    let holding = match tenant.promise_ends() - now {
+        f64::INFINITY => return,
+        ..=0.0 => &mut queue.preemptible_now,
+        ..=SOON => &mut queue.preemptible_soon,
+        _ => &mut queue.preemptible_later,
+    };
+    let held = resources::total(&tenant.shares);
+    holding.jobs += 1;
+    holding.cores += u64::from(held.cores);
+    holding.gpus += u64::from(held.gpus);
 }

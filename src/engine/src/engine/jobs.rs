@@ -1,6 +1,7 @@
 //! The table of active jobs, with the indexes that keep each event's cost constant.
 
 use crate::job::{JobFacts, Warning};
+use crate::model::bank::Kin;
 use crate::model::job_id::JobId;
 use crate::model::resources::Share;
 use crate::reason::Reason;
@@ -39,6 +40,8 @@ pub(super) struct Job {
     pub expedited: bool,
     /// The lift or hold that has been applied.
     pub imposed: Option<u32>,
+    /// The last round of claims in which it was judged.
+    pub judged: u64,
     /// When it began to wait for what it now waits for; None while it is held.
     pub since: Option<f64>,
     /// When next to ask whether only a limit holds it back.
@@ -63,6 +66,7 @@ impl Job {
             priority: 0,
             expedited: false,
             imposed: None,
+            judged: 0,
             since: None,
             limit_check: 0.0,
             failed_plans: 0,
@@ -90,7 +94,7 @@ impl Job {
 /// A user in a bank.
 pub(super) type Association = (u32, Arc<str>);
 
-/// A running job. What the search reads is copied here, to lie together in memory.
+/// A running job. What a sweep reads is copied here, to lie together in memory.
 #[derive(Debug)]
 pub(super) struct Tenant {
     pub class: f64,
@@ -106,6 +110,9 @@ pub(super) struct Tenant {
     pub immune_until: f64,
     pub priority: u32,
     pub default_repo: bool,
+    pub user: u32,
+    pub kin: Kin,
+    pub queue: Arc<str>,
     pub shares: Box<[Share]>,
     /// The waiting job whose plan counts on its end. Its shares then count as coming.
     pub earmark: Option<JobId>,

@@ -224,6 +224,7 @@ impl Engine {
         let sum = |jobs: &mut dyn Iterator<Item = JobId>| {
             jobs.map(|other| self.charge_against(other, &facts)).fold(Usage::default(), plus)
         };
+        self.work.set(self.work.get() + self.waiting.contenders.len() + self.leavers.len());
         let admitted = sum(&mut self.waiting.contenders.iter().map(|rank| rank.1));
         let added = plus(accounting::charge(shape, true), admitted);
         let over = accounting.excess(account, &facts.queue, added);
@@ -232,14 +233,9 @@ impl Engine {
         }
         let leaving = sum(&mut self.leavers.keys().copied());
 
-        let mut waiter = self.waiter(id).ok_or(None)?;
+        let mut waiter = self.may_serve(pass, id)?;
         waiter.excess = std::array::from_fn(|at| over[at].saturating_sub(leaving[at]));
-        self.may_pass_lane(pass, &waiter.lane)?;
-        self.serve_waiter(pass, &waiter)?;
-        if self.plans.contains_key(&id) {
-            self.limits.reserved.insert(association, id);
-        }
-        self.note_served(pass, waiter);
+        self.begin_service(pass, waiter);
         Ok(())
     }
 }

@@ -1,8 +1,10 @@
 //! The state machine.
 
+mod announce;
 mod backfill;
 mod blunt;
 mod claim;
+mod draft;
 mod events;
 mod explain;
 mod fit;
@@ -14,7 +16,9 @@ mod limits;
 mod pace;
 mod pass;
 mod plan;
+mod revise;
 mod serve;
+mod stake;
 mod tend;
 mod turns;
 mod victims;
@@ -29,7 +33,7 @@ use crate::search::{Cheapest, Chooser};
 use crate::settings::Settings;
 use crate::survey::Survey;
 use crate::view::Counters;
-use jobs::{Job, JobMap, JobSet, Leaver, Tenant, Waiting};
+use jobs::{Doom, Job, JobMap, JobSet, Leaver, Tenant, Waiting};
 use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -79,6 +83,8 @@ pub struct Engine {
     recent_kills: VecDeque<f64>,
 
     actions: VecDeque<Action>,
+    announcements: VecDeque<announce::Announcement>,
+    reprieves: VecDeque<(JobId, Box<Doom>)>,
     /// Victims to be warned or ended, one at a time, so that each is checked at the last moment.
     warnings: VecDeque<JobId>,
     endings: VecDeque<JobId>,
@@ -122,6 +128,8 @@ impl Engine {
             memos_booked_until: f64::NEG_INFINITY,
             recent_kills: VecDeque::new(),
             actions: VecDeque::new(),
+            announcements: VecDeque::new(),
+            reprieves: VecDeque::new(),
             warnings: VecDeque::new(),
             endings: VecDeque::new(),
             nudges: VecDeque::new(),
@@ -185,12 +193,14 @@ impl Engine {
             return Some(Action::Yield);
         }
         self.tend_plans();
-        self.next_queued().or_else(|| self.next_survey())
+        self.next_queued().or_else(|| self.next_survey()).or_else(|| self.next_claim_change())
     }
 
     /// When [`Engine::poll_action`] next has something to do. A time in the past means now.
     pub fn poll_timeout(&self) -> Option<f64> {
         let busy = !self.actions.is_empty()
+            || !self.announcements.is_empty()
+            || !self.reprieves.is_empty()
             || !self.warnings.is_empty()
             || !self.endings.is_empty()
             || !self.nudges.is_empty()
@@ -211,13 +221,19 @@ impl Engine {
         self.orphans.clear();
         self.close_all_plans(Outcome::Interrupted);
         self.open_all_gates();
-        std::iter::from_fn(|| self.next_queued()).collect()
+        std::iter::from_fn(|| self.next_queued().or_else(|| self.next_claim_change())).collect()
     }
 
-    /// Claims come before endings, so that what is freed is already spoken for.
+    /// Claims come before endings, so that what is freed is already spoken for. With no plan to
+    /// guard they are only being undone, which can take a minute, and so that comes last of all.
     fn next_queued(&mut self) -> Option<Action> {
-        self.next_claim_change()
+        let is_guarding = !self.claims.guards.is_empty();
+        is_guarding
+            .then(|| self.next_claim_change())
+            .flatten()
+            .or_else(|| self.next_announcement())
             .or_else(|| self.actions.pop_front())
+            .or_else(|| self.next_reprieve())
             .or_else(|| self.next_warning())
             .or_else(|| self.next_ending())
             .or_else(|| self.actions.pop_front())

@@ -2,7 +2,9 @@
 
 use super::Engine;
 use super::backfill::Blocked;
-use super::jobs::{JobSet, Rank};
+use super::blunt::Strike;
+use super::jobs::{JobMap, JobSet, Rank};
+use super::serve::Service;
 use super::turns::Kind;
 use crate::model::job_id::JobId;
 use crate::model::resources::{Amount, Share};
@@ -10,12 +12,12 @@ use crate::reason::Reason;
 use crate::record::Outcome;
 use crate::settings::Handler;
 use crate::survey::Policy;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound;
 use std::sync::Arc;
 
 /// Nodes and jobs examined in one slice.
-const SLICE: usize = 10_000;
+pub(super) const SLICE: usize = 10_000;
 /// How many jobs past the first that cannot be served a pass considers in each lane.
 pub(super) const DEPTH: usize = 32;
 /// Nothing is ended on the strength of a survey older than this.
@@ -35,10 +37,23 @@ pub(super) struct Lane {
     pub has_gap: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Phase {
+    #[default]
+    Walk,
+    /// Of `overkill` and `onekill`.
+    Strike,
+    Dependents,
+    Settle,
+    Finish,
+}
+
+#[derive(Default)]
 pub(super) struct Pass {
+    phase: Phase,
     cursor: Option<Rank>,
-    walked: bool,
+    pub service: Option<Service>,
+    pub strikes: VecDeque<Strike>,
     pub lanes: BTreeMap<Arc<str>, Lane>,
     /// Unserved jobs that the scheduler is trying to start.
     pub blocked: Vec<Blocked>,
@@ -48,7 +63,7 @@ pub(super) struct Pass {
     /// Served jobs that are held, because by starting early they could spoil an earlier plan.
     pub yielding: JobSet,
     /// Set aside, for this pass only, for jobs that fit but have not waited long enough.
-    pub set_aside: Vec<Share>,
+    pub set_aside: JobMap<Vec<Share>>,
     /// Jobs whose plans stand.
     pub kept: JobSet,
     /// Jobs whose plans may take their next step.
@@ -67,10 +82,16 @@ impl Engine {
 
     pub(super) fn abandon_pass(&mut self) {
         self.resume_plans();
-        if let Some(pass) = self.pass.take() {
-            self.cluster.subtract(&pass.set_aside, |node| &mut node.promised);
+        if let Some(mut pass) = self.pass.take() {
+            self.end_promises(&mut pass);
         }
         self.passing = false;
+    }
+
+    fn end_promises(&mut self, pass: &mut Pass) {
+        for (_, placement) in pass.set_aside.drain(..) {
+            self.cluster.subtract(&placement, |node| &mut node.promised);
+        }
     }
 
     /// Rule 5: what is on its way back counts as free, but only for `plan-timeout`.
@@ -89,30 +110,49 @@ impl Engine {
         }
     }
 
+    /// One slice. It ends early where the next part may be long, so that no two add up.
     pub(super) fn continue_pass(&mut self) {
         let Some(mut pass) = self.pass.take() else { return };
-        let slice_ends = self.work.get() + SLICE;
-        if self.paused {
-            pass.walked = true;
-        } else if self.settings.handler != Handler::Minkill {
-            self.blunt_pass(&mut pass);
-            pass.walked = true;
-        }
-        while self.work.get() < slice_ends {
-            self.work.set(self.work.get() + 4);
-            if !pass.walked {
-                self.walk(&mut pass);
-            } else if !self.serve_next_dependent(&mut pass) {
-                return self.finish_pass(pass);
+        match pass.phase {
+            Phase::Walk if self.paused => pass.phase = Phase::Dependents,
+            Phase::Walk if self.settings.handler != Handler::Minkill => {
+                self.find_strikes(&mut pass);
+                pass.phase = Phase::Strike;
             }
+            Phase::Strike => match pass.strikes.pop_front() {
+                Some(strike) => self.continue_strike(&mut pass, strike),
+                None => pass.phase = Phase::Dependents,
+            },
+            Phase::Walk | Phase::Dependents => self.serve_for_a_slice(&mut pass),
+            Phase::Settle => {
+                self.settle(&mut pass);
+                pass.phase = Phase::Finish;
+            }
+            Phase::Finish => return self.finish_pass(&pass),
         }
         self.pass = Some(pass);
+    }
+
+    fn serve_for_a_slice(&mut self, pass: &mut Pass) {
+        if let Some(service) = pass.service.take() {
+            return self.continue_service(pass, service);
+        }
+        let slice_ends = self.work.get() + SLICE;
+        while self.work.get() < slice_ends && pass.service.is_none() && pass.phase != Phase::Settle
+        {
+            self.work.set(self.work.get() + 4);
+            if pass.phase == Phase::Walk {
+                self.walk(pass);
+            } else if !self.serve_next_dependent(pass) {
+                pass.phase = Phase::Settle;
+            }
+        }
     }
 
     fn walk(&mut self, pass: &mut Pass) {
         let after = pass.cursor.map_or(Bound::Unbounded, Bound::Excluded);
         let Some(&rank) = self.waiting.contenders.range((after, Bound::Unbounded)).next() else {
-            pass.walked = true;
+            pass.phase = Phase::Dependents;
             return;
         };
         pass.cursor = Some(rank);
@@ -126,7 +166,7 @@ impl Engine {
         if self.pace.queues.binary_search(&queue).is_err() {
             // It came after the survey, so whether it can start is unknown. The next pass will see.
             pass.kept.extend(self.plans.keys());
-            pass.walked = true;
+            pass.phase = Phase::Dependents;
             self.pace.touch();
             return;
         }
@@ -139,7 +179,9 @@ impl Engine {
             self.keep_if_only_delayed(pass, id, &lane);
             let lanes = if lane.is_empty() { 1 } else { self.waiting.queues.len() };
             let deep = pass.lanes.values().filter(|lane| lane.unserved > DEPTH).count();
-            pass.walked = deep >= lanes && pass.kept.len() >= self.plans.len();
+            if deep >= lanes && pass.kept.len() >= self.plans.len() {
+                pass.phase = Phase::Dependents;
+            }
             return;
         }
         // Matching a long hostlist takes as long as a slice.
@@ -147,9 +189,9 @@ impl Engine {
         let terms =
             request.map_or(Some(0), |request| request.constraint.terms_within(SLICE as u64));
         self.work.set(self.work.get() + terms.map_or(SLICE, |terms| terms as usize));
-        match self.serve(pass, id, &lane) {
-            Ok(waiter) => self.note_served(pass, waiter),
-            Err(reason) => self.note_unserved(pass, id, lane, reason),
+        match self.may_serve(pass, id) {
+            Ok(waiter) => self.begin_service(pass, waiter),
+            Err(reason) => self.note_unserved(pass, id, reason),
         }
     }
 
@@ -164,7 +206,8 @@ impl Engine {
         }
     }
 
-    fn note_unserved(&mut self, pass: &mut Pass, id: JobId, name: Arc<str>, reason: Reason) {
+    pub(super) fn note_unserved(&mut self, pass: &mut Pass, id: JobId, reason: Reason) {
+        let name = self.survey.scheduler.lane(&self.jobs[&id].facts.queue);
         let backfills = self.survey.scheduler.policy_of(&name) == Policy::Backfill;
         let lane = pass.lanes.entry(name.clone()).or_default();
         let is_first = lane.blocker.is_none();
@@ -193,30 +236,33 @@ impl Engine {
         }
     }
 
-    fn finish_pass(&mut self, pass: Pass) {
+    /// Lets go of the plans that the walk did not keep, and stakes the claims of the rest.
+    fn settle(&mut self, pass: &mut Pass) {
         self.resume_plans();
-        self.cluster.subtract(&pass.set_aside, |node| &mut node.promised);
+        self.end_promises(pass);
         let fallen = self.plans.keys().filter(|waiter| !pass.kept.contains(*waiter));
         for waiter in fallen.copied().collect::<Vec<_>>() {
             self.close_plan(waiter, Outcome::Overtaken);
         }
         self.passing = false;
         let newly_gated = self.tend_gates();
-        let newly_claimed = self.stake_claims(&pass) || newly_gated;
+        self.stake_claims(pass);
+        self.claims.round.any_new |= newly_gated;
         self.blockers =
             pass.lanes.iter().filter_map(|(n, l)| Some((n.clone(), l.blocker?))).collect();
-        self.pace.rest_after_pass(
-            self.now,
-            self.work.get(),
-            pass.fruitful || !pass.ready.is_empty(),
-        );
+    }
 
+    /// The claims have been issued, and the plans that are ready take their next step.
+    fn finish_pass(&mut self, pass: &Pass) {
+        let fruitful = pass.fruitful || !pass.ready.is_empty();
+        self.pace.rest_after_pass(self.now, self.work.get(), fruitful);
         // New claims must reach the scheduler before anything is freed: the next survey sees
         // to that. They may also start the job with no victim at all.
         let fresh = self.now <= self.pace.surveyed_at + SURVEY_SHELF_LIFE;
-        let claimed = |waiter: &JobId| self.plans.get(waiter).is_none_or(|plan| plan.claimed);
-        let count =
-            pass.ready.iter().take_while(|w| fresh && (!newly_claimed || claimed(w))).count();
+        let claimed = |waiter: &JobId| {
+            !self.claims.round.any_new || self.plans.get(waiter).is_none_or(|plan| plan.claimed)
+        };
+        let count = pass.ready.iter().take_while(|waiter| fresh && claimed(waiter)).count();
         if count < pass.ready.len() {
             self.pace.hurry();
         }

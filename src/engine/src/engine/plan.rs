@@ -156,21 +156,6 @@ impl Engine {
         }
     }
 
-    fn announce(&mut self, waiter: JobId) {
-        let plan = &mut self.plans[&waiter];
-        plan.announced = true;
-        let plan = &self.plans[&waiter];
-        let event = Event::Decision {
-            id: DecisionId { waiter, decided: plan.decided },
-            handler: self.settings.handler,
-            dry_run: self.settings.dry_run,
-            waiter: (&self.jobs[&waiter].facts).into(),
-            victims: plan.victims.iter().filter_map(|&id| self.as_victim(id)).collect(),
-        };
-        self.counters.decisions += 1;
-        self.record(event);
-    }
-
     pub(super) fn close_plan(&mut self, waiter: JobId, outcome: Outcome) {
         self.resume_plan(waiter);
         let Some(plan) = self.plans.swap_remove(&waiter) else { return };

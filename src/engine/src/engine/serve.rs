@@ -1,82 +1,152 @@
 //! What a pass does for one waiting job: keep its plan, make one, or say why not.
+//!
+//! That may take several sweeps over all running jobs, so it goes a task at a time, with one
+//! sweep in each. What happens between two tasks is met as if it had happened after them all:
+//! the next pass revises the plan, and each victim has a last check before it is ended.
 
 use super::Engine;
+use super::backfill::Overtaking;
+use super::draft::Draft;
 use super::fit::{self, Waiter};
-use super::jobs::Tenant;
+use super::jobs::Stage;
 use super::pass::Pass;
-use super::plan::Step;
-use crate::cost;
 use crate::model::job_id::JobId;
-use crate::model::resources::Share;
 use crate::reason::Reason;
 use crate::record::Outcome;
-use crate::search::{Cheapest, Chooser, Fit, Problem};
-use crate::settings::Order;
 use crate::survey::Policy;
-use fixedbitset::FixedBitSet;
-use std::sync::Arc;
+
+/// The waiting job that a pass has in hand.
+pub(super) struct Service {
+    waiter: Waiter,
+    /// DEPEND for a job that a limit holds back, and otherwise SCHED.
+    stage: Stage,
+    /// It has a plan from an earlier pass that still works.
+    standing: bool,
+    task: Task,
+}
+
+pub(super) enum Task {
+    Revise,
+    Admit,
+    Draft(Draft),
+    Overtake(Overtaking),
+    /// The job will have room: it has a plan, or needs none.
+    Served,
+}
 
 impl Engine {
-    /// Ok if the job will have room: it has a plan, or needs none.
-    pub(super) fn serve(
-        &mut self,
-        pass: &mut Pass,
-        id: JobId,
-        lane: &Arc<str>,
-    ) -> Result<Waiter, Reason> {
-        if let Err(cause) = &self.jobs[&id].facts.request {
+    /// The job as a waiter, if it is modelled and not stuck behind another.
+    pub(super) fn may_serve(&mut self, pass: &Pass, id: JobId) -> Result<Waiter, Reason> {
+        let facts = &self.jobs[&id].facts;
+        if let Err(cause) = &facts.request {
             return Err(Reason::Unmodelled { cause: cause.0.clone() });
         }
-        self.may_pass_lane(pass, lane)?;
-        let waiter = self.waiter(id).ok_or(Reason::NoRoom)?;
-        self.serve_waiter(pass, &waiter).map(|()| waiter)
-    }
-
-    pub(super) fn may_pass_lane(&self, pass: &Pass, lane: &str) -> Result<(), Reason> {
-        match pass.lanes.get(lane).and_then(|lane| lane.blocker) {
-            job @ Some(_) if self.survey.scheduler.policy_of(lane) == Policy::FirstCome => {
+        let lane = self.survey.scheduler.lane(&facts.queue);
+        match pass.lanes.get(&lane).and_then(|lane| lane.blocker) {
+            job @ Some(_) if self.survey.scheduler.policy_of(&lane) == Policy::FirstCome => {
                 Err(Reason::Behind { job })
             }
-            _ => Ok(()),
+            _ => self.waiter(id).ok_or(Reason::NoRoom),
         }
     }
 
-    pub(super) fn serve_waiter(&mut self, pass: &mut Pass, waiter: &Waiter) -> Result<(), Reason> {
-        let id = waiter.facts.id;
-        self.resume_plan(id);
-        if self.plans.contains_key(&id) && self.revise(pass, waiter) {
-            return self.may_overtake(pass, waiter);
+    pub(super) fn begin_service(&mut self, pass: &mut Pass, waiter: Waiter) {
+        let stage = self.jobs[&waiter.facts.id].stage;
+        self.continue_service(pass, Service { waiter, stage, standing: false, task: Task::Revise });
+    }
+
+    /// Does one task, and leaves the service in the pass if there are more.
+    pub(super) fn continue_service(&mut self, pass: &mut Pass, mut service: Service) {
+        let id = service.waiter.facts.id;
+        if self.is_outdated(&service) {
+            if service.standing {
+                pass.kept.insert(id);
+            } else {
+                self.discard_plan(id);
+            }
+            return self.pace.touch();
         }
+        let waiter = &service.waiter;
+        let next = match service.task {
+            Task::Revise => {
+                self.resume_plan(id);
+                service.standing = self.plans.contains_key(&id) && self.revise(pass, waiter);
+                if service.standing { Ok(Self::overtake(pass)) } else { self.admit(pass, waiter) }
+            }
+            Task::Admit => self.admit(pass, waiter),
+            Task::Draft(draft) => self.draft(waiter, draft).map(|next| match next {
+                Some(draft) => Task::Draft(draft),
+                None => Self::overtake(pass),
+            }),
+            Task::Overtake(progress) => self.may_overtake(pass, waiter, progress),
+            Task::Served => Ok(Task::Served),
+        };
+        let is_limited = service.stage == Stage::Depend;
+        match next {
+            Ok(Task::Served) => {
+                let plan = self.plans.get(&id);
+                pass.fruitful |= !service.standing && plan.is_some_and(|plan| plan.is_pending());
+                if is_limited && plan.is_some() {
+                    self.limits.reserved.insert(self.jobs[&id].association(), id);
+                }
+                self.note_served(pass, service.waiter);
+            }
+            Ok(task) => pass.service = Some(Service { task, ..service }),
+            Err(reason) => {
+                if !service.standing {
+                    self.discard_plan(id);
+                }
+                if is_limited {
+                    self.set_reason(id, Some(reason));
+                } else {
+                    self.note_unserved(pass, id, reason);
+                }
+            }
+        }
+    }
+
+    /// Whether the job, or its plan, has changed since the last task.
+    fn is_outdated(&self, Service { waiter, stage, task, .. }: &Service) -> bool {
+        let id = waiter.facts.id;
+        let Some(job) = self.jobs.get(&id) else { return true };
+        let is_held = job.stage == Stage::Sched && !job.is_in_line();
+        let lost_plan = matches!(task, Task::Overtake(_)) && !self.plans.contains_key(&id);
+        job.stage != *stage || is_held || lost_plan || job.facts != waiter.facts
+    }
+
+    /// What is left to do for a job that has a plan.
+    fn overtake(pass: &Pass) -> Task {
+        if pass.blocked.is_empty() { Task::Served } else { Task::Overtake(Overtaking::default()) }
+    }
+
+    /// Whether a job with no plan may have one, and needs victims for it.
+    fn admit(&mut self, pass: &mut Pass, waiter: &Waiter) -> Result<Task, Reason> {
+        let id = waiter.facts.id;
         let job = &self.jobs[&id];
         if job.resting_until > self.now {
             self.pace.wake_by(job.resting_until);
             return Err(Reason::NotStarting { until: job.resting_until });
         }
-        self.ends_in_time(pass, waiter)?;
-        let ripens = self.ripens(id);
-        if ripens > self.now {
-            let room = self.room(waiter);
-            if !room.suffices() {
-                let standby = waiter.facts.is_standby();
-                return Err(if standby {
-                    Reason::Standby
-                } else {
-                    Reason::TooSoon { until: ripens }
-                });
-            }
-            let placement = fit::placement(&room.problem, &[]);
-            self.cluster.add(&placement, |node| &mut node.promised);
-            pass.set_aside.extend(placement);
-            self.pace.wake_by(ripens);
-            return Ok(());
+        if self.ends_in_time(pass, waiter)?.is_pending() {
+            return Ok(Task::Admit);
         }
-        self.make_plan(waiter)?;
-        let allowed = self.may_overtake(pass, waiter);
-        match allowed {
-            Ok(()) => pass.fruitful |= self.plans[&id].is_pending(),
-            Err(_) => self.discard_plan(id),
+        let (room, ripens) = (self.room(waiter), self.ripens(id));
+        if !room.suffices() {
+            return match ripens > self.now {
+                true if waiter.facts.is_standby() => Err(Reason::Standby),
+                true => Err(Reason::TooSoon { until: ripens }),
+                false => Ok(Task::Draft(Draft::new(&self.settings))),
+            };
         }
-        allowed
+        let placement = fit::placement(&room.problem, &[]);
+        if ripens <= self.now {
+            self.open_plan(id, Vec::new(), placement);
+            return Ok(Self::overtake(pass));
+        }
+        self.cluster.add(&placement, |node| &mut node.promised);
+        pass.set_aside.entry(id).or_default().extend(placement);
+        self.pace.wake_by(ripens);
+        Ok(Task::Served)
     }
 
     /// Drops a plan that has only just been made, without calling for another pass.
@@ -84,162 +154,5 @@ impl Engine {
         let news = self.pace.news;
         self.close_plan(id, Outcome::Overtaken);
         self.pace.news = news;
-    }
-
-    /// Brings a standing plan up to date. Returns false if it had to be closed.
-    fn revise(&mut self, pass: &Pass, waiter: &Waiter) -> bool {
-        let id = waiter.facts.id;
-
-        let plan = &mut self.plans[&id];
-        let mut placement = std::mem::take(&mut plan.placement);
-        self.cluster.subtract(&placement, |node| &mut node.promised);
-        let plan = &self.plans[&id];
-        let about_to_end = match plan.step {
-            Step::Chosen => self.has_turn(pass, waiter),
-            Step::Warned { deadline } => deadline <= self.now,
-            Step::Waiting | Step::Rehearsed => false,
-        };
-        let extended = plan
-            .awaited
-            .iter()
-            .filter_map(|job| self.tenants.get(job))
-            .any(|tenant| tenant.expires > plan.decided + self.settings.patience);
-        // A choice that has had to wait its turn may no longer be the cheapest.
-        let outdated = about_to_end && plan.step == Step::Chosen && plan.deferred;
-        if extended || outdated {
-            self.close_plan(id, Outcome::Overtaken);
-            return false;
-        }
-        if about_to_end || !self.still_open(waiter, &placement) {
-            let Some(revised) = self.refit(waiter) else {
-                self.close_plan(id, Outcome::Overtaken);
-                return false;
-            };
-            placement = revised;
-        }
-        self.cluster.add(&placement, |node| &mut node.promised);
-        self.plans[&id].placement = placement;
-        true
-    }
-
-    /// Places the job again with no new victim, sparing those no longer needed.
-    fn refit(&mut self, waiter: &Waiter) -> Option<Vec<Share>> {
-        let id = waiter.facts.id;
-        let plan = &self.plans[&id];
-        let open = if plan.is_pending() { plan.victims.clone() } else { Vec::new() };
-        open.iter().for_each(|&victim| self.earmark(victim, None));
-        let tenants = open.iter().filter_map(|victim| self.tenants.get_key_value(victim));
-        let problem = self.populate(self.room(waiter), waiter, tenants, |tenant| {
-            Some(cost::of_work(tenant.rate, self.now - tenant.saved) + 1.0)
-        });
-        // Warned jobs that are still needed stay warned, whoever chose them.
-        let mut fit = Fit::without(&problem, 0..problem.candidates.len());
-        if !fit.fits() {
-            return None;
-        }
-        fit.prune();
-        let needed = fit.victims();
-        for victim in fit::ids(&problem, &needed) {
-            self.earmark(victim, Some(id));
-        }
-        let is_spare = |job: &JobId| self.tenants.get(job).is_some_and(|t| t.earmark.is_none());
-        if !open.is_empty() {
-            let (spared, kept): (Vec<_>, Vec<_>) = open.into_iter().partition(is_spare);
-            spared.into_iter().for_each(|job| self.spare(job));
-            let plan = &mut self.plans[&id];
-            plan.victims = kept;
-            if needed.is_empty() {
-                plan.step = Step::Waiting;
-            }
-        }
-        Some(fit::placement(&problem, &needed))
-    }
-
-    fn make_plan(&mut self, waiter: &Waiter) -> Result<(), Reason> {
-        let id = waiter.facts.id;
-        let room = self.room(waiter);
-        if room.suffices() {
-            self.open_plan(id, Vec::new(), fit::placement(&room.problem, &[]));
-            return Ok(());
-        }
-        if self.settings.patience > 0.0 && self.wait_for_time_limits(waiter) {
-            return Ok(());
-        }
-        if self.jobs[&id].failed_plans >= self.settings.max_plans {
-            return Err(Reason::GaveUp);
-        }
-        let scope = self.scope_of(waiter);
-        let mut problem = self.victim_problem(room, waiter, scope.as_ref(), self.tenants.iter());
-        let allowance = self.kill_allowance();
-        let by_count = (allowance < problem.candidates.len()).then(|| problem.clone());
-        let Some(mut victims) = self.choose(self.settings.order, &mut problem) else {
-            return Err(self.diagnose(waiter, scope.as_ref()));
-        };
-        if victims.len() > allowance {
-            problem = by_count.unwrap_or(problem);
-            let fewest = self.choose(Order::Count, &mut problem);
-            let Some(fewest) = fewest.filter(|fewest| fewest.len() <= allowance) else {
-                return Err(Reason::KillCap { until: self.kill_cap_eases() });
-            };
-            victims = fewest;
-        }
-        self.open_plan(id, fit::ids(&problem, &victims), fit::placement(&problem, &victims));
-        Ok(())
-    }
-
-    fn choose(&self, order: Order, problem: &mut Problem) -> Option<Vec<usize>> {
-        cost::apply(order, problem);
-        let victims = self.chooser.choose(problem)?;
-        // A search may take as long as examining this many jobs, so it ends the slice.
-        self.work.set(self.work.get() + 10_000);
-        Some(victims)
-    }
-
-    /// Makes a plan with no victims if time limits will make room within `patience`.
-    fn wait_for_time_limits(&mut self, waiter: &Waiter) -> bool {
-        let (id, horizon) = (waiter.facts.id, self.now + self.settings.patience);
-        let overdue = self.now - self.settings.plan_timeout;
-        let leaves_at = |expires: f64| {
-            if expires > overdue && expires <= horizon { expires } else { f64::INFINITY }
-        };
-        let Some(time) = self.time_to_fit(waiter, |tenant| leaves_at(tenant.expires)) else {
-            return false;
-        };
-        let problem = self.populate(self.room(waiter), waiter, self.tenants.iter(), |tenant| {
-            (tenant.earmark.is_none() && leaves_at(tenant.expires) <= time).then_some(tenant.rate)
-        });
-        let Some(awaited) = Cheapest.choose(&problem) else { return false };
-        self.open_plan(id, Vec::new(), fit::placement(&problem, &awaited));
-        let awaited = fit::ids(&problem, &awaited);
-        awaited.iter().for_each(|&job| self.earmark(job, Some(id)));
-        let plan = &mut self.plans[&id];
-        (plan.awaited, plan.times_out) = (awaited, time + self.settings.plan_timeout);
-        true
-    }
-
-    /// Why no set of victims works.
-    fn diagnose(&mut self, waiter: &Waiter, scope: Option<&FixedBitSet>) -> Reason {
-        let grace = self.settings.grace;
-        let eligible_within = |scope| {
-            move |tenant: &Tenant| {
-                let allowed = fit::may_displace(waiter, tenant, scope);
-                if allowed { tenant.eligible_from(grace) } else { f64::INFINITY }
-            }
-        };
-        let promised = |time: f64| time > self.now && time.is_finite();
-        if self.tenants.values().map(eligible_within(scope)).any(promised)
-            && let Some(until) = self.time_to_fit(waiter, eligible_within(scope))
-        {
-            self.pace.wake_by(until);
-            return Reason::Promised { until };
-        }
-        if scope.is_some() && self.time_to_fit(waiter, eligible_within(None)).is_some() {
-            return Reason::OutOfScope;
-        }
-        if waiter.excess.iter().any(|&excess| excess > 0) {
-            Reason::OverLimit
-        } else {
-            Reason::NoRoom
-        }
     }
 }

@@ -13,11 +13,12 @@ use fixedbitset::FixedBitSet;
 /// The jobs served so far that make one request in one lane.
 #[derive(Debug)]
 pub(super) struct Kind {
-    waiter: Waiter,
+    pub waiter: Waiter,
     /// The resources of them all are on their way, and no earlier job can spoil them.
     under_way: bool,
-    /// The nodes promised to those of them that have victims.
-    paid_for: FixedBitSet,
+    /// The nodes promised to those of them that have victims, and to later jobs that the scheduler
+    /// may put there instead, whose own nodes would then be needed.
+    pub paid_for: FixedBitSet,
     /// The nodes of the jobs whose ends they wait for, which later plans may count on too.
     yet_to_free: FixedBitSet,
 }
@@ -65,7 +66,11 @@ impl Engine {
             self.plans[&id].deferred |= !ready;
         }
         let yields = self.could_spoil(pass, &waiter, under_way) && !self.jobs[&id].expedited;
-        pass.yielding.extend(yields.then_some(id));
+        if yields {
+            pass.yielding.insert(id);
+        } else {
+            self.note_swaps(pass, &waiter);
+        }
         let lane = pass.lanes.entry(waiter.lane.clone()).or_default();
         lane.has_gap |= yields;
         if lane.blocker.is_none() {
@@ -95,6 +100,20 @@ impl Engine {
                 plan.victims.iter().chain(&plan.awaited).filter_map(|job| self.tenants.get(job));
             kind.yet_to_free
                 .extend(running.flat_map(|job| &job.shares).map(|share| share.rank as usize));
+        }
+    }
+
+    /// This job may take an earlier one's nodes and leave it its own, so those need a guard too.
+    fn note_swaps(&self, pass: &mut Pass, waiter: &Waiter) {
+        let id = waiter.facts.id;
+        let planned = self.plans.get(&id).map(|plan| &plan.placement);
+        let Some(placement) = planned.or(pass.set_aside.get(&id)) else { return };
+        let in_order = self.survey.scheduler.policy_of(&waiter.lane) == Policy::FirstCome;
+        for earlier in &mut pass.served {
+            let comes_after = in_order && earlier.waiter.lane == waiter.lane;
+            if !comes_after && !earlier.paid_for.is_disjoint(&waiter.nodes) {
+                earlier.paid_for.extend(placement.iter().map(|share| share.rank as usize));
+            }
         }
     }
 

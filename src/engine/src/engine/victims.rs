@@ -6,8 +6,8 @@ use super::plan::Step;
 use crate::action::Action;
 use crate::job::Warning;
 use crate::model::job_id::JobId;
-use crate::model::resources::{self, Share};
-use crate::record::{Event, Outcome, Victim};
+use crate::model::resources::Share;
+use crate::record::{Event, Outcome};
 use crate::settings::Handler;
 
 /// Warnings that go out within this long of each other name the same deadline.
@@ -25,18 +25,6 @@ impl Engine {
             }
             _ => {}
         }
-    }
-
-    pub(super) fn as_victim(&self, id: JobId) -> Option<Victim> {
-        let tenant = self.tenants.get(&id)?;
-        let held = resources::total(&tenant.shares);
-        Some(Victim {
-            party: (&self.jobs[&id].facts).into(),
-            nodes: tenant.shares.len() as u32,
-            cores: held.cores,
-            gpus: held.gpus,
-            lost_seconds: (self.now - tenant.saved).max(0.0),
-        })
     }
 
     /// A job counts as warned only from here, and time spent in the queue is added to its grace.
@@ -106,11 +94,12 @@ impl Engine {
         self.counters.failed_kills += 1;
         self.actions.push_back(Action::Log(format!("could not preempt {job}: {cause}")));
         self.record(Event::KillFailed { id: doom.warning.into(), job, cause });
+        let waiter = doom.warning.waiter;
         if doom.warned {
-            self.reprieve(job, doom.warning);
+            self.reprieve(job, doom);
         }
         if self.settings.handler == Handler::Minkill {
-            self.close_plan(doom.warning.waiter, Outcome::Overtaken);
+            self.close_plan(waiter, Outcome::Overtaken);
         }
         self.pace.touch();
     }
@@ -141,17 +130,23 @@ impl Engine {
     pub(super) fn spare(&mut self, job: JobId) {
         let Some(tenant) = self.tenants.get_mut(&job) else { return };
         if let Some(doom) = tenant.doom.take_if(|doom| doom.ended.is_none()) {
-            self.reprieve(job, doom.warning);
+            self.reprieve(job, doom);
         } else if tenant.doom.is_some() {
             tenant.immune_until = self.now + self.settings.plan_timeout;
         }
         self.earmark(job, None);
     }
 
-    fn reprieve(&mut self, job: JobId, warning: Warning) {
+    fn reprieve(&mut self, job: JobId, doom: Box<Doom>) {
         self.counters.reprieves += 1;
-        self.actions.push_back(Action::Reprieve { job, waiter: warning.waiter });
+        self.reprieves.push_back((job, doom));
+    }
+
+    pub(super) fn next_reprieve(&mut self) -> Option<Action> {
+        let (job, doom) = self.reprieves.pop_front()?;
+        let warning = doom.warning;
         self.record(Event::Reprieve { id: warning.into(), job });
+        Some(Action::Reprieve { job, waiter: warning.waiter })
     }
 
     /// Rebuilds the plans of jobs that were warned before a reload, with their deadlines.

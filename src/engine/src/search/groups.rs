@@ -3,7 +3,8 @@
 //! Linked sites form a group. Once it is settled which of a group's wide jobs go, each site is a
 //! small knapsack problem of its own, and the groups together are one more.
 
-use super::{Problem, Site};
+use super::Problem;
+use super::table::{Table, members};
 use crate::model::resources::Amount;
 
 /// Table cells filled and offers compared: about two milliseconds.
@@ -91,24 +92,15 @@ impl Solver<'_> {
         let mut tables = vec![Table::default(); problem.sites.len()];
         for job in 0..problem.candidates.len() {
             if let [part] = problem.parts_of(job) {
-                tables[part.site as usize].jobs.push(job);
-                tables[part.site as usize].most += part.amount;
+                tables[part.site as usize].push(job, part.amount);
             }
         }
         for (table, site) in tables.iter_mut().zip(&problem.sites) {
-            table.most = table.most.min(site.step.times(self.most_steps(site)) - site.free);
-            let jobs = Some(table.jobs.len()).filter(|&jobs| jobs <= u64::BITS as usize)?;
-            self.spend(jobs.saturating_mul(table.cell(table.most) + 1))?;
+            self.spend(table.limit(site, self.shortfall as u64)?)?;
         }
-        tables.iter_mut().for_each(|table| table.fill(problem));
+        tables.iter_mut().for_each(|table| table.fill(|job| problem.candidates[job].cost));
         self.tables = tables;
         Some(())
-    }
-
-    /// More steps than these are of no use.
-    fn most_steps(&self, site: &Site) -> u32 {
-        let wanted = (self.shortfall as u64).div_ceil(site.worth) as u32;
-        site.steps(site.free).saturating_add(wanted).min(site.max_steps)
     }
 
     fn offers_of(&mut self, group: &Group) -> Option<Vec<Offer>> {
@@ -133,11 +125,11 @@ impl Solver<'_> {
     /// What the jobs that lie on one site alone can add to what wide jobs have `freed` there.
     fn offers_on(&self, at: usize, freed: Amount) -> Vec<Offer> {
         let (site, table) = (&self.problem.sites[at], &self.tables[at]);
-        let (free, most) = (site.free + freed, self.most_steps(site));
+        let (free, most) = (site.free + freed, site.most_steps(self.shortfall as u64));
         let offers = (site.steps(free).min(most)..=most).map_while(|steps| {
-            let (cost, victims) = table.cheapest(site.step.times(steps) - free)?;
+            let (cost, subset) = table.cheapest(site.step.times(steps) - free)?;
             let gain = u64::from(steps - site.steps(site.free)) * site.worth;
-            Some(Offer { gain: gain as usize, cost, victims })
+            Some(Offer { gain: gain as usize, cost, victims: table.members(subset).collect() })
         });
         offers.collect()
     }
@@ -164,49 +156,4 @@ impl Solver<'_> {
         offers.reverse();
         Some(offers)
     }
-}
-
-/// The cheapest of one site's `jobs` that free each amount up to `most`.
-#[derive(Clone, Default)]
-struct Table {
-    jobs: Vec<usize>,
-    most: Amount,
-    /// A cost, and a bit for each job.
-    cells: Vec<(f64, u64)>,
-}
-
-impl Table {
-    fn cell(&self, amount: Amount) -> usize {
-        amount.gpus as usize * (self.most.cores as usize + 1) + amount.cores as usize
-    }
-
-    fn fill(&mut self, problem: &Problem) {
-        let mut cells = vec![(f64::INFINITY, 0); self.cell(self.most) + 1];
-        cells[0].0 = 0.0;
-        let mut reach = Amount::ZERO;
-        for (bit, &job) in self.jobs.iter().enumerate() {
-            let (held, price) = (problem.parts_of(job)[0].amount, problem.candidates[job].cost);
-            reach = self.most.min(reach + held);
-            // Downwards, so that no job is counted twice.
-            for gpus in (0..=reach.gpus).rev() {
-                for cores in (0..=reach.cores).rev() {
-                    let amount = Amount::new(cores, gpus);
-                    let (cost, subset) = cells[self.cell(amount - held)];
-                    if cost + price < cells[self.cell(amount)].0 {
-                        cells[self.cell(amount)] = (cost + price, subset | 1 << bit);
-                    }
-                }
-            }
-        }
-        self.cells = cells;
-    }
-
-    fn cheapest(&self, amount: Amount) -> Option<(f64, Vec<usize>)> {
-        let (cost, subset) = self.most.covers(amount).then(|| self.cells[self.cell(amount)])?;
-        Some((cost, members(&self.jobs, subset).collect()))
-    }
-}
-
-fn members(jobs: &[usize], subset: u64) -> impl Iterator<Item = usize> {
-    jobs.iter().enumerate().filter(move |(bit, _)| subset >> bit & 1 == 1).map(|(_, &job)| job)
 }

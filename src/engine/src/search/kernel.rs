@@ -6,6 +6,8 @@ use crate::model::resources::Amount;
 
 /// Sites kept beyond those that would suffice.
 const SPARE_SITES: usize = 96;
+/// A price is only a floor, so up to this many a kernel has four times the sites that suffice.
+const AMPLE_SITES: usize = 288;
 
 /// A site on which ending candidates gains something.
 pub struct Prospect {
@@ -133,15 +135,21 @@ impl Kernel {
         Self { problem, origins }
     }
 
+    /// For a kernel of a kernel: makes its candidates stand for those of the whole.
+    pub fn within(self, outer: &Self) -> Self {
+        Self { origins: outer.in_whole(self.origins), ..self }
+    }
+
     pub fn in_whole(&self, victims: Vec<usize>) -> Vec<usize> {
         victims.into_iter().map(|victim| self.origins[victim]).collect()
     }
 }
 
 pub fn on_cheapest_sites(whole: &Problem, mut prospects: Vec<Prospect>, shortfall: u64) -> Kernel {
-    // Every prospect gains at least one unit, so this many always suffice.
-    let keep = usize::try_from(shortfall + shortfall / 4).unwrap_or(usize::MAX);
-    let keep = keep.saturating_add(SPARE_SITES);
+    // Every prospect gains at least one unit, so `shortfall` of them always suffice.
+    let enough = usize::try_from(shortfall).unwrap_or(usize::MAX);
+    let ample = enough.saturating_mul(4).min(AMPLE_SITES);
+    let keep = enough.saturating_add(enough / 4).max(ample).saturating_add(SPARE_SITES);
     if keep < prospects.len() {
         prospects.select_nth_unstable_by(keep, |a, b| a.price.total_cmp(&b.price));
         prospects.truncate(keep);

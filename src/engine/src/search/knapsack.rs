@@ -1,10 +1,15 @@
 //! The cheapest set of items whose gains reach a target, exactly.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 /// Past this many table cells the greedy answer stands. Whole-node jobs on 16,384 nodes come
 /// in at most 180 sizes, and so stay below it.
 const MAX_CELLS: u64 = 3 << 20;
+/// The greedy answer takes this many of the items past the split in order of price.
+const GREEDY_REACH: usize = 1024;
+/// Cells filled in one slice: about two milliseconds.
+const SLICE: usize = 100_000;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Item {
@@ -13,39 +18,103 @@ pub struct Item {
     pub cost: f64,
 }
 
-/// The items' indexes. Together all the items must reach `target`.
-pub fn cheapest_cover(items: Vec<Item>, target: u64) -> Vec<usize> {
-    let mut items: Vec<Item> = by_gain(items, target).into_values().flatten().collect();
-    let ratio = |item: &Item| item.cost / item.gain as f64;
-    items.sort_by(|a, b| ratio(a).total_cmp(&ratio(b)));
-
-    // The linear relaxation takes the items before `split`, and part of that one.
-    let (mut split, mut missing, mut prefix_cost) = (0, target, 0.0);
-    while items[split].gain < missing {
-        missing -= items[split].gain;
-        prefix_cost += items[split].cost;
-        split += 1;
+impl Item {
+    fn price(&self) -> f64 {
+        self.cost / self.gain as f64
     }
-    let price = ratio(&items[split]);
-    let floor = prefix_cost + price * missing as f64;
-    let finish = finish_greedily(&items[split..], missing);
-    let ceiling = prefix_cost + finish.iter().map(|item| item.cost).sum::<f64>();
+}
 
-    // An item whose reduced cost exceeds the gap keeps its place in every better answer.
-    let gap = ceiling - floor + ceiling * 1e-12;
-    let (core, settled): (Vec<Item>, Vec<Item>) =
-        items.iter().partition(|item| (item.cost - price * item.gain as f64).abs() <= gap);
-    let mut chosen: Vec<Item> = settled.into_iter().filter(|item| ratio(item) < price).collect();
-    let rest = target - chosen.iter().map(|item| item.gain).sum::<u64>();
-    match by_table(core, rest) {
-        Some(best) => chosen.extend(best),
-        None => chosen = items[..split].iter().copied().chain(finish).collect(),
+/// Bounds settle most items. The rest go into a table, a group of equal gains at a time.
+pub struct Cover {
+    chosen: Vec<Item>,
+    /// What the table must reach.
+    target: usize,
+    groups: Vec<(u64, Vec<Item>)>,
+    /// The least cost of gaining at least each amount, as far as can be reached.
+    costs: Vec<f64>,
+    /// For each group in the table, how many of its items each amount takes.
+    counts: Vec<Vec<u32>>,
+}
+
+impl Cover {
+    /// Together all the items must reach `target`.
+    pub fn new(mut items: Vec<Item>, target: u64) -> Self {
+        items.iter_mut().for_each(|item| item.gain = item.gain.min(target));
+        // The linear relaxation takes the items before `split`, and part of that one.
+        let (split, missing) = split_by_price(&mut items, target);
+        let (price, later) = (items[split].price(), &mut items[split..]);
+        let nearest = later.len().min(GREEDY_REACH);
+        later.select_nth_unstable_by(nearest - 1, by_price);
+        later[..nearest].sort_unstable_by(by_price);
+        let finish = finish_greedily(later, missing);
+
+        // An item whose reduced cost exceeds the gap keeps its place in every better answer.
+        let cost_of = |items: &[Item]| items.iter().map(|item| item.cost).sum::<f64>();
+        let slack = (cost_of(&items[..split]) + cost_of(&finish)) * 1e-12;
+        let gap = cost_of(&finish) - price * missing as f64 + slack;
+        let reduced = |item: &Item| item.cost - price * item.gain as f64;
+        let chosen: Vec<Item> = items.iter().filter(|item| reduced(item) < -gap).copied().collect();
+        let open = items.iter().filter(|item| reduced(item).abs() <= gap);
+
+        let divisor = open.clone().fold(0, |divisor, item| gcd(divisor, item.gain)).max(1);
+        let rest = (target - chosen.iter().map(|item| item.gain).sum::<u64>()).div_ceil(divisor);
+        let groups = by_gain(open.map(|item| Item { gain: item.gain / divisor, ..*item }), rest);
+        let (chosen, target, groups) = match rest.saturating_mul(groups.len() as u64) {
+            ..=MAX_CELLS => (chosen, rest as usize, groups.into_iter().collect()),
+            _ => ([&items[..split], &finish].concat(), 0, Vec::new()),
+        };
+        Self { chosen, target, groups, costs: vec![0.0], counts: Vec::new() }
     }
-    chosen.iter().map(|item| item.index).collect()
+
+    /// Fills a slice of the table. Once it is full, returns the indexes of the items to take.
+    pub fn resume(&mut self) -> Option<Vec<usize>> {
+        let mut cells = 0;
+        while let Some((gain, group)) = self.groups.get(self.counts.len()) {
+            if cells > SLICE {
+                return None;
+            }
+            let mut merge = Merge::new(&self.costs, group, *gain as usize, self.target);
+            for residue in 0..merge.gain.min(merge.costs.len()) {
+                let rows = (merge.costs.len() - residue).div_ceil(merge.gain);
+                merge.fill(residue, 0..rows, 0, rows);
+            }
+            cells += merge.costs.len();
+            self.counts.push(merge.counts);
+            self.costs = merge.costs;
+        }
+        let mut missing = self.target;
+        for ((gain, group), counts) in self.groups.iter().zip(&self.counts).rev() {
+            let count = counts[missing] as usize;
+            self.chosen.extend(&group[..count]);
+            missing = missing.saturating_sub(count * *gain as usize);
+        }
+        Some(self.chosen.iter().map(|item| item.index).collect())
+    }
+}
+
+fn by_price(a: &Item, b: &Item) -> Ordering {
+    a.price().total_cmp(&b.price()).then(a.index.cmp(&b.index))
+}
+
+/// Puts first the items of least price that fall short of the target, and next the one that
+/// reaches it. Returns its place, and what is missing before it. Halving spares a sort.
+fn split_by_price(items: &mut [Item], mut missing: u64) -> (usize, u64) {
+    let (mut low, mut high) = (0, items.len());
+    while high - low > 1 {
+        let middle = low.midpoint(high);
+        items[low..high].select_nth_unstable_by(middle - low, by_price);
+        let gain: u64 = items[low..middle].iter().map(|item| item.gain).sum();
+        if gain < missing {
+            (low, missing) = (middle, missing - gain);
+        } else {
+            high = middle;
+        }
+    }
+    (low, missing)
 }
 
 /// Groups by gain, cheapest first, keeping no more of a group than could be needed.
-fn by_gain(items: Vec<Item>, target: u64) -> BTreeMap<u64, Vec<Item>> {
+fn by_gain(items: impl Iterator<Item = Item>, target: u64) -> BTreeMap<u64, Vec<Item>> {
     let mut groups: BTreeMap<u64, Vec<Item>> = BTreeMap::new();
     for item in items {
         let gain = item.gain.min(target);
@@ -79,38 +148,6 @@ fn finish_greedily(items: &[Item], mut missing: u64) -> Vec<Item> {
     taken.truncate(best.1);
     taken.push(best.2);
     taken
-}
-
-/// Dynamic programming, a group of equal gains at a time.
-fn by_table(items: Vec<Item>, target: u64) -> Option<Vec<Item>> {
-    let divisor = items.iter().fold(0, |divisor, item| gcd(divisor, item.gain)).max(1);
-    let target = target.div_ceil(divisor);
-    let scaled = items.into_iter().map(|item| Item { gain: item.gain / divisor, ..item });
-    let groups = by_gain(scaled.collect(), target);
-    if target.saturating_mul(groups.len() as u64) > MAX_CELLS {
-        return None;
-    }
-    let target = target as usize;
-    // The least cost of gaining at least each amount, as far as can be reached.
-    let mut costs = vec![0.0];
-    let mut counts = Vec::new();
-    for (&gain, group) in &groups {
-        let mut merge = Merge::new(&costs, group, gain as usize, target);
-        for residue in 0..merge.gain.min(merge.costs.len()) {
-            let rows = (merge.costs.len() - residue).div_ceil(merge.gain);
-            merge.fill(residue, 0..rows, 0, rows);
-        }
-        counts.push(merge.counts);
-        costs = merge.costs;
-    }
-    let mut missing = target;
-    let mut chosen = Vec::new();
-    for ((&gain, group), counts) in groups.iter().zip(&counts).rev() {
-        let count = *counts.get(missing)? as usize;
-        chosen.extend(&group[..count]);
-        missing = missing.saturating_sub(count * gain as usize);
-    }
-    Some(chosen)
 }
 
 /// Adds one group to the table. The cost of its k cheapest items is convex in k, so the best

@@ -1,11 +1,8 @@
 //! The search for the cheapest set of victims.
 //!
-//! If one candidate suffices alone, all dearer ones are dropped first. Where each candidate frees
-//! a fixed number of units, as whole-node jobs do, what is left is a knapsack problem and is
-//! solved exactly. Otherwise the most promising sites form a kernel, which is solved exactly if
-//! few jobs link its sites. Failing that, a greedy answer is improved by local search and, if it
-//! is small, proved by branch and bound. Every answer is pruned, so no victim in it can be spared.
+//! docs/architecture.md gives the method, and `stages` the order of its parts.
 
+mod bound;
 mod branch;
 mod greedy;
 mod groups;
@@ -13,13 +10,24 @@ mod improve;
 mod kernel;
 mod knapsack;
 mod problem;
+mod relaxation;
+mod stages;
+mod table;
+mod timeline;
 
 pub use problem::{Candidate, Fit, Part, Problem, Site};
+pub use stages::{Search, Unfinished};
+pub use timeline::time_to_fit;
 
 /// A way to choose victims. The simulator's models of other schedulers are others.
 pub trait Chooser {
     /// Indexes of candidates whose removal lets the job fit, or None if there are none.
     fn choose(&self, problem: &Problem) -> Option<Vec<usize>>;
+
+    /// The first slice of the same choice.
+    fn begin(&self, problem: &Problem) -> Search {
+        Search::Done(self.choose(problem))
+    }
 }
 
 /// The plugin's own choice.
@@ -28,41 +36,18 @@ pub struct Cheapest;
 
 impl Chooser for Cheapest {
     fn choose(&self, problem: &Problem) -> Option<Vec<usize>> {
-        let shortfall = problem.shortfall();
-        if shortfall == 0 {
-            return Some(Vec::new());
-        }
-        match kernel::no_dearer_than_one_victim(problem, shortfall) {
-            Some(cheap) => Some(cheap.in_whole(search(&cheap.problem, shortfall)?)),
-            None => search(problem, shortfall),
+        let mut search = self.begin(problem);
+        loop {
+            match search {
+                Search::Done(victims) => return victims,
+                Search::Unfinished(rest) => search = rest.resume(problem),
+            }
         }
     }
-}
 
-fn search(problem: &Problem, shortfall: u64) -> Option<Vec<usize>> {
-    let prospects = kernel::prospects(problem, shortfall);
-    if prospects.iter().map(|site| site.gain).sum::<u64>() < shortfall {
-        return None;
+    fn begin(&self, problem: &Problem) -> Search {
+        Search::begin(problem)
     }
-    let victims = match kernel::independent_gains(problem, &prospects) {
-        Some(items) => knapsack::cheapest_cover(items, shortfall),
-        None => {
-            let kernel = kernel::on_cheapest_sites(problem, prospects, shortfall);
-            let found = groups::solve(&kernel.problem);
-            kernel.in_whole(found.unwrap_or_else(|| search_tangled(&kernel.problem)))
-        }
-    };
-    let mut fit = Fit::without(problem, victims);
-    fit.prune();
-    fit.fits().then(|| fit.victims())
-}
-
-fn search_tangled(kernel: &Problem) -> Vec<usize> {
-    let found = improve::local_search(kernel);
-    if kernel.candidates.len() > branch::MAX_CANDIDATES {
-        return found;
-    }
-    branch::improve_on(kernel, found)
 }
 
 #[cfg(test)]
@@ -101,19 +86,21 @@ mod tests {
     }
 
     #[test]
-    fn halving_finds_the_ceiling_that_sorting_does() {
+    fn halving_finds_the_time_that_sorting_does() {
         for seed in 0..300 {
             let problem = any_problem(&mut Rng::with_seed(seed));
-            let cost = |at: &usize| problem.candidates[*at].cost;
+            let time = |at: &usize| problem.candidates[*at].cost;
             let mut order: Vec<usize> = (0..problem.candidates.len()).collect();
-            order.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
-            let last = |length| order[..length].last().map_or(f64::NEG_INFINITY, cost);
-            assert_eq!(problem.least_ceiling(), problem.prefix_that_fits(&order).map(last));
+            let parts = |&at: &usize| problem.parts_of(at).iter().map(move |&p| (time(&at), p));
+            let returns = order.iter().flat_map(parts).collect();
+            order.sort_by(|a, b| time(a).total_cmp(&time(b)));
+            let last = |length| order[..length].last().map_or(f64::NEG_INFINITY, time);
+            assert_eq!(time_to_fit(&problem, returns), problem.prefix_that_fits(&order).map(last));
         }
     }
 
     #[test]
-    fn both_searches_of_a_kernel_find_the_same_least_cost() {
+    fn all_searches_of_a_kernel_find_the_same_least_cost() {
         let problems = (0..1000).map(|seed| (seed, any_problem(&mut Rng::with_seed(seed))));
         let mut compared = 0;
         for (seed, problem) in problems.filter(|(_, problem)| problem.shortfall() > 0) {
@@ -121,11 +108,19 @@ mod tests {
                 assert!(!Fit::without(&problem, 0..problem.candidates.len()).fits(), "{seed}");
                 continue;
             };
-            let [a, b] = [by_groups, search_tangled(&problem)].map(|victims| {
+            // Each starts from the dearest set that works.
+            let everyone: Vec<usize> = (0..problem.candidates.len()).collect();
+            let mut bounding = bound::Bounding::new(&problem, &everyone).unwrap();
+            while !bounding.is_over() {
+                bounding.resume(&problem);
+            }
+            let by_branching = branch::improve_on(&problem, everyone);
+            let [a, b, c] = [by_groups, by_branching, bounding.into_best()].map(|victims| {
                 assert!(Fit::without(&problem, victims.iter().copied()).fits(), "{seed}");
                 problem.cost_of(&victims)
             });
             assert!((a - b).abs() < 1e-9, "seed {seed}: {a} and {b}");
+            assert!(c <= a * 1.005, "seed {seed}: {c} for {a}");
             compared += 1;
         }
         assert!(compared > 500, "only {compared} problems needed victims and had them");

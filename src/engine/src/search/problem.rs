@@ -32,6 +32,12 @@ impl Site {
     pub fn units(&self, free: Amount) -> u64 {
         u64::from(self.steps(free)) * self.worth
     }
+
+    /// More steps than these are of no use.
+    pub fn most_steps(&self, shortfall: u64) -> u32 {
+        let wanted = u32::try_from(shortfall.div_ceil(self.worth)).unwrap_or(u32::MAX);
+        self.steps(self.free).saturating_add(wanted).min(self.max_steps)
+    }
 }
 
 /// What a candidate holds on one site.
@@ -90,31 +96,6 @@ impl Problem {
 
     pub fn cost_of(&self, victims: &[usize]) -> f64 {
         victims.iter().map(|&victim| self.candidates[victim].cost).sum()
-    }
-
-    /// The least cost up to which all candidates must go for the job to fit: minus infinity if
-    /// it fits as it is. Halving finds it without sorting them.
-    pub fn least_ceiling(&self) -> Option<f64> {
-        let mut fit = Fit::new(self);
-        if fit.fits() {
-            return Some(f64::NEG_INFINITY);
-        }
-        let mut all: Vec<(f64, usize)> =
-            self.candidates.iter().map(|job| job.cost).zip(0..).collect();
-        let (mut open, mut ceiling) = (&mut all[..], None);
-        while !open.is_empty() {
-            let (lower, middle, upper) =
-                open.select_nth_unstable_by(open.len() / 2, |a, b| a.0.total_cmp(&b.0));
-            let half = || lower.iter().chain([&*middle]).map(|job| job.1);
-            half().for_each(|job| fit.take(job));
-            if fit.fits() {
-                half().for_each(|job| fit.spare(job));
-                (ceiling, open) = (Some(middle.0), lower);
-            } else {
-                open = upper;
-            }
-        }
-        ceiling
     }
 
     /// The shortest prefix of `order` whose removal lets the job fit.

@@ -4,13 +4,13 @@ use crate::centre::{self, NODE, whole_nodes};
 use crate::report;
 use killbot_engine::model::request::Shape;
 use killbot_engine::model::resources::Amount;
-use killbot_engine::search::{Cheapest, Chooser, Problem};
+use killbot_engine::search::{Cheapest, Chooser, Fit, Problem};
 use serde_json::{Value, json};
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-const SIZES: [u32; 3] = [32, 64, 128];
-const SEEDS: u64 = 3;
+const SIZES: [u32; 4] = [32, 64, 128, 256];
+const SEEDS: u64 = 5;
 
 fn shapes(nodes: u32) -> [Shape; 6] {
     [
@@ -65,6 +65,7 @@ fn compare(name: &str, spanning: f64) {
         );
         problems.extend(shapes(nodes).map(|shape| centre::pose(&mut engine, shape)));
     }
+    problems.retain(|problem| Fit::without(problem, 0..problem.candidates.len()).fits());
     let optima = match least_costs(&problems) {
         Ok(optima) => optima,
         Err(error) => {

@@ -1,12 +1,13 @@
 //! The longest that one call holds the job manager's thread.
 
-use crate::centre::{self, LARGE, NOW, Running, WAITER, whole_nodes};
+use crate::centre::{self, LARGE, NODE, NOW, Running, WAITER, whole_nodes};
 use crate::report;
 use crate::stopwatch::{least, timed};
 use killbot_engine::model::request::Shape;
+use killbot_engine::model::resources::Amount;
 use killbot_engine::search::Cheapest;
 use killbot_engine::settings::{Handler, Order, Scope};
-use killbot_engine::{Engine, JobFacts, JobId, Policy, Settings, Survey};
+use killbot_engine::{Engine, JobFacts, JobId, Policy, Settings, State, Survey};
 
 const TARGET_MS: f64 = 10.0;
 const BACKLOG: u64 = 10_000;
@@ -33,11 +34,13 @@ pub fn run() {
     let jobs = centre::running_jobs(LARGE, 0);
     let (usual, [one, slot, quarter]) = (centre::settings(), centre::requests(LARGE).map(|r| r.1));
     let (first_come, backfill) = (Policy::FirstCome, Policy::Backfill);
+    let cores = Shape::Slots { count: LARGE / 4 * NODE.cores, each: Amount::new(1, 0) };
     let cases = [
         ("one node", usual.clone(), first_come, vec![one]),
         ("a GPU slot", usual.clone(), first_come, vec![slot]),
         ("a quarter of the nodes", usual.clone(), first_come, vec![quarter]),
         ("the same, holding the backlog", usual.clone(), backfill, vec![quarter]),
+        ("a quarter of the cores", usual.clone(), first_come, vec![cores]),
         ("30 jobs at once", usual.clone(), backfill, [one, slot].repeat(15)),
         ("passing a blocked job", usual.clone(), backfill, vec![whole_nodes(LARGE), one]),
         (
@@ -59,15 +62,25 @@ pub fn run() {
             first_come,
             vec![one],
         ),
+        (
+            "the same, with a grace",
+            Settings { handler: Handler::Overkill, grace: 60.0, ..usual.clone() },
+            first_come,
+            vec![one],
+        ),
     ];
     for (name, settings, policy, shapes) in cases {
         let mut survey = Survey::default();
         survey.scheduler.policy = policy;
         let [longest] = least(5, || {
-            let polled = centre::poll_dry(&mut pressed(&jobs, &settings, &shapes), NOW, &survey);
-            [polled.calls.into_iter().fold(0.0, f64::max)]
+            let mut engine = pressed(&jobs, &settings, &shapes);
+            let mut calls = centre::poll_dry(&mut engine, NOW, &survey).calls;
+            // Its plan falls when the first waiting job is cancelled.
+            calls.push(timed(|| engine.handle_state(NOW, WAITER, State::Inactive)).1);
+            calls.extend(centre::poll_dry(&mut engine, NOW + 1.0, &survey).calls);
+            [calls.into_iter().fold(0.0, f64::max)]
         });
-        judge(&format!("poll_action: {name}"), longest);
+        judge(name, longest);
     }
 
     // A job with no room gets an estimate, which is the dearest answer.
