@@ -61,6 +61,16 @@ test_expect_success 'a constraint past the limits is left unmodelled, and told w
 	verdict $waiter ".reason.cause | contains(\"an id above 1048575\")" &&
 	flux cancel $waiter && flux queue start
 '
+test_expect_success 'so is JSON that is too long or too deep to be read' '
+	flux queue stop &&
+	for constraints in "{properties: [\"x\" * 300000]}" "reduce range(70) as \$_ ({}; {not: [.]})"; do
+		submit --dry-run -n1 | jq ".attributes.system.constraints = ($constraints)" >spec &&
+		waiter=$(flux job submit --flags=novalidate spec) && await $waiter priority &&
+		verdict $waiter ".reason.cause | contains(\"over 262144 bytes, or nested deeper\")" &&
+		flux cancel $waiter || return
+	done &&
+	flux queue start
+'
 test_expect_success 'a job that bypassed the scheduler frees nothing, loaded early or late' '
 	afresh && flux jobtap load alloc-bypass.so && firm=$(start -N4) &&
 	bypass=$(start -n1 $STANDBY -S alloc-bypass.R="$(flux R encode -r0 -c0-3 -g0-1)") &&

@@ -3,6 +3,11 @@
 test_description='Rules 6 and 7: scheduler order, lifts and holds'
 . "$(dirname "$0")/setup.sh"
 
+# pending_at PRIORITY COUNT: so many pending jobs have that priority.
+pending_at() {
+	test "$(flux jobs -n --filter=pending -o '{priority}' | grep -cx "$1")" = "$2"
+}
+
 for scheduler in simple backfill fluxion fluxion-easy; do
 	test_expect_success "$(needs $scheduler)" "$scheduler: a standby backlog does not take the node" '
 		start_cluster $scheduler 4 4 0 && load &&
@@ -81,5 +86,11 @@ test_expect_success 'a job bound to other nodes is not held, unless its constrai
 test_expect_success 'so does the cancelling of the waiting job' '
 	load grace=1h && has_priority $rival "== 0" &&
 	flux cancel $waiter && has_priority $rival "== 16"
+'
+test_expect_success 'a deep backlog is held whole, and given back whole' '
+	start_cluster backfill 2 4 0 && load grace=1h &&
+	victims=$(start -N1 $STANDBY --cc=1-2) && submit -N1 $STANDBY --cc=1-100 >/dev/null &&
+	waiter=$(submit -N2) && is_warned $victims && wait_until pending_at 0 100 &&
+	flux cancel $waiter && wait_until pending_at 16 100 && kills 0
 '
 finish

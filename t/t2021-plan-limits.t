@@ -27,6 +27,10 @@ test_expect_success ACCOUNTING 'plan and report name the victim that lifts the l
 	answers ".now.banks[0] | .bank == \"physics\" and .\"to-kill\" == 1" report &&
 	untouched $old $young
 '
+test_expect_success ACCOUNTING 'but not while that job is held' '
+	flux job urgency $waiter hold && wait_until answers ".kills == 0" plan &&
+	answers ".waiting[0].reason.kind == \"held\"" plan && flux job urgency $waiter default
+'
 test_expect_success ACCOUNTING 'the plugin then does what the plan said' '
 	flux killbot resume && is_preempted $young && starts $waiter && untouched $old &&
 	rpc accounting.shutdown_service

@@ -70,6 +70,14 @@ test_expect_success 'it keeps within log-size, by dropping the oldest' '
 	jq -se "map(.time) | . == sort" kept &&
 	kb log && says " kill +$victim " && omits $one
 '
+test_expect_success 'a decision with many victims is stored on several lines, and read as one' '
+	start_cluster simple 1 300 0 && load && start -n1 $STANDBY --cc=1-300 >/dev/null &&
+	waiter=$(start -N1) && on_record ".outcome == \"started\"" &&
+	flux killbot log --json >all &&
+	jq -se "map(select(.event == \"decision\") | .victims | length) == [300]" all &&
+	jq -se "map(select(.event == \"kill\")) | length == 300" all &&
+	flux kvs get --raw killbot.log.0 | grep "\"event\":\"decision\"" >lines && has_lines 2 lines
+'
 test_expect_success 'lines that cannot be read are skipped, and counted' '
 	flux jobtap remove killbot.so && flux killbot log --json >before &&
 	printf "%s\n" "{torn" "$(jq -c ".version = 2" before | head -n1)" |

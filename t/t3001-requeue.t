@@ -65,13 +65,19 @@ test_expect_success 'then it is, as that guest and with the same signed request'
 	test "$(flux job info $victim J)" = "$(flux job info $new J)"
 '
 test_expect_success 'a victim that becomes inactive between loads is requeued, once' '
-	start_instance simple --conf=exec.kill-timeout=10m && load &&
+	mkdir state && start_instance simple --conf=exec.kill-timeout=10m -Sstatedir=state && load &&
 	victim=$(flux submit -N1 --job-name=slow $STANDBY -S killbot.requeue=3 \
 		sh -c "trap \"\" TERM; touch ready; until test -e go; do sleep 0.1; done") &&
 	wait_until test -e ready && waiter=$(flux submit -N1 true) && is_preempted $victim &&
 	unload && touch go && await $victim clean &&
 	load && new=$(successor $victim) && await $new clean &&
 	unload && flux kvs put killbot.state="{\"version\": 1, \"requeues\": [[$(flux job id $victim), 3]]}" &&
+	load && wait_until eval "flux kvs get killbot.state | jq -e \".requeues == []\"" &&
+	test "$(flux jobs -a -n --name=slow | wc -l)" = 2
+'
+test_expect_success 'nor is it requeued again after a restart' '
+	unload && flux kvs put killbot.state="{\"version\": 1, \"requeues\": [[$(flux job id $victim), 3]]}" &&
+	start_instance simple -Sstatedir=state &&
 	load && wait_until eval "flux kvs get killbot.state | jq -e \".requeues == []\"" &&
 	test "$(flux jobs -a -n --name=slow | wc -l)" = 2
 '

@@ -35,7 +35,8 @@ impl Window {
 
     fn note_action(&mut self, now: f64) {
         if self.sent - self.done >= WIDTH {
-            self.done = self.sent;
+            // The ping may have been lost with its module, so another is allowed.
+            (self.done, self.pinging) = (self.sent, false);
         }
         (self.sent, self.last_sent) = (self.sent + 1, now);
     }
@@ -120,6 +121,7 @@ mod tests {
             assert!(window.opens_at() <= 50.0 + PATIENCE);
             window.note_action(50.0 + PATIENCE);
         }
+        assert_eq!(window.begin_ping(), Some(2 * WIDTH));
         window.end_ping(WIDTH);
         assert_eq!(window.opens_at(), 50.0 + 2.0 * PATIENCE);
     }

@@ -8,6 +8,7 @@ mod list;
 mod log;
 mod man;
 mod output;
+mod overrides;
 mod pause;
 mod plan;
 mod report;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result};
 use killbot_engine::model::accounting::Accounting;
-use killbot_engine::{JobId, LimitSurvey};
+use killbot_engine::{JobId, LimitSurvey, stored};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -23,6 +23,15 @@ struct Dependent {
     id: JobId,
     #[serde(default)]
     dependencies: Vec<String>,
+    urgency: u8,
+}
+
+impl Dependent {
+    /// As [`stored::dependencies`] gives them to the plugin.
+    fn waits_on(mut self) -> Vec<String> {
+        self.dependencies.extend((self.urgency == 0).then(|| stored::HOLD.into()));
+        self.dependencies
+    }
 }
 
 impl Flux {
@@ -45,11 +54,12 @@ impl Flux {
             );
         }
         let request = json!({
-            "max_entries": 0, "attrs": ["dependencies"], "constraint": {"states": [STATE_DEPEND]},
+            "max_entries": 0, "attrs": ["dependencies", "urgency"],
+            "constraint": {"states": [STATE_DEPEND]},
         });
         let listed: Dependents = self.rpc("job-list.list", &request).context("cannot list jobs")?;
         let wanted = listed.jobs.into_iter().filter(|job| jobs.contains(&job.id));
-        let dependencies = wanted.map(|job| (job.id, job.dependencies)).collect();
+        let dependencies = wanted.map(|job| (job.id, job.waits_on())).collect();
         Ok(LimitSurvey { accounting: Some(accounting), dependencies })
     }
 }

@@ -5,7 +5,7 @@ mod node_map;
 mod reasoning;
 mod request;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::ArgAction;
 use killbot_engine::JobId;
 use killbot_engine::model::duration;
@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 
 use crate::flux::Flux;
 use crate::output::{Format, Tone, cells, print_json, print_sections};
+use crate::overrides;
 use crate::snapshot::Snapshot;
 use crate::words::{count, some_of};
 use node_map::NodeMap;
@@ -49,10 +50,7 @@ pub fn run(args: &Args) -> Result<()> {
     let flux = Flux::connect()?;
     let mut snapshot = Snapshot::take(&flux)?;
     let settings = &mut snapshot.cluster.settings;
-    for pair in &args.set {
-        let (key, value) = pair.split_once('=').context("--set needs KEY=VALUE")?;
-        settings.set(key, &value.into()).context("--set")?;
-    }
+    overrides::apply(&args.set, settings)?;
     if let Some(job) = args.request.job(settings)? {
         snapshot.replace_queue(job);
     }

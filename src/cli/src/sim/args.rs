@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use killbot_engine::model::{ParseError, duration, quoted};
+use anyhow::Result;
+use killbot_engine::model::{ParseError, duration};
 use killbot_engine::settings::Settings;
 use killbot_sim::policy::Policy;
 use killbot_sim::replay::Discipline;
@@ -119,12 +119,7 @@ pub struct SettingArgs {
 impl SettingArgs {
     pub fn resolve(&self) -> Result<(Policy, Settings)> {
         let mut settings = Settings::default();
-        for pair in &self.set {
-            let (key, value) = pair
-                .split_once('=')
-                .with_context(|| format!("--set: {} is not KEY=VALUE", quoted(pair)))?;
-            settings.set(key, &value.into())?;
-        }
+        crate::overrides::apply(&self.set, &mut settings)?;
         for (key, value) in [
             ("kill-after", &self.kill_after),
             ("kill-repeat", &self.kill_repeat),

@@ -45,7 +45,7 @@ fn state(status: &Status, format: &Format) -> String {
         _ if status.paused => format.line(Tone::Warning, "Preemption is paused."),
         Some(_) => String::new(),
         None if status.settings.dry_run => {
-            format.line(Tone::Warning, "Preemption is in a dry run: it touches no job.")
+            format.line(Tone::Warning, "Preemption is in a dry run: it acts on no decision.")
         }
         None => format.line(Tone::Good, "Preemption is on."),
     };

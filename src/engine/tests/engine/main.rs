@@ -9,3 +9,4 @@ mod precedence;
 mod pricing;
 mod rig;
 mod seeds;
+mod slices;

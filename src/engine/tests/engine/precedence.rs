@@ -1,6 +1,7 @@
 //! A job's plan never rests on the plan of a job behind it.
 
 use crate::rig::Rig;
+use killbot_engine::model::constraint::Constraint;
 use killbot_engine::model::request::{Request, Shape};
 use killbot_engine::model::resources::{Amount, Share};
 use killbot_engine::{Action, Inventory, JobFacts, JobId, Policy, Settings};
@@ -68,4 +69,23 @@ fn a_reservation_counts_on_the_time_limits_of_a_later_jobs_victims() {
     rig.submit(limited(100.0, job(8, 0.0, 1, 2)), 16);
     rig.run_for(35.0);
     assert_eq!(rig.ended(), [1, 2]);
+}
+
+/// The scheduler may give job 2's node to job 3, whose own node job 2 then needs. Job 4 wants it too.
+#[test]
+fn the_node_that_a_job_may_be_left_in_exchange_is_guarded_too() {
+    let queued = |queue: &str, facts| JobFacts { queue: queue.into(), ..facts };
+    let mut rig = Rig::new(Settings::default(), Inventory::uniform(2, Amount::new(4, 0)));
+    rig.survey.scheduler.queue_policies = Some(Default::default());
+    rig.start(job(1, 0.0, 2, 4), 16, vec![share(0, 4), share(1, 4)]);
+    rig.submit(queued("b", job(2, f64::INFINITY, 1, 4)), 16);
+    rig.submit(queued("a", job(3, f64::INFINITY, 1, 4)), 16);
+    let mut bound = queued("a", job(4, f64::INFINITY, 1, 4));
+    let constraint = Constraint::Ranks("1".parse().unwrap());
+    bound.request =
+        bound.request.map(|request| Request { constraint, ..(*request).clone() }.into());
+    rig.submit(bound, 16);
+    rig.run_for(35.0);
+    assert_eq!(rig.ended(), [1]);
+    assert!(rig.actions.contains(&Action::SetPriority { job: JobId(4), priority: 0 }));
 }

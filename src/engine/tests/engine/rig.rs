@@ -40,17 +40,22 @@ impl Rig {
         let end = self.now + seconds;
         while let Some(time) = self.engine.poll_timeout().filter(|&time| time <= end) {
             self.now = self.now.max(time);
-            while let Some(action) = self.engine.poll_action(self.now) {
-                match action {
-                    Action::Survey(query) => {
-                        let answer = Ok((self.survey.clone(), LimitSurvey::default()));
-                        self.engine.handle_survey(self.now, query.ticket, answer);
-                    }
-                    action => self.actions.push(action),
-                }
-            }
+            while self.poll() {}
         }
         self.now = end;
+    }
+
+    /// Polls once. Returns false if the engine had nothing to do.
+    pub fn poll(&mut self) -> bool {
+        match self.engine.poll_action(self.now) {
+            Some(Action::Survey(query)) => {
+                let answer = Ok((self.survey.clone(), LimitSurvey::default()));
+                self.engine.handle_survey(self.now, query.ticket, answer);
+            }
+            Some(action) => self.actions.push(action),
+            None => return false,
+        }
+        true
     }
 
     /// The jobs that the engine has asked to end, in order of id.

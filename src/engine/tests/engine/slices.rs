@@ -1,0 +1,99 @@
+//! Work goes a slice at a time, and anything may happen between two slices.
+
+use crate::rig::Rig;
+use killbot_engine::model::request::{Request, Shape};
+use killbot_engine::model::resources::{Amount, Share};
+use killbot_engine::{Action, Inventory, JobFacts, JobId, Policy, Settings, State};
+use std::collections::BTreeMap;
+
+const NODE: Amount = Amount::new(1, 0);
+const VICTIM: u64 = 1;
+const WAITER: u64 = 10_000;
+
+fn job(id: u64, count: u32, class: f64) -> JobFacts {
+    let request = Request::new(Shape::Nodes { count, each: NODE, exclusive: true });
+    JobFacts { class, ..JobFacts::new(JobId(id), request) }
+}
+
+fn node(rank: u32) -> Vec<Share> {
+    vec![Share { rank, amount: NODE }]
+}
+
+/// The waiting job needs the victim's node and the idle one, so the standby backlog is held.
+fn pressed(backlog: u64, grace: f64) -> Rig {
+    let settings = Settings { kill_after: 0.0, grace, ..Settings::default() };
+    let mut rig = Rig::new(settings, Inventory::uniform(2, NODE));
+    rig.survey.scheduler.policy = Policy::Backfill;
+    rig.start(job(VICTIM, 1, 0.0), 16, node(0));
+    (100..100 + backlog).for_each(|id| rig.submit(job(id, 1, 0.0), 16));
+    rig.submit(job(WAITER, 2, f64::INFINITY), 16);
+    rig
+}
+
+fn priority_changes(rig: &Rig) -> impl Iterator<Item = (u64, u32)> {
+    rig.actions.iter().filter_map(|action| match *action {
+        Action::SetPriority { job, priority } if job.0 < WAITER => Some((job.0, priority)),
+        _ => None,
+    })
+}
+
+fn held(rig: &Rig) -> usize {
+    BTreeMap::from_iter(priority_changes(rig)).values().filter(|&&priority| priority == 0).count()
+}
+
+/// Lets `event` happen after each call that comes before the kill.
+fn spares_the_victim_whenever(event: impl Fn(&mut Rig)) {
+    for calls in 0.. {
+        let mut rig = pressed(3, 0.0);
+        (0..calls).for_each(|_| assert!(rig.poll()));
+        if !rig.ended().is_empty() {
+            return assert!(calls > 10, "the pass took only {calls} calls");
+        }
+        event(&mut rig);
+        rig.run_for(5.0);
+        assert_eq!((rig.ended(), held(&rig)), (vec![], 0), "after {calls} calls");
+    }
+}
+
+#[test]
+fn nothing_dies_or_stays_held_for_a_job_that_is_cancelled() {
+    spares_the_victim_whenever(|rig| rig.enter(WAITER, State::Inactive));
+}
+
+#[test]
+fn nor_for_one_that_is_held() {
+    let hold = State::Sched { priority: 0, expedited: false };
+    spares_the_victim_whenever(|rig| rig.enter(WAITER, hold.clone()));
+}
+
+#[test]
+fn nor_for_one_that_becomes_standby() {
+    spares_the_victim_whenever(|rig| rig.engine.handle_job(rig.now, job(WAITER, 2, 0.0)));
+}
+
+#[test]
+fn nor_when_the_idle_node_is_taken() {
+    spares_the_victim_whenever(|rig| rig.start(job(WAITER + 1, 1, f64::INFINITY), 16, node(1)));
+}
+
+#[test]
+fn a_deep_backlog_is_held_from_its_middle_on_and_its_head_last() {
+    let mut rig = pressed(6000, 60.0);
+    rig.run_for(1.0);
+    let expected = (164..6100).chain((100..164).rev()).map(|id| (id, 0));
+    assert!(priority_changes(&rig).eq(expected));
+}
+
+#[test]
+fn the_next_plan_does_not_wait_for_holds_to_be_undone() {
+    let mut rig = pressed(1000, 60.0);
+    rig.run_for(1.0);
+    rig.enter(WAITER, State::Inactive);
+    rig.submit(job(WAITER + 1, 2, f64::INFINITY), 16);
+    // Each action takes the job manager some time.
+    while rig.poll() {
+        rig.now += 0.001;
+    }
+    assert_eq!((rig.engine.counters().warnings, held(&rig)), (2, 1000));
+    assert!(priority_changes(&rig).count() < 1100);
+}
