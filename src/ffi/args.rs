@@ -22,6 +22,8 @@ pub enum JobState {
 pub struct JobHeader {
     pub id: u64,
     pub priority: u32,
+    /// By its urgency, which overrides any priority.
+    pub held: bool,
     pub expedited: bool,
     pub state: JobState,
 }
@@ -29,11 +31,13 @@ pub struct JobHeader {
 impl JobHeader {
     fn read(job: Json) -> Option<Self> {
         let integer = |key| job.get(key)?.integer();
+        let urgency = integer(c"urgency")? as c_int;
         Some(Self {
             id: integer(c"id")? as u64,
             // It is -1 until the job has one.
             priority: u32::try_from(integer(c"priority")?).unwrap_or(0),
-            expedited: integer(c"urgency")? == i64::from(sys::FLUX_JOB_URGENCY_EXPEDITE),
+            held: urgency == sys::FLUX_JOB_URGENCY_HOLD,
+            expedited: urgency == sys::FLUX_JOB_URGENCY_EXPEDITE,
             state: match integer(c"state")? as c_int {
                 sys::FLUX_JOB_STATE_NEW => JobState::New,
                 sys::FLUX_JOB_STATE_DEPEND => JobState::Depend,

@@ -53,6 +53,7 @@ constants! {
     FLUX_JOB_STATE_RUN: c_int = 16;
     FLUX_JOB_STATE_CLEANUP: c_int = 32;
     FLUX_JOB_URGENCY_EXPEDITE: c_int = 31;
+    FLUX_JOB_URGENCY_HOLD: c_int = 0;
     FLUX_KVS_APPEND: c_int = 32;
     FLUX_NODEID_ANY: u32 = u32::MAX;
     FLUX_PLUGIN_ARG_IN: c_int = 0;

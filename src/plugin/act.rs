@@ -4,7 +4,7 @@ use super::Killbot;
 use super::window::Module;
 use crate::ffi::Level;
 use killbot_engine::model::duration;
-use killbot_engine::record::{Event, Record};
+use killbot_engine::record::Event;
 use killbot_engine::stored::{self, Mark, Versioned};
 use killbot_engine::{Action, JobId, Warning};
 use serde_json::json;
@@ -66,12 +66,13 @@ impl Killbot {
             }
             Action::PokeAccounting => host.spawn(self.clone().poke_accounting()),
             Action::Survey(query) => host.spawn(self.clone().survey_for_engine(query)),
-            Action::Preempted { job, requeue, .. } => {
-                self.want_requeue(job, requeue);
+            Action::Requeue { job, times } => {
+                self.want_requeue(job, times);
                 return 0.0;
             }
             Action::Record(record) => {
-                self.keep(*record);
+                self.note_decision(&record.event);
+                self.append_to_log(*record);
                 return 0.0;
             }
             Action::Log(text) => host.log(Level::Warning, &text),
@@ -138,14 +139,13 @@ impl Killbot {
         self.report("have flux-accounting look at its held jobs", poked);
     }
 
-    pub(super) fn keep(&self, record: Record) {
-        if let Event::Decision { waiter, victims, dry_run, .. } = &record.event {
+    fn note_decision(&self, event: &Event) {
+        if let Event::Decision { waiter, victims, dry_run, .. } = event {
             let verb = if *dry_run { "would preempt" } else { "preempting" };
             let text = format!("{verb} {} job(s) for {}", victims.len(), waiter.job);
             self.host.log(Level::Info, &text);
             // Another plugin can hold a job with no callback to say so. Look before anything dies.
             self.look_up(waiter.job);
         }
-        self.append_to_log(Record { time: record.time - self.clock.shift(), ..record });
     }
 }

@@ -9,7 +9,10 @@ mod answers;
 mod clock;
 mod decode;
 mod faults;
+mod history;
+mod log;
 mod observe;
+mod priorities;
 mod requeue;
 mod services;
 mod store;
@@ -39,7 +42,9 @@ pub struct Killbot {
     loaded: Cell<bool>,
     /// All that was there at the load has been read.
     caught_up: Cell<bool>,
-    hears_depend: Cell<bool>,
+    hears_every_state: Cell<bool>,
+    /// When every waiting job was last looked at.
+    swept_at: Cell<f64>,
     instance: RefCell<decode::InstanceConfig>,
     /// When the timer will fire.
     alarm: Cell<f64>,
@@ -63,8 +68,8 @@ pub struct Killbot {
 impl Plugin for Killbot {
     const NAME: &CStr = c"killbot";
     const TOPICS: &[&CStr] = &[
-        // For DEPEND see `Killbot::watch_for_limits`.
-        c"job.state.[!d]*",
+        // For DEPEND and SCHED see `Killbot::hear_every_state`.
+        c"job.state.[!ds]*",
         // A topic costs Flux one fnmatch for each pattern that it tries. So this one stands for
         // `new` and `validate`, and takes in `create` and `inactive-add` to be rid of them.
         c"job.[cinv]*",
@@ -84,7 +89,8 @@ impl Plugin for Killbot {
             panic: OnceCell::new(),
             loaded: Cell::new(false),
             caught_up: Cell::new(false),
-            hears_depend: Cell::new(false),
+            hears_every_state: Cell::new(false),
+            swept_at: Cell::new(0.0),
             instance: RefCell::default(),
             alarm: Cell::new(f64::INFINITY),
             breather_ends: Cell::new(0.0),

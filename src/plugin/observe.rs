@@ -3,26 +3,23 @@
 
 use super::Killbot;
 use super::decode::{self, Tree};
+use super::history::READERS;
 use crate::ffi::{Args, JobHeader, JobState, Level, Observer};
-use killbot_engine::stored::{self, Entry, Mark};
-use killbot_engine::{Allocation, History, JobId, State};
-use serde::Deserialize;
-use serde_json::{Map, json};
+use killbot_engine::stored::Mark;
+use killbot_engine::{Allocation, JobId, State};
 use std::collections::VecDeque;
 use std::io;
-use std::rc::Rc;
-
-/// Eventlogs asked for at a time.
-const READERS: usize = 4;
 
 /// What must be looked at before the engine may decide anything.
 #[derive(Debug, Default)]
 pub struct Backlog {
     /// Jobs that are older than the load, or may have changed with no callback to say so.
     pub to_look_up: VecDeque<JobId>,
+    /// Jobs that are taken to be in SCHED at the priority that was foreseen for them.
+    pub unconfirmed: VecDeque<JobId>,
     /// Jobs whose eventlogs are yet to be read.
-    to_read: Vec<JobId>,
-    readers: usize,
+    pub to_read: Vec<JobId>,
+    pub readers: usize,
 }
 
 impl Backlog {
@@ -40,7 +37,9 @@ impl Killbot {
         let header = args.job()?;
         if header.state == JobState::New {
             self.learn_facts(args)?;
-            self.enter_queue(args);
+            if !self.engine.borrow().settings().queues.is_empty() {
+                self.enter_queue(args);
+            }
             return Ok(());
         }
         // Flux announces every active job in one go at load, so the reading is put off.
@@ -74,42 +73,23 @@ impl Killbot {
     pub(super) fn on_state(&self, args: &Args) -> io::Result<()> {
         let header = args.job()?;
         self.observe(&header, args)?;
-        if header.state == JobState::Sched {
-            // Held now, a rival never reaches the scheduler at all.
-            let imposed = self.engine.borrow_mut().impose_now(JobId(header.id));
-            self.answer_priority(&header, args, imposed)?;
+        match header.state {
+            JobState::Priority if !self.hears_every_state.get() => {
+                self.foresee_sched(&header, args)
+            }
+            JobState::Sched => self.impose(JobId(header.id), args),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
-    /// Priorities are being recomputed. Our answer stands only if no later plugin gives one,
-    /// so the job is looked at again in either case.
-    pub(super) fn on_priority(&self, args: &Args) -> io::Result<()> {
-        let header = args.job()?;
-        let id = JobId(header.id);
-        if self.engine.borrow_mut().impose_now(id).is_none() {
-            self.backlog.borrow_mut().to_look_up.push_back(id);
-            return Ok(());
+    /// Flux would make the callbacks for DEPEND and SCHED for us alone, and they would be a third
+    /// of all that we cost it. So they are asked for only once they are needed: where
+    /// flux-accounting may hold a job, or a job's priority is not known at once.
+    pub(super) fn hear_every_state(&self) -> io::Result<()> {
+        match self.hears_every_state.replace(true) {
+            true => Ok(()),
+            false => self.host.listen(c"job.state.[ds]*"),
         }
-        let own = args.read_answer(|answer| answer.get(c"priority")?.integer())?;
-        let mut engine = self.engine.borrow_mut();
-        let imposed = match own.and_then(|own| u32::try_from(own).ok()) {
-            Some(own) => engine.handle_priority(self.clock.now(), id, own),
-            None => engine.impose_now(id),
-        };
-        self.backlog.borrow_mut().to_look_up.push_front(id);
-        imposed.map_or(Ok(()), |priority| args.answer(&priority_answer(priority)))
-    }
-
-    fn answer_priority(
-        &self,
-        header: &JobHeader,
-        args: &Args,
-        priority: Option<u32>,
-    ) -> io::Result<()> {
-        let Some(priority) = priority else { return Ok(()) };
-        self.backlog.borrow_mut().to_look_up.push_front(JobId(header.id));
-        args.answer(&priority_answer(priority))
     }
 
     /// Looks at a job outside any callback.
@@ -117,7 +97,13 @@ impl Killbot {
         let Some(args) = self.host.look_up(id.0) else {
             return self.engine.borrow_mut().handle_state(self.clock.now(), id, State::Inactive);
         };
-        if let Err(error) = args.job().and_then(|header| self.observe(&header, &args)) {
+        let observed = args.job().and_then(|header| {
+            if header.state == JobState::Priority {
+                self.hear_every_state()?;
+            }
+            self.observe(&header, &args)
+        });
+        if let Err(error) = observed {
             self.panicked(&format!("job {id}: {error}"));
         }
     }
@@ -130,16 +116,10 @@ impl Killbot {
             self.host.log(Level::Warning, &format!("{} is not preemptible: {fault}", facts.id));
         }
         if !facts.bank.is_empty() {
-            self.watch_for_limits()?;
+            self.hear_every_state()?;
         }
         self.engine.borrow_mut().handle_job(self.clock.now(), facts);
         Ok(())
-    }
-
-    /// DEPEND matters only where flux-accounting may hold a job there. Elsewhere Flux would make
-    /// that callback for us alone, at a sixth of all that we cost it.
-    fn watch_for_limits(&self) -> io::Result<()> {
-        if self.hears_depend.replace(true) { Ok(()) } else { self.host.listen(c"job.state.depend") }
     }
 
     fn observe(&self, header: &JobHeader, args: &Args) -> io::Result<()> {
@@ -191,47 +171,4 @@ impl Killbot {
         self.mark(id, Mark::Preempted { waiter, early });
         args.read(|job| decode::text(job.at(&[c"end_event", c"context", c"type"])) == "cancel")
     }
-
-    pub(super) fn start_reading_histories(self: &Rc<Self>) {
-        loop {
-            let mut backlog = self.backlog.borrow_mut();
-            if backlog.readers >= READERS.min(backlog.to_read.len() + backlog.readers) {
-                return;
-            }
-            backlog.readers += 1;
-            drop(backlog);
-            self.host.spawn(self.clone().read_histories());
-        }
-    }
-
-    async fn read_histories(self: Rc<Self>) {
-        let next = || self.backlog.borrow_mut().to_read.pop();
-        while let Some(id) = next() {
-            // Without its history a job counts as having begun at the load, which is safe.
-            let eventlog =
-                self.report(format_args!("read the eventlog of {id}"), self.eventlog(id).await);
-            let history = eventlog
-                .map_or_else(History::default, |log| stored::history(&log, self.clock.shift()));
-            self.gates.borrow_mut().extend(history.gate.clone().map(|label| (id, label)));
-            self.engine.borrow_mut().handle_history(self.clock.now(), id, history);
-        }
-        self.backlog.borrow_mut().readers -= 1;
-        self.schedule();
-    }
-
-    pub(super) fn eventlog(
-        &self,
-        id: JobId,
-    ) -> impl Future<Output = io::Result<Vec<Entry>>> + use<> {
-        #[derive(Deserialize)]
-        struct Answer {
-            eventlog: Vec<Entry>,
-        }
-        let reply = self.host.rpc("job-manager.getattr", &json!({"id": id, "attrs": ["eventlog"]}));
-        async { Ok(serde_json::from_str::<Answer>(&reply.await?)?.eventlog) }
-    }
-}
-
-fn priority_answer(priority: u32) -> Map<String, serde_json::Value> {
-    Map::from_iter([("priority".into(), priority.into())])
 }

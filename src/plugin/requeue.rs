@@ -68,10 +68,8 @@ impl Submission {
 
 impl Killbot {
     pub(super) fn want_requeue(&self, job: JobId, times: u32) {
-        if times > 0 {
-            self.resume_requeues(&[(job, times)]);
-            self.store.borrow_mut().touch(None);
-        }
+        self.resume_requeues(&[(job, times)]);
+        self.store.borrow_mut().touch(None);
     }
 
     pub(super) fn resume_requeues(&self, jobs: &[(JobId, u32)]) {
@@ -108,7 +106,7 @@ impl Killbot {
                 (Requeue::Failed { cause: cause.clone() }, Event::RequeueFailed { job, cause })
             }
         };
-        self.keep(Record::new(self.clock.now(), event));
+        self.append_to_log(Record::new(self.clock.now(), event));
         // A purged job has no directory, and must not be given a new one.
         if self.host.look_up(job.0).is_some() {
             self.report(

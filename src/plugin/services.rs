@@ -134,9 +134,12 @@ impl Killbot {
             }
             "why" => {
                 let id = self.own_job(request, request.may_see_all())?;
-                // It may have come to DEPEND unheard.
-                self.look_up(id);
                 let mut why = self.engine.borrow_mut().why(now, id);
+                if why == Why::Queued {
+                    // It may have come to DEPEND unheard.
+                    self.look_up(id);
+                    why = self.engine.borrow_mut().why(now, id);
+                }
                 if let Why::Waits { reason: Reason::Behind { job }, .. } = &mut why {
                     job.take_if(|_| user.is_some() && self.instance.borrow().private_mode);
                 }
@@ -182,6 +185,7 @@ impl Killbot {
     }
 
     async fn describe_cluster(self: Rc<Self>, request: Request) {
+        self.recheck_priorities();
         let query = Query { queues: self.instance.borrow().queues.clone(), ..Query::default() };
         let survey = self.survey(&query).await.map_err(|error| (libc::EIO, error.to_string()));
         request.answer(survey.and_then(|(survey, _)| {

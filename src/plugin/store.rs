@@ -1,20 +1,19 @@
-//! The plugin's state and its log in the KVS. Writes are batched, and never waited for.
+//! Keeps the plugin's state and its log in the KVS. Writes are batched, and never waited for.
 
 use super::Killbot;
+use super::log::{Parts, Unwritten};
 use crate::ffi::{KvsChange, Level, Request};
 use killbot_engine::JobId;
 use killbot_engine::record::Record;
 use killbot_engine::stored::Versioned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::rc::Rc;
 
 const STATE_KEY: &str = "killbot.state";
-/// Each append rewrites its part's list of pieces, so parts are kept small.
-const MAX_PART: usize = 256 * 1024;
-const MIN_PARTS: usize = 8;
+/// Never written, so that unlinking it makes an empty commit.
+const BARRIER_KEY: &str = "killbot.none";
 /// Bytes of log in one commit, which bounds the turn that encodes them.
 const MAX_BATCH: usize = 32 * 1024;
 const RETRY_AFTER: f64 = 5.0;
@@ -27,45 +26,6 @@ pub struct State {
     /// Victims yet to be resubmitted, each with the most times that it asked to be.
     pub requeues: Vec<(JobId, u32)>,
     log: Parts,
-}
-
-/// The log's parts are numbered from `first`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Parts {
-    first: u64,
-    sizes: VecDeque<usize>,
-}
-
-impl Parts {
-    /// The changes that add `lines`, and drop the oldest parts to keep within `limit` bytes.
-    fn append<'a>(
-        &mut self,
-        lines: impl Iterator<Item = &'a String>,
-        limit: usize,
-    ) -> Vec<KvsChange> {
-        let key = |number: u64| format!("killbot.log.{number}");
-        let part_size = (limit / MIN_PARTS).min(MAX_PART);
-        let mut changes = Vec::new();
-        for line in lines {
-            if self.sizes.back().is_none_or(|size| size + line.len() > part_size) {
-                self.sizes.push_back(0);
-            }
-            let last = self.sizes.len() - 1;
-            self.sizes[last] += line.len();
-            let last = key(self.first + last as u64);
-            match changes.last_mut() {
-                Some(KvsChange::Append { key, value }) if *key == last => value.push_str(line),
-                _ => changes.push(KvsChange::Append { key: last, value: line.clone() }),
-            }
-        }
-        let mut total: usize = self.sizes.iter().sum();
-        while total > limit && self.sizes.len() > 1 {
-            total -= self.sizes.pop_front().unwrap_or_default();
-            changes.push(KvsChange::Unlink { key: key(self.first) });
-            self.first += 1;
-        }
-        changes
-    }
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -84,10 +44,7 @@ pub struct Store {
     /// Why the state cannot be read.
     pub trouble: Option<String>,
     dirty: bool,
-    /// Not yet made into lines.
-    records: VecDeque<Record>,
-    lines: VecDeque<String>,
-    unwritten_bytes: usize,
+    unwritten: Unwritten,
     /// Answered when what they changed is stored.
     awaiting: Vec<Request>,
 }
@@ -99,11 +56,13 @@ impl Store {
 
     pub fn has_work(&self) -> bool {
         let may_save = self.phase == Phase::Idle && self.dirty;
-        self.phase == Phase::Unread || may_save || !self.records.is_empty()
+        self.phase == Phase::Unread || may_save || self.unwritten.has_records()
     }
 
-    fn next_line(&mut self) -> Option<Record> {
-        self.records.front_mut()?.split_off_line().or_else(|| self.records.pop_front())
+    /// A commit has failed.
+    fn put_back(&mut self, parts: Parts, lines: Vec<String>) {
+        (self.state.log, self.dirty) = (parts, true);
+        self.unwritten.put_back(lines);
     }
 
     /// The state has changed. A request is answered once the change is stored.
@@ -145,7 +104,7 @@ impl Killbot {
 
     async fn read_state(&self) -> io::Result<State> {
         // Commits are made in order, so after this one our predecessor's last is there to read.
-        self.host.kvs_commit(&[KvsChange::Unlink { key: "killbot.none".into() }]).await?;
+        self.host.kvs_commit(&[KvsChange::Unlink { key: BARRIER_KEY.into() }]).await?;
         match self.host.kvs_get(STATE_KEY).await {
             Ok(text) => serde_json::from_str::<Versioned<State>>(&text)?
                 .known()
@@ -156,29 +115,19 @@ impl Killbot {
     }
 
     pub(super) fn append_to_log(&self, record: Record) {
-        self.store.borrow_mut().records.push_back(record);
+        let record = Record { time: record.time - self.clock.shift(), ..record };
+        self.store.borrow_mut().unwritten.push(record);
         self.write_line();
     }
 
     /// Returns false if no record is left to write.
     pub(super) fn write_line(&self) -> bool {
-        let Some(record) = self.store.borrow_mut().next_line() else { return false };
-        if let Some(line) = self.report("write a record", serde_json::to_string(&record)) {
-            self.queue_line(line);
-        }
-        true
-    }
-
-    fn queue_line(&self, line: String) {
         let limit = self.engine.borrow().settings().log_size as usize;
         let mut store = self.store.borrow_mut();
-        store.unwritten_bytes += line.len() + 1;
-        store.lines.push_back(line + "\n");
-        // These would be dropped from the log as soon as they were written.
-        while store.unwritten_bytes > limit && store.lines.len() > 1 {
-            store.unwritten_bytes -= store.lines.pop_front().map_or(0, |line| line.len());
-        }
+        let Some(written) = store.unwritten.write_line(limit) else { return false };
         store.touch(None);
+        self.report("write a record", written);
+        true
     }
 
     pub(super) fn note_kills(&self) {
@@ -200,13 +149,8 @@ impl Killbot {
     fn next_commit(&self, bytes: usize) -> (Vec<String>, Vec<KvsChange>) {
         let limit = self.engine.borrow().settings().log_size as usize;
         let mut store = self.store.borrow_mut();
-        let (mut lines, mut taken) = (Vec::new(), 0);
-        while let Some(line) = store.lines.pop_front_if(|_| taken < bytes) {
-            taken += line.len();
-            lines.push(line);
-        }
-        store.unwritten_bytes -= taken;
-        store.dirty = !store.lines.is_empty();
+        let lines = store.unwritten.take_lines(bytes);
+        store.dirty = store.unwritten.has_lines();
         store.state.requeues = self.requeues.borrow().outstanding();
         let mut changes = store.state.log.append(lines.iter(), limit);
         let value = json!(Versioned::new(&store.state)).to_string();
@@ -226,20 +170,15 @@ impl Killbot {
             request.answer(result.as_ref().map(|_| "{}".into()).map_err(unstored));
         }
         if self.report("write the log", result).is_none() {
-            self.put_back(parts, lines);
+            self.store.borrow_mut().put_back(parts, lines);
             self.host.sleep(RETRY_AFTER).await;
         }
         self.store.borrow_mut().phase = Phase::Idle;
-        self.schedule();
-    }
-
-    fn put_back(&self, parts: Parts, lines: Vec<String>) {
-        let mut store = self.store.borrow_mut();
-        (store.state.log, store.dirty) = (parts, true);
-        for line in lines.into_iter().rev() {
-            store.unwritten_bytes += line.len();
-            store.lines.push_front(line);
+        // After a panic there are no turns to do this.
+        if self.panic.get().is_some() {
+            self.start_saving();
         }
+        self.schedule();
     }
 
     /// At unload: sends what is left, with nobody to hear the reply.
@@ -258,25 +197,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_oldest_parts_go_to_keep_within_the_limit() {
-        let lines = vec!["x".repeat(50); 20];
-        let mut parts = Parts::default();
-        let changes = parts.append(lines.iter(), 800);
-        assert_eq!(parts, Parts { first: 2, sizes: [100; 8].into() });
-        let unlinked = changes.iter().filter_map(|change| match change {
-            KvsChange::Unlink { key } => Some(key.as_str()),
-            _ => None,
-        });
-        assert_eq!(unlinked.collect::<Vec<_>>(), ["killbot.log.0", "killbot.log.1"]);
-    }
-
-    #[test]
     fn version_1_state_is_read_and_a_later_one_is_not() {
         let text = r#"{"version":1,"paused":true,"kills":[5.5],"requeues":[[7,2]],
                        "log":{"first":3,"sizes":[10]}}"#;
         let read = |text: &str| serde_json::from_str::<Versioned<State>>(text).unwrap().known();
         let state = read(text).unwrap();
-        assert_eq!((state.paused, state.kills, state.log.first), (true, vec![5.5], 3));
+        assert_eq!((state.paused, state.kills), (true, vec![5.5]));
+        assert_eq!(json!(state.log), json!({"first": 3, "sizes": [10]}));
         assert_eq!(state.requeues, [(JobId(7), 2)]);
         assert!(read(r#"{"version":2}"#).is_none());
     }

@@ -3,7 +3,7 @@
 
 use super::answers::{self, Cleaning, QueueStatus, ResourceStatus};
 use super::{Killbot, decode};
-use killbot_engine::model::accounting::Accounting;
+use killbot_engine::model::accounting::{self, Accounting};
 use killbot_engine::model::idset::IdSet;
 use killbot_engine::model::resources::{Execution, Share};
 use killbot_engine::{
@@ -15,8 +15,6 @@ use std::io::{self, ErrorKind};
 use std::rc::Rc;
 
 const FLUXION: &str = "sched-fluxion-qmanager";
-/// Seconds between looks at every waiting job, in case a plugin has changed one's priority.
-const SWEEP_PERIOD: f64 = 60.0;
 /// Jobs in housekeeping whose R is read in one survey. The rest count as whole nodes till then.
 const HOUSEKEEPING_LOOKUPS: usize = 64;
 
@@ -29,7 +27,6 @@ pub struct Surveyor {
     pub execution: Execution,
     nodes: Vec<Share>,
     housekeeping: BTreeMap<JobId, Vec<Share>>,
-    swept_at: f64,
 }
 
 fn about<E: std::fmt::Display>(what: &'static str) -> impl Fn(E) -> io::Error {
@@ -47,19 +44,6 @@ impl Killbot {
         let answer = answer.map_err(|error| error.to_string());
         self.engine.borrow_mut().handle_survey(self.clock.now(), query.ticket, answer);
         self.schedule();
-    }
-
-    /// A plugin can change a waiting job's priority with no callback to say so.
-    fn recheck_priorities(&self) {
-        let now = self.clock.now();
-        let engine = self.engine.borrow();
-        let mut backlog = self.backlog.borrow_mut();
-        let swept_at = &mut self.surveyor.borrow_mut().swept_at;
-        if now > *swept_at + SWEEP_PERIOD {
-            backlog.to_look_up.extend(engine.jobs_in_line().filter(|_| *swept_at > 0.0));
-            *swept_at = now;
-        }
-        backlog.to_look_up.extend(engine.planned_jobs());
     }
 
     /// The scheduler is asked first. Its answer shows that it has seen all that was sent before,
@@ -159,7 +143,8 @@ impl Killbot {
         if !query.accounting {
             return Ok(survey);
         }
-        let answer = self.host.rpc("job-manager.jobtap-query", &json!({"name": "mf_priority.so"}));
+        let answer =
+            self.host.rpc("job-manager.jobtap-query", &json!({"name": accounting::PLUGIN}));
         let eventlogs: Vec<_> =
             query.dependents.iter().map(|&id| (id, self.eventlog(id))).collect();
         survey.accounting = match answer.await {

@@ -9,8 +9,10 @@ use std::rc::Rc;
 
 /// Actions that a module may have yet to deal with.
 const WIDTH: u64 = 8;
-/// A module that does not answer is given another window's worth after this many seconds.
+/// A module that does not answer is given twice as many after this many seconds, so that holds
+/// still end in good time.
 const PATIENCE: f64 = 1.0;
+const MOST_DOUBLINGS: u32 = 5;
 
 /// Who has work from an action, besides the job manager.
 #[derive(Clone, Copy, Debug)]
@@ -26,15 +28,22 @@ pub struct Window {
     done: u64,
     last_sent: f64,
     pinging: bool,
+    /// Of the width, since the last answer.
+    doublings: u32,
 }
 
 impl Window {
+    fn is_full(self) -> bool {
+        self.sent - self.done >= WIDTH << self.doublings
+    }
+
     fn opens_at(self) -> f64 {
-        if self.sent - self.done < WIDTH { 0.0 } else { self.last_sent + PATIENCE }
+        if self.is_full() { self.last_sent + PATIENCE } else { 0.0 }
     }
 
     fn note_action(&mut self, now: f64) {
-        if self.sent - self.done >= WIDTH {
+        if self.is_full() {
+            self.doublings = MOST_DOUBLINGS.min(self.doublings + 1);
             // The ping may have been lost with its module, so another is allowed.
             (self.done, self.pinging) = (self.sent, false);
         }
@@ -49,7 +58,7 @@ impl Window {
     }
 
     fn end_ping(&mut self, confirmed: u64) {
-        (self.done, self.pinging) = (self.done.max(confirmed), false);
+        (self.done, self.pinging, self.doublings) = (self.done.max(confirmed), false, 0);
     }
 }
 
@@ -117,12 +126,11 @@ mod tests {
     fn a_silent_module_slows_actions_and_never_stops_them() {
         let mut window = after(WIDTH);
         window.begin_ping();
-        for _ in 0..WIDTH {
+        for _ in 0..2 * WIDTH {
             assert!(window.opens_at() <= 50.0 + PATIENCE);
             window.note_action(50.0 + PATIENCE);
         }
-        assert_eq!(window.begin_ping(), Some(2 * WIDTH));
-        window.end_ping(WIDTH);
+        assert_eq!(window.begin_ping(), Some(3 * WIDTH));
         assert_eq!(window.opens_at(), 50.0 + 2.0 * PATIENCE);
     }
 }

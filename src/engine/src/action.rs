@@ -35,13 +35,10 @@ pub enum Action {
         job: JobId,
         waiter: JobId,
     },
-    /// A victim has stopped running: at our hand or, if `early`, during its grace.
-    /// `requeue` is how many times in all the job may be resubmitted.
-    Preempted {
+    /// A victim has stopped running, and asked to be resubmitted up to so many times in all.
+    Requeue {
         job: JobId,
-        waiter: JobId,
-        early: bool,
-        requeue: u32,
+        times: u32,
     },
     /// Show on a job why nothing is done for it, or take that down.
     Explain {

@@ -6,6 +6,8 @@ use crate::settings::Handler;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
+/// In the KVS.
+pub const LOG_DIRECTORY: &str = "killbot.log";
 pub const RECORD_VERSION: u32 = 1;
 /// It bounds the time that the job manager spends on one line.
 const VICTIMS_IN_LINE: usize = 256;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result};
-use killbot_engine::model::accounting::Accounting;
+use killbot_engine::model::accounting::{self, Accounting};
 use killbot_engine::{JobId, LimitSurvey, stored};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -41,7 +41,7 @@ impl Flux {
             return Ok(LimitSurvey::default());
         }
         let answer =
-            self.rpc::<Value>("job-manager.jobtap-query", &json!({"name": "mf_priority.so"}));
+            self.rpc::<Value>("job-manager.jobtap-query", &json!({"name": accounting::PLUGIN}));
         // That is how Flux says that there is no such plugin.
         let Some(answer) = unless_errno(answer, &["EINVAL"]).context("flux-accounting")? else {
             return Ok(LimitSurvey::default());

@@ -1,18 +1,16 @@
 //! Reads the record of decisions from the KVS (docs/formats.md).
 
 use anyhow::Result;
-use killbot_engine::record::{RECORD_VERSION, Record};
+use killbot_engine::record::{LOG_DIRECTORY, RECORD_VERSION, Record};
 use serde_json::{Value, json};
 
 use super::{Flux, reword, unless_errno};
-
-const DIRECTORY: &str = "killbot.log";
 
 impl Flux {
     /// Oldest first. It is there whether or not the plugin is loaded.
     pub fn records(&self) -> Result<Vec<Record>> {
         let keys = self
-            .call::<Vec<String>>("kvs_keys", json!([DIRECTORY]))
+            .call::<Vec<String>>("kvs_keys", json!([LOG_DIRECTORY]))
             .map_err(|error| reword(error, "EPERM", "only the instance owner may read the log"));
         let Some(keys) = unless_errno(keys, &["ENOENT"])? else {
             // With no plugin either, an empty log would pass for good news.
@@ -23,7 +21,7 @@ impl Flux {
         let (mut records, mut unreadable) = (Vec::new(), 0);
         for part in parts {
             // The oldest part may have been dropped since it was listed.
-            let text = self.call::<String>("kvs_text", json!([format!("{DIRECTORY}.{part}")]));
+            let text = self.call::<String>("kvs_text", json!([format!("{LOG_DIRECTORY}.{part}")]));
             for line in unless_errno(text, &["ENOENT"])?.unwrap_or_default().lines() {
                 match serde_json::from_str::<Record>(line) {
                     Ok(record) if record.version <= RECORD_VERSION => records.push(record),

@@ -98,7 +98,10 @@ impl Engine {
     ) -> Result<Task, Reason> {
         let plan = &self.plans[&waiter.facts.id];
         // A blocked job has first call on what is freed for any job behind it.
-        let behind = pass.promised_behind.iter().filter(|_| !plan.victims.is_empty());
+        let behind = pass.served_behind.iter().filter(|_| !plan.victims.is_empty());
+        let behind =
+            behind.filter(|&&id| id != waiter.facts.id).filter_map(|id| self.plans.get(id));
+        let behind = behind.flat_map(|plan| &plan.placement);
         let placement: Vec<Share> = plan.placement.iter().chain(behind).copied().collect();
         self.cluster.subtract(&placement, |node| &mut node.promised);
         let obstacle = self.find_obstacle(pass, waiter, &mut progress);

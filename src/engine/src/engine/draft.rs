@@ -158,7 +158,8 @@ impl Engine {
         scope: Option<&FixedBitSet>,
     ) -> Result<(), Reason> {
         let eligible_from = self.eligible_from(waiter, scope);
-        let promised = |time: f64| time > self.now && time.is_finite();
+        // One may have run out since the search began.
+        let promised = |time: f64| time > self.pace.passed_at && time.is_finite();
         if self.tenants.values().map(&eligible_from).any(promised)
             && let Some(until) = self.time_to_fit(waiter, eligible_from)
         {

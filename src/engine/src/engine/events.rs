@@ -218,6 +218,7 @@ impl Engine {
             Some(tenant) => {
                 if tenant.earmark.is_none() {
                     self.cluster.subtract(&tenant.shares, |node| &mut node.running);
+                    self.releases += 1;
                 }
                 Some(tenant.shares)
             }

@@ -46,7 +46,7 @@ pub(super) struct Room {
 struct Layout {
     site_of_rank: Vec<u32>,
     /// The site that stands for each limit that is exceeded.
-    site_of_limit: [u32; 5],
+    site_of_limit: [u32; accounting::LIMITS],
 }
 
 impl Room {
@@ -137,7 +137,7 @@ impl Engine {
                 each(Part { site, amount: share.amount });
             }
         }
-        if layout.site_of_limit != [NO_SITE; 5] {
+        if layout.site_of_limit != [NO_SITE; accounting::LIMITS] {
             let charges =
                 layout.site_of_limit.into_iter().zip(self.charge_against(id, &waiter.facts));
             charges
@@ -274,7 +274,7 @@ impl Engine {
     }
 }
 
-/// Rules 1 and `scope`. A victim must lie wholly within the scope, for all its nodes are cleared.
+/// Rule 1 and `scope`. A victim must lie wholly within the scope, for all its nodes are cleared.
 #[inline]
 pub(super) fn may_displace(waiter: &Waiter, tenant: &Tenant, scope: Option<&FixedBitSet>) -> bool {
     tenant.class < waiter.facts.class

@@ -37,6 +37,15 @@ impl Engine {
         self.jobs.values().filter(|job| job.stage == Stage::Sched).map(|job| job.facts.id)
     }
 
+    pub fn is_in_line(&self, id: JobId) -> bool {
+        self.jobs.get(&id).is_some_and(|job| job.stage == Stage::Sched)
+    }
+
+    /// Whether a pass or a plan is under way, to which each waiting job's priority matters.
+    pub fn is_planning(&self) -> bool {
+        self.pass.is_some() || !self.plans.is_empty()
+    }
+
     /// The waiting jobs that have plans.
     pub fn planned_jobs(&self) -> impl Iterator<Item = JobId> + '_ {
         self.plans.keys().copied()
@@ -255,7 +264,7 @@ impl Engine {
         }
     }
 
-    /// The search's problem for a waiting job, as a pass would pose it now.
+    /// For tests and benchmarks: the search's problem for a waiting job, as a pass would pose it.
     pub fn problem_for(&mut self, now: f64, id: JobId) -> Option<crate::search::Problem> {
         self.advance(now);
         let waiter = self.waiter(id)?;

@@ -100,9 +100,12 @@ impl Engine {
         }
     }
 
+    fn lifts_limits(&self) -> bool {
+        !self.paused && self.settings.handler == Handler::Minkill
+    }
+
     pub(super) fn limit_survey_due(&self) -> f64 {
-        let lifts = !self.paused && self.settings.handler == Handler::Minkill;
-        let next_check = self.waiting.limit_checks.first().filter(|_| lifts);
+        let next_check = self.waiting.limit_checks.first().filter(|_| self.lifts_limits());
         let check = next_check.map_or(f64::INFINITY, |&(time, _)| f64::from_bits(time));
         if self.limits.has_gates() { check.min(self.limits.gates_due) } else { check }
     }
@@ -149,12 +152,18 @@ impl Engine {
         }
     }
 
+    /// Those that this pass has not reached are asked about again in the next.
+    pub(super) fn put_dependents_off(&mut self) {
+        for (id, _) in std::mem::take(&mut self.limits.dependents) {
+            self.update(id, |job| job.limit_check = 0.0);
+        }
+    }
+
     /// These jobs have no priority yet, so they are served after all that have. Returns false
     /// when none is left.
     pub(super) fn serve_next_dependent(&mut self, pass: &mut Pass) -> bool {
         let Some((id, dependencies)) = self.limits.dependents.pop_front() else { return false };
         let Some(job) = self.jobs.get(&id) else { return true };
-        let lifts = !self.paused && self.settings.handler == Handler::Minkill;
         let ended = self.plans.get(&id).is_some_and(|plan| !plan.is_pending());
         if job.stage != Stage::Depend || ended || !self.limits.is_settled(&job.association()) {
             // Whatever was learned of it is out of date. Its plan can wait for the next pass.
@@ -167,7 +176,9 @@ impl Engine {
                 self.resume_plan(id);
                 self.note_served(pass, waiter);
             }
-        } else if lifts && let Err(reason) = self.serve_dependent(pass, id, &dependencies) {
+        } else if self.lifts_limits()
+            && let Err(reason) = self.serve_dependent(pass, id, &dependencies)
+        {
             self.set_reason(id, reason);
         }
         true

@@ -92,6 +92,8 @@ pub struct Engine {
     nudges: VecDeque<JobId>,
     /// Counts the times that resources have come to be held, which can spoil a placement.
     holdings: u64,
+    /// And the times that a job has given its own up, which can make a victim needless.
+    releases: u64,
     counters: Counters,
     /// Nodes and jobs examined in this pass, which set the rest that follows it.
     work: Cell<usize>,
@@ -134,6 +136,7 @@ impl Engine {
             endings: VecDeque::new(),
             nudges: VecDeque::new(),
             holdings: 0,
+            releases: 0,
             counters: Counters::default(),
             work: Cell::new(0),
         }

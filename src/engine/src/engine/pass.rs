@@ -52,13 +52,15 @@ enum Phase {
 pub(super) struct Pass {
     phase: Phase,
     cursor: Option<Rank>,
+    /// The engine's count of releases when the pass began.
+    releases: u64,
     pub service: Option<Service>,
     pub strikes: VecDeque<Strike>,
     pub lanes: BTreeMap<Arc<str>, Lane>,
     /// Unserved jobs that the scheduler is trying to start.
     pub blocked: Vec<Blocked>,
-    /// What is promised to served jobs that have victims and come after a blocked job.
-    pub promised_behind: Vec<Share>,
+    /// Served jobs that have victims and come after a blocked job.
+    pub served_behind: JobSet,
     pub served: Vec<Kind>,
     /// Served jobs that are held, because by starting early they could spoil an earlier plan.
     pub yielding: JobSet,
@@ -77,7 +79,8 @@ impl Engine {
         self.find_stuck();
         self.adopt_orphans();
         self.suspend_plans();
-        (self.pass, self.passing) = (Some(Pass::default()), true);
+        (self.pass, self.passing) =
+            (Some(Pass { releases: self.releases, ..Pass::default() }), true);
     }
 
     pub(super) fn abandon_pass(&mut self) {
@@ -164,11 +167,8 @@ impl Engine {
         self.resume_plan(id);
         let queue = self.jobs[&id].facts.queue.clone();
         if self.pace.queues.binary_search(&queue).is_err() {
-            // It came after the survey, so whether it can start is unknown. The next pass will see.
-            pass.kept.extend(self.plans.keys());
-            pass.phase = Phase::Dependents;
-            self.pace.touch();
-            return;
+            // It came after the survey, so whether it can start is unknown.
+            return self.cut_short(pass);
         }
         if self.survey.stopped_queues.contains(&queue) {
             self.close_plan(id, Outcome::Left);
@@ -193,6 +193,14 @@ impl Engine {
             Ok(waiter) => self.begin_service(pass, waiter),
             Err(reason) => self.note_unserved(pass, id, reason),
         }
+    }
+
+    /// A job cannot be judged, and so neither can those behind it. Their plans wait for the next pass.
+    pub(super) fn cut_short(&mut self, pass: &mut Pass) {
+        pass.kept.extend(self.plans.keys());
+        pass.phase = Phase::Settle;
+        self.put_dependents_off();
+        self.pace.touch();
     }
 
     /// A plan stands behind a job that has merely not waited long enough, and falls otherwise.
@@ -259,9 +267,10 @@ impl Engine {
         // New claims must reach the scheduler before anything is freed: the next survey sees
         // to that. They may also start the job with no victim at all.
         let fresh = self.now <= self.pace.surveyed_at + SURVEY_SHELF_LIFE;
-        let claimed = |waiter: &JobId| {
-            !self.claims.round.any_new || self.plans.get(waiter).is_none_or(|plan| plan.claimed)
-        };
+        // So may a job that has ended during the search.
+        let is_settled = !self.claims.round.any_new && self.releases == pass.releases;
+        let claimed =
+            |waiter: &JobId| is_settled || self.plans.get(waiter).is_none_or(|plan| plan.claimed);
         let count = pass.ready.iter().take_while(|waiter| fresh && claimed(waiter)).count();
         if count < pass.ready.len() {
             self.pace.hurry();

@@ -8,7 +8,7 @@ use super::Engine;
 use super::backfill::Overtaking;
 use super::draft::Draft;
 use super::fit::{self, Waiter};
-use super::jobs::Stage;
+use super::jobs::{Job, Stage};
 use super::pass::Pass;
 use crate::model::job_id::JobId;
 use crate::reason::Reason;
@@ -63,6 +63,10 @@ impl Engine {
                 pass.kept.insert(id);
             } else {
                 self.discard_plan(id);
+            }
+            let may_still_wait = |job: &Job| job.is_in_line() || job.stage == Stage::Priority;
+            if self.jobs.get(&id).is_some_and(may_still_wait) {
+                return self.cut_short(pass);
             }
             return self.pace.touch();
         }

@@ -93,7 +93,7 @@ impl Engine {
         let Some(plan) = self.plans.get(&id) else { return };
         if !plan.victims.is_empty() {
             kind.paid_for.extend(plan.placement.iter().map(|share| share.rank as usize));
-            pass.promised_behind.extend(plan.placement.iter().filter(|_| !pass.blocked.is_empty()));
+            pass.served_behind.extend((!pass.blocked.is_empty()).then_some(id));
         }
         if !under_way {
             let running =

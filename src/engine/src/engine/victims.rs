@@ -118,8 +118,8 @@ impl Engine {
             self.recent_kills.push_back(self.now);
         }
         // Someone who cancels a warned job does not want it back.
-        let requeue = if cancelled { 0 } else { self.jobs[&job].facts.wishes.requeue };
-        self.actions.push_back(Action::Preempted { job, waiter, early, requeue });
+        let times = if cancelled { 0 } else { self.jobs[&job].facts.wishes.requeue };
+        self.actions.extend((times > 0).then_some(Action::Requeue { job, times }));
         if let Some(victim) = self.as_victim(job) {
             self.counters.lost_core_hours += victim.lost_core_hours();
             self.record(Event::Kill { id: doom.warning.into(), victim, early });

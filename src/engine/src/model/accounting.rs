@@ -8,6 +8,9 @@ use super::request::Shape;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 
+/// The jobtap plugin that is asked.
+pub const PLUGIN: &str = "mf_priority.so";
+
 /// The dependencies that ending a job can lift.
 pub const LIFTABLE: [&str; 4] = [
     "max-running-jobs-user-limit",
@@ -17,7 +20,8 @@ pub const LIFTABLE: [&str; 4] = [
 ];
 
 /// Jobs, nodes and cores of an association, then its jobs and nodes in one queue.
-pub type Usage = [u32; 5];
+pub type Usage = [u32; LIMITS];
+pub const LIMITS: usize = 5;
 
 /// What a job counts against the limits. Accounting reads the jobspec, not R.
 pub fn charge(shape: Shape, in_queue: bool) -> Usage {

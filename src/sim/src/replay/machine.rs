@@ -159,7 +159,7 @@ impl<'a> Machine<'a> {
                 }
             }
             // Every victim is resubmitted, there is no accounting, and nobody reads the messages.
-            Action::Preempted { .. }
+            Action::Requeue { .. }
             | Action::Gate { .. }
             | Action::Ungate { .. }
             | Action::PokeAccounting
