@@ -56,6 +56,8 @@ install_data('src/cli/share/killbot.json', install_dir: dirs['fluxcmdhelpdir'])
 install_data('src/cli/share/killbot.py', install_dir: cli_plugin_dir)
 install_data('src/cli/share/flux-killbot.bash', install_dir: completion_dir)
 install_data(
+  'docs/examples/count-batch.sh',
+  'docs/examples/count.sh',
   'docs/examples/system.toml',
   install_dir: dirs['datarootdir'] / 'doc/flux-killbot/examples',
 )

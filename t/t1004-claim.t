@@ -83,7 +83,7 @@ test_expect_success 'a job bound to other nodes is not held, unless its constrai
 	waiter=$(submit -N2) && is_warned $victims &&
 	has_priority $huge "== 0" && has_priority $apart "== 16" && unload
 '
-test_expect_success 'so does the cancelling of the waiting job' '
+test_expect_success 'cancelling the waiting job undoes holds' '
 	load grace=1h && has_priority $rival "== 0" &&
 	flux cancel $waiter && has_priority $rival "== 16"
 '

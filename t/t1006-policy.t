@@ -1,6 +1,6 @@
 #!/bin/sh
 # shellcheck source-path=SCRIPTDIR disable=SC2016,SC2034 # sharness evaluates the tests
-test_description='The older handlers, and the settings that change who dies'
+test_description='overkill and onekill, and the settings that change who dies'
 . "$(dirname "$0")/setup.sh"
 
 test_expect_success 'overkill ends every eligible job in the queue under pressure' '

@@ -65,17 +65,22 @@ both_end() {
 		simulated_victims >simulated && test_cmp real simulated
 }
 
+# age_by SECONDS: the choice goes by run times, so some jobs must be that much older than others.
+age_by() {
+	sleep "$1"
+}
+
 for pair in fluxion:fcfs fluxion-easy:easy; do
 	scheduler=${pair%:*} discipline=${pair#*:}
 
 	test_expect_success FLUXION "$scheduler: of equal jobs, the youngest" '
 		cluster 4 4 2 && scenario &&
-		runs a 1 - - 0 && runs b 1 - - 0 && runs c 1 - - 0 && sleep 2 && runs d 1 - - 0 &&
+		runs a 1 - - 0 && runs b 1 - - 0 && runs c 1 - - 0 && age_by 2 && runs d 1 - - 0 &&
 		waits w 1 - - - && starts $last && both_end d
 	'
 	test_expect_success FLUXION "$scheduler: idle nodes count" '
 		scenario &&
-		runs a 1 - - 0 && sleep 2 && runs b 1 - - 0 &&
+		runs a 1 - - 0 && age_by 2 && runs b 1 - - 0 &&
 		waits w 3 - - - && starts $last && both_end b
 	'
 	test_expect_success FLUXION "$scheduler: nothing, if no set makes room" '
@@ -85,12 +90,12 @@ for pair in fluxion:fcfs fluxion-easy:easy; do
 	'
 	test_expect_success FLUXION "$scheduler: a small old job before a wide young one" '
 		scenario &&
-		runs small 1 - - 0 && runs wide 3 - - 0 && sleep 4 &&
+		runs small 1 - - 0 && runs wide 3 - - 0 && age_by 4 &&
 		waits w 1 - - - && starts $last && both_end small
 	'
 	test_expect_success FLUXION "$scheduler: one wide young job before two old ones" '
 		scenario &&
-		runs a 1 - - 0 && runs b 1 - - 0 && sleep 2 && runs wide 2 - - 0 &&
+		runs a 1 - - 0 && runs b 1 - - 0 && age_by 2 && runs wide 2 - - 0 &&
 		waits w 2 - - - && starts $last && both_end wide
 	'
 	test_expect_success FLUXION "$scheduler: the jobs that free three cores on one node" '
@@ -116,7 +121,7 @@ for pair in fluxion:fcfs fluxion-easy:easy; do
 	'
 	test_expect_success FLUXION "$scheduler: nothing, for a job of the same class" '
 		scenario &&
-		runs a 4 - - 1 && sleep 1 &&
+		runs a 4 - - 1 && wait_until query ".\"eligible-victims\" == 1" &&
 		waits w 1 - - 1 && is_told $last "would not fit" && both_end
 	'
 	test_expect_success FLUXION "$scheduler: one job, with standby jobs queued ahead" '
@@ -126,12 +131,12 @@ for pair in fluxion:fcfs fluxion-easy:easy; do
 	'
 	test_expect_success FLUXION "$scheduler: one job for each of two that wait" '
 		scenario &&
-		runs a 1 - - 0 && runs b 1 - - 0 && sleep 4 && runs c 1 - - 0 && runs d 1 - - 0 &&
+		runs a 1 - - 0 && runs b 1 - - 0 && age_by 4 && runs c 1 - - 0 && runs d 1 - - 0 &&
 		waits v 1 - - - && first=$last && waits w 1 - - - && starts $first $last && both_end c d
 	'
 	test_expect_success FLUXION "$scheduler: the fewest jobs, under order=count" '
 		scenario order=count &&
-		runs wide 2 - - 0 && sleep 4 && runs a 1 - - 0 && runs b 1 - - 0 &&
+		runs wide 2 - - 0 && age_by 4 && runs a 1 - - 0 && runs b 1 - - 0 &&
 		waits w 2 - - - && starts $last && both_end wide
 	'
 	test_expect_success FLUXION "$scheduler: the same bank, under scope=bank" '

@@ -106,3 +106,17 @@ pub fn fluxion(queueing: &Value, matching: &Value) -> Scheduler {
         whole_nodes: matcher.ends_with("nodex") || matcher.contains("node_exclusive=true"),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn housekeeping_gives_each_job_with_the_ranks_that_it_still_holds() {
+        let running = json!({"f21": {"t_start": 12.5, "pending": "3", "allocated": "2-3"}});
+        let answer = json!({"housekeeping": {"running": running}}).to_string();
+        let [(job, cleaning)] = &housekeeping(&answer).unwrap()[..] else { panic!("not one job") };
+        assert_eq!((*job, cleaning.t_start), (JobId(58), 12.5));
+        assert_eq!(cleaning.allocated.to_string(), "2-3");
+    }
+}

@@ -3,7 +3,7 @@
 use crate::ffi::Json;
 use killbot_engine::model::ParseError;
 use killbot_engine::model::attributes::{self, Wishes};
-use killbot_engine::model::limits::{MAX_JSON_DEPTH, MAX_NAME, MAX_TEXT};
+use killbot_engine::model::bounds::{MAX_JSON_DEPTH, MAX_NAME, MAX_TEXT};
 use killbot_engine::model::request::Request;
 use killbot_engine::model::resources::{Execution, Share};
 use killbot_engine::{JobFacts, JobId};

@@ -80,8 +80,10 @@ is_told() {
 	wait_until _last_memo "$@"
 }
 
+# It asks the job manager, for the eventlog in the KVS can lag.
 _last_priority() {
-	events "$1" "map(select(.name == \"priority\"))[-1].context.priority $2"
+	rpc job-manager.getattr "{\"id\": $(flux job id "$1"), \"attrs\": [\"eventlog\"]}" |
+		jq -e ".eventlog | map(select(.name == \"priority\"))[-1].context.priority $2" >/dev/null
 }
 
 # has_priority JOB COMPARISON: waits for it, as in `has_priority $id "== 0"`.

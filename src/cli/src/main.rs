@@ -45,8 +45,8 @@ enum Command {
     /// Show settings, pressure by queue, plans under way and counters
     ///
     /// A job is WAITING if the scheduler has it and it is neither held nor standby, and PRESSING
-    /// once it has waited for kill-after. NOW, SOON and LATER give the running jobs that are
-    /// preemptible now, within an hour and after that. Counters start at the plugin's load.
+    /// once it has waited for kill-after. PREEMPTIBLE-NOW, SOON and LATER give the running jobs that
+    /// are preemptible now, within an hour and after that. Counters start at the plugin's load.
     Status(status::Args),
     /// Show what would be preempted now, for whom and at what cost
     ///

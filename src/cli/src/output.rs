@@ -119,10 +119,14 @@ pub fn print_json(value: impl Serialize) -> Result<()> {
     print(&json_line(&Versioned { version: JSON_VERSION, value })?)
 }
 
-/// All ASCII, for JSON leaves some characters unescaped that a terminal would obey.
 pub fn json_line(value: &impl Serialize) -> Result<String> {
+    ascii_json(&serde_json::to_string(value)?)
+}
+
+/// JSON leaves some characters unescaped that a terminal would obey. A newline is added.
+pub fn ascii_json(json: &str) -> Result<String> {
     let mut line = String::new();
-    for unit in serde_json::to_string(value)?.encode_utf16() {
+    for unit in json.encode_utf16() {
         match u8::try_from(unit) {
             Ok(byte @ ..0x7f) => line.push(byte.into()),
             _ => write!(line, "\\u{unit:04x}")?,

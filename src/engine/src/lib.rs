@@ -6,7 +6,7 @@
 
 mod action;
 mod cluster;
-pub mod cost;
+mod cost;
 mod engine;
 mod job;
 pub mod model;

@@ -88,6 +88,13 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// Each as the `key=value` of a load argument.
+    pub fn as_arguments(&self) -> Vec<String> {
+        let mut pairs = Vec::new();
+        flatten("", &serde_json::json!(self), &mut pairs);
+        pairs
+    }
+
     /// The defaults with each table laid over them in turn, so that later tables win.
     pub fn from_tables<'a>(
         tables: impl IntoIterator<Item = &'a Value>,
@@ -201,6 +208,22 @@ fn count(value: &Value, least: u32) -> Result<u32, ParseError> {
     number.and_then(|n| u32::try_from(n).ok()).filter(|&n| n >= least).ok_or_else(|| {
         ParseError(format!("{} is not a whole number from {least} to {}", shown(value), u32::MAX))
     })
+}
+
+fn flatten(key: &str, value: &Value, pairs: &mut Vec<String>) {
+    match value {
+        Value::Object(table) => {
+            for (name, value) in table {
+                flatten(format!("{key}.{name}").trim_start_matches('.'), value, pairs);
+            }
+        }
+        Value::String(text) => pairs.push(format!("{key}={text}")),
+        // Only durations are floats.
+        Value::Number(number) if number.is_f64() => {
+            pairs.push(format!("{key}={}s", number.to_string().trim_end_matches(".0")));
+        }
+        other => pairs.push(format!("{key}={other}")),
+    }
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use anyhow::{Result, ensure};
-use killbot_engine::model::limits::MAX_ID;
+use killbot_engine::model::bounds::MAX_ID;
 use killbot_engine::model::request::Shape;
 use killbot_engine::model::resources::Amount;
 use serde::Serialize;

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 pub mod cluster;
+pub mod figures;
 pub mod kills;
 pub mod outcome;
 pub mod peers;

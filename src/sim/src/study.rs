@@ -1,7 +1,7 @@
 //! One trace under one or more policies: what the table, the JSON and the report all show.
 
 use anyhow::Result;
-use killbot_engine::model::duration;
+use killbot_engine::Settings;
 use serde_json::{Map, Value, json};
 
 use crate::kills::{Kill, kills};
@@ -72,18 +72,8 @@ impl Study {
         let Config { cluster, discipline, settings, .. } = &self.config;
         let preemptible = self.preemptible_jobs() as f64;
         let jobs = self.jobs.len() as f64;
-        let mut shown = vec![format!("kill-after={}", duration::format(settings.kill_after))];
-        let [given, defaults] = [settings, &Default::default()].map(|settings| json!(settings));
-        let changed = given
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(key, value)| defaults[key] != **value && *key != "kill-after");
-        shown.extend(changed.map(|(key, value)| match value {
-            Value::String(text) => format!("{key}={text}"),
-            Value::Number(number) => format!("{key}={}", number.as_f64().unwrap_or_default()),
-            other => format!("{key}={other}"),
-        }));
+        let (mut shown, defaults) = (settings.as_arguments(), Settings::default().as_arguments());
+        shown.retain(|pair| pair.starts_with("kill-after=") || !defaults.contains(pair));
         let mut lines = vec![
             ("Trace", format!("{} ({})", self.source, self.trace.format)),
             (

@@ -19,7 +19,7 @@ use killbot_sim::trace::{ReadOptions, Trace};
 use killbot_sim::workload::{self, Standby};
 use killbot_sim::{report, synthetic};
 
-use crate::output::print;
+use crate::output::{ascii_json, print};
 pub use args::Args;
 
 /// A replay that is over sooner shows no progress bar.
@@ -36,7 +36,7 @@ pub fn run(args: Args) -> Result<()> {
             .context("cannot write the report")?;
     }
     let text = if args.json {
-        format!("{:#}\n", study.json(&findings, args.list_kills))
+        ascii_json(&format!("{:#}", study.json(&findings, args.list_kills)))?
     } else {
         tables::render(&study, &findings, args.list_kills)
     };

@@ -2,9 +2,10 @@
 
 use comfy_table::{CellAlignment, Table, presets};
 use killbot_engine::model::duration;
+use killbot_sim::figures::{FIGURES, MODEL_CAVEAT};
 use killbot_sim::kills::kills;
 use killbot_sim::study::{Findings, Study};
-use killbot_sim::text::{FIGURES, MODEL_CAVEAT, amount, printable};
+use killbot_sim::text::{amount, printable};
 
 pub fn render(study: &Study, findings: &Findings, list_kills: bool) -> String {
     let description =

@@ -7,7 +7,7 @@ use killbot_engine::Settings;
 use killbot_engine::model::duration;
 use killbot_engine::view::{Counters, Holding, PlanStep, Status};
 use killbot_sim::text::amount;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::flux::Flux;
 use crate::output::{Format, Tone, cells, print, print_json, print_sections};
@@ -35,7 +35,7 @@ pub fn run(args: &Args) -> Result<()> {
         state(&status, format),
         settings(&status.settings, format),
         queues(&status, format),
-        plans(&status, &flux, format),
+        plans(&status, &flux, format) + &claims(&status),
         status.counters.map(|totals| counters(totals, format)).unwrap_or_default(),
     ])
 }
@@ -61,32 +61,14 @@ fn state(status: &Status, format: &Format) -> String {
 /// In the form of load arguments.
 fn settings(settings: &Settings, format: &Format) -> String {
     const WIDTH: usize = 79;
-    let mut pairs = Vec::new();
-    flatten("", &json!(settings), &mut pairs);
     let mut lines = vec![String::from("Settings:")];
-    for pair in pairs {
+    for pair in settings.as_arguments() {
         match lines.last_mut().filter(|line| line.len() + pair.len() < WIDTH) {
             Some(line) => *line += &format!(" {pair}"),
             None => lines.push(format!("  {pair}")),
         }
     }
     lines.iter().map(|line| format.line(Tone::Plain, line)).collect()
-}
-
-fn flatten(key: &str, value: &Value, pairs: &mut Vec<String>) {
-    match value {
-        Value::Object(table) => {
-            for (name, value) in table {
-                flatten(format!("{key}.{name}").trim_start_matches('.'), value, pairs);
-            }
-        }
-        Value::String(text) => pairs.push(format!("{key}={text}")),
-        // Only durations are floats.
-        Value::Number(number) if number.is_f64() => {
-            pairs.push(format!("{key}={}s", number.to_string().trim_end_matches(".0")));
-        }
-        other => pairs.push(format!("{key}={other}")),
-    }
 }
 
 fn queues(status: &Status, format: &Format) -> String {
@@ -134,12 +116,15 @@ fn plans(status: &Status, flux: &Flux, format: &Format) -> String {
     if status.plan_count > status.plans.len() {
         text += &format!("and {} more\n", status.plan_count - status.plans.len());
     }
-    if !status.own_jobs_only {
-        let Status { lifted, held, gated, .. } = *status;
-        let lifted = count(lifted, "job");
-        text += &format!("For these plans: {lifted} lifted, {held} held, {gated} gated.\n");
-    }
     text
+}
+
+/// They can outlast the plans that they were for.
+fn claims(&Status { lifted, held, gated, .. }: &Status) -> String {
+    match lifted + held + gated {
+        0 => String::new(),
+        _ => format!("{} lifted, {held} held, {gated} gated.\n", count(lifted, "job")),
+    }
 }
 
 fn counters(counters: Counters, format: &Format) -> String {

@@ -5,7 +5,7 @@
 
 use super::Engine;
 use super::guard::{Guard, RivalNodes};
-use super::jobs::{JobMap, Rank};
+use super::jobs::{JobMap, Place};
 use super::stake::Round;
 use crate::action::Action;
 use crate::model::job_id::JobId;
@@ -29,7 +29,7 @@ pub(super) struct Claims {
     pub rival_nodes: RivalNodes,
     pub round: Round,
     /// Where the standby backlog passes beyond what a scheduler looks at.
-    pub deep_from: Option<Rank>,
+    pub deep_from: Option<Place>,
 }
 
 /// The scheduler may run between any two changes. In this order, no job is ever ahead of one
@@ -38,10 +38,10 @@ pub(super) struct Claims {
 enum Change {
     /// Flux files each held job by searching from the last. So the far end of a backlog is held
     /// first to last, which for 10,000 jobs saves seconds, while its head keeps the scheduler busy.
-    HoldDeep(Rank),
-    Hold(Reverse<Rank>),
-    Raise(Rank),
-    Lower(Reverse<Rank>),
+    HoldDeep(Place),
+    Hold(Reverse<Place>),
+    Raise(Place),
+    Lower(Reverse<Place>),
 }
 
 impl Claims {
@@ -91,9 +91,9 @@ impl Engine {
     fn change_for(&self, id: JobId) -> Option<Change> {
         let (job, wanted) = (self.jobs.get(&id)?, self.claims.wanted.get(&id).copied());
         let (from, to) = (job.imposed.unwrap_or(job.priority), wanted.unwrap_or(job.priority));
-        let is_deep = self.claims.deep_from.is_some_and(|deep| job.rank() >= deep);
+        let is_deep = self.claims.deep_from.is_some_and(|deep| job.place() >= deep);
         (job.imposed != wanted).then_some(match to {
-            HELD if is_deep && job.facts.is_standby() => Change::HoldDeep(job.rank()),
+            HELD if is_deep && job.facts.is_standby() => Change::HoldDeep(job.place()),
             HELD => Change::Hold(Reverse((Reverse(from), id))),
             _ if to > from => Change::Raise((Reverse(to), id)),
             _ => Change::Lower(Reverse((Reverse(from), id))),
@@ -119,17 +119,17 @@ impl Engine {
             return;
         }
         let job = &self.jobs[&id];
-        let (rank, standby) = (job.rank(), job.facts.is_standby());
+        let (place, standby) = (job.place(), job.facts.is_standby());
         let lane = self.survey.scheduler.lane(&job.facts.queue);
         if job.expedited {
             return self.want(id, None);
         }
-        if !standby && self.join_lifted(&lane, rank) {
+        if !standby && self.join_lifted(&lane, place) {
             return;
         }
         let overtakes = |guard: &Guard| {
-            let least = guard.lifted.last().map(|&(rank, lift)| (Reverse(lift), rank.1));
-            standby && least.or(guard.last).is_some_and(|last| rank < last)
+            let least = guard.lifted.last().map(|&(place, lift)| (Reverse(lift), place.1));
+            standby && least.or(guard.last).is_some_and(|last| place < last)
         };
         let overtakes = self.claims.guards.get(&lane).is_some_and(overtakes);
         let held = overtakes || (!self.plans.contains_key(&id) && self.is_rival(id));
@@ -138,12 +138,12 @@ impl Engine {
 
     /// Lifts a job that was lifted or that outranks one that is, and those ahead of it as far as
     /// keeps the order. Returns false for any other job.
-    fn join_lifted(&mut self, lane: &str, rank: Rank) -> bool {
+    fn join_lifted(&mut self, lane: &str, place: Place) -> bool {
         let Claims { guards, wanted, .. } = &mut self.claims;
         let Some(Guard { lifted, .. }) = guards.get_mut(lane) else { return false };
-        let (Reverse(own), id) = rank;
+        let (Reverse(own), id) = place;
         let former = lifted.iter().position(|other| other.0.1 == id).map(|at| lifted.remove(at).1);
-        let at = lifted.partition_point(|other| other.0 < rank);
+        let at = lifted.partition_point(|other| other.0 < place);
         if at == lifted.len() && former.is_none() {
             return false;
         }
@@ -151,7 +151,7 @@ impl Engine {
         if at > 0 && wanted.get(&lifted[at - 1].0.1) == Some(&HELD) {
             wanted.insert(id, HELD);
         }
-        lifted.insert(at, (rank, own.max(former.unwrap_or(own))));
+        lifted.insert(at, (place, own.max(former.unwrap_or(own))));
         let mut raised = Vec::new();
         for index in (0..=at).rev() {
             let ((_, job), priority) = lifted[index];

@@ -16,7 +16,7 @@ const SEARCH_WORK: usize = 10_000;
 const LONG_PASS: usize = 200 * SEARCH_WORK;
 
 /// The nodes that the job may clear, or None for all.
-type Scope = Option<FixedBitSet>;
+type Clearable = Option<FixedBitSet>;
 
 /// The next step, which sweeps over the running jobs at most once.
 pub(super) enum Draft {
@@ -25,12 +25,12 @@ pub(super) enum Draft {
     /// They will by this time.
     PoseAwaited(f64),
     Scope,
-    Pose(Scope, Order),
-    Price(Scope, Order, Problem),
+    Pose(Clearable, Order),
+    Price(Clearable, Order, Problem),
     Choose(Aim, Problem),
     Refine(Aim, Problem, Search),
     /// No set of victims works. Is that for their promises?
-    BlamePromises(Scope),
+    BlamePromises(Clearable),
     BlameScope,
 }
 
@@ -38,7 +38,7 @@ pub(super) enum Draft {
 pub(super) enum Aim {
     /// Their time limits end by this time.
     Await(f64),
-    End(Scope, Order),
+    End(Clearable, Order),
 }
 
 impl Draft {

@@ -5,8 +5,9 @@ use crate::action::Action;
 use crate::model::job_id::JobId;
 use crate::reason::Reason;
 
-/// Memos are written at this many a second, after a burst of the second number.
-const MEMO_RATE: (f64, f64) = (2.0, 64.0);
+const MEMOS_A_SECOND: f64 = 2.0;
+/// So many may be written at once, before that rate applies.
+const MEMO_BURST: f64 = 64.0;
 
 impl Engine {
     /// Notes a reason, unless the job has not waited long enough to need one.
@@ -24,7 +25,7 @@ impl Engine {
         let Some(job) = self.jobs.get_mut(&id) else { return };
         let kind = reason.as_ref().map(std::mem::discriminant);
         if kind != job.shown && !self.settings.dry_run {
-            let (rate, burst) = MEMO_RATE;
+            let (rate, burst) = (MEMOS_A_SECOND, MEMO_BURST);
             let booked = self.memos_booked_until.max(self.now - burst / rate);
             let reason = if booked < self.now { reason.as_ref() } else { None };
             if reason.is_none() && kind.is_some() {

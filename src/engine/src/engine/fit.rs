@@ -216,7 +216,7 @@ impl Engine {
             };
             each * count as f64
         };
-        let behind = self.waiting.contenders.range(self.jobs[&waiter.facts.id].rank()..).skip(1);
+        let behind = self.waiting.contenders.range(self.jobs[&waiter.facts.id].place()..).skip(1);
         let later = behind.take(LOOK_AHEAD).filter_map(|(_, id)| {
             let facts = &self.jobs[id].facts;
             let shape = facts.request.as_ref().ok()?.shape;

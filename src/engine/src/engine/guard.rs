@@ -2,7 +2,7 @@
 
 use super::Engine;
 use super::claim::HELD;
-use super::jobs::{Job, Rank, Stage};
+use super::jobs::{Job, Place, Stage};
 use super::pass::Pass;
 use crate::cluster::{Cluster, NodeSet};
 use crate::model::constraint::Constraint;
@@ -22,10 +22,10 @@ pub(super) struct Guard {
     /// The nodes of their placements, and those that they may be left in exchange.
     nodes: FixedBitSet,
     /// The first and last of the jobs with plans.
-    first: Option<Rank>,
-    pub last: Option<Rank>,
+    first: Option<Place>,
+    pub last: Option<Place>,
     /// The lifted jobs in order, and their new priorities.
-    pub lifted: Vec<(Rank, u32)>,
+    pub lifted: Vec<(Place, u32)>,
     /// Jobs have been or will be ended, so even normal jobs must be kept off.
     costly: bool,
     /// Later jobs of the lane could slip in.
@@ -69,18 +69,18 @@ impl Engine {
             guard.costly = costly;
             // A job that a limit holds back is in no line, so any other could start first.
             guard.leaky |= job.stage != Stage::Sched || (backfills && !self.freed_at_once(*id));
-            let rank = if job.stage == Stage::Sched { job.rank() } else { (Reverse(HELD), *id) };
-            guard.first = Some(guard.first.map_or(rank, |first| first.min(rank)));
-            guard.last = guard.last.max(Some(rank));
+            let place = if job.stage == Stage::Sched { job.place() } else { (Reverse(HELD), *id) };
+            guard.first = Some(guard.first.map_or(place, |first| first.min(place)));
+            guard.last = guard.last.max(Some(place));
         }
         for (name, guard) in &mut guards {
             let served = pass.served.iter().filter(|kind| kind.waiter.lane == *name);
             served.for_each(|kind| guard.nodes.union_with(&kind.paid_for));
             let front = pass.lanes.get(name).map_or(&[][..], |lane| &lane.front);
             let in_line = front.iter().filter_map(|id| self.jobs.get(id));
-            let mut front: Vec<Rank> =
-                in_line.filter(|job| job.is_in_line()).map(Job::rank).collect();
-            let planned = front.iter().rposition(|rank| self.plans.contains_key(&rank.1));
+            let mut front: Vec<Place> =
+                in_line.filter(|job| job.is_in_line()).map(Job::place).collect();
+            let planned = front.iter().rposition(|place| self.plans.contains_key(&place.1));
             front.truncate(planned.map_or(0, |last| last + 1));
             guard.lifted = self.lifts(name, &front).unwrap_or_default();
             guard.obstructed = guard.lifted.last().map(|lifted| lifted.0) != guard.last;
@@ -106,20 +106,20 @@ impl Engine {
 
     /// The least priorities that put `front` ahead of the lane's standby jobs and keep its
     /// order. None if priorities do not go that high.
-    fn lifts(&self, lane: &Arc<str>, front: &[Rank]) -> Option<Vec<(Rank, u32)>> {
+    fn lifts(&self, lane: &Arc<str>, front: &[Place]) -> Option<Vec<(Place, u32)>> {
         let in_lane =
-            |rank: &&Rank| self.survey.scheduler.lane(&self.jobs[&rank.1].facts.queue) == *lane;
+            |place: &&Place| self.survey.scheduler.lane(&self.jobs[&place.1].facts.queue) == *lane;
         let last = front.last()?;
         let mut next = self.waiting.backlog.range(..last).find(in_lane).copied();
         let mut lifted = Vec::with_capacity(front.len());
-        for &rank in front.iter().rev() {
-            let (Reverse(own), id) = rank;
+        for &place in front.iter().rev() {
+            let (Reverse(own), id) = place;
             let priority = match next {
                 Some((Reverse(behind), other)) => own.max(behind.checked_add((other < id).into())?),
                 None => own,
             };
             next = Some((Reverse(priority), id));
-            lifted.push((rank, priority));
+            lifted.push((place, priority));
         }
         lifted.reverse();
         Some(lifted)
@@ -147,13 +147,13 @@ impl Engine {
         let nodes = request
             .and_then(|request| self.claims.rival_nodes.of(&request.constraint, &mut self.cluster));
         self.claims.guards.iter().any(|(name, guard)| {
-            let ahead = guard.last.is_some_and(|last| job.rank() < last);
+            let ahead = guard.last.is_some_and(|last| job.place() < last);
             let own_lane = *name == lane;
             if own_lane && standby && ahead && guard.obstructed {
                 return true;
             }
             let outranked =
-                guard.first.is_some_and(|first| first < job.rank() || first.0.0 == HELD);
+                guard.first.is_some_and(|first| first < job.place() || first.0.0 == HELD);
             // In another backfilling lane, even a job that does not fit can reserve the nodes.
             let threat = match own_lane {
                 true => guard.leaky && could_fit,

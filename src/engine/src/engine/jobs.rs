@@ -14,7 +14,7 @@ pub(super) type JobMap<T> = indexmap::IndexMap<JobId, T, rustc_hash::FxBuildHash
 pub(super) type JobSet = indexmap::IndexSet<JobId, rustc_hash::FxBuildHasher>;
 
 /// A place in the scheduler's order; less is earlier.
-pub(super) type Rank = (Reverse<u32>, JobId);
+pub(super) type Place = (Reverse<u32>, JobId);
 
 /// A time as a key. Times are not negative, so their bits sort as they do.
 pub(super) fn time_key(time: f64) -> u64 {
@@ -77,7 +77,7 @@ impl Job {
         }
     }
 
-    pub fn rank(&self) -> Rank {
+    pub fn place(&self) -> Place {
         (Reverse(self.priority), self.facts.id)
     }
 
@@ -152,9 +152,9 @@ pub(super) struct Leaver {
 #[derive(Debug, Default)]
 pub(super) struct Waiting {
     /// Jobs in SCHED that no other may pass, in the scheduler's order.
-    pub contenders: BTreeSet<Rank>,
+    pub contenders: BTreeSet<Place>,
     /// Standby jobs in SCHED, likewise.
-    pub backlog: BTreeSet<Rank>,
+    pub backlog: BTreeSet<Place>,
     /// Jobs that exert pressure once they have waited, longest wait first.
     pub by_wait: BTreeSet<(u64, JobId)>,
     /// How many contenders each queue has.
@@ -175,10 +175,10 @@ impl Waiting {
                 set(&mut self.limit_checks, (time_key(job.limit_check), id), listed);
             }
             (Stage::Sched, Some(_)) if standby && !job.expedited => {
-                set(&mut self.backlog, job.rank(), listed);
+                set(&mut self.backlog, job.place(), listed);
             }
             (Stage::Sched, Some(since)) => {
-                set(&mut self.contenders, job.rank(), listed);
+                set(&mut self.contenders, job.place(), listed);
                 if !standby {
                     set(&mut self.by_wait, (time_key(since), id), listed);
                 }

@@ -236,7 +236,7 @@ impl Engine {
             jobs.map(|other| self.charge_against(other, &facts)).fold(Usage::default(), plus)
         };
         self.work.set(self.work.get() + self.waiting.contenders.len() + self.leavers.len());
-        let admitted = sum(&mut self.waiting.contenders.iter().map(|rank| rank.1));
+        let admitted = sum(&mut self.waiting.contenders.iter().map(|place| place.1));
         let added = plus(accounting::charge(shape, true), admitted);
         let over = accounting.excess(account, &facts.queue, added);
         if over == Usage::default() {

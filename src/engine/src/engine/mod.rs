@@ -1,8 +1,26 @@
-//! The state machine.
+//! The state machine. "Rule N" is one of the rules in docs/operators.md.
+//!
+//! | Word | Meaning |
+//! |---|---|
+//! | tenant, leaver | a running job; one in CLEANUP |
+//! | contender, backlog | a waiting job that others may not pass; the waiting standby jobs |
+//! | dependent | a job in DEPEND, which an accounting limit may be holding back |
+//! | lane | one of the scheduler's lists: one for each queue under Fluxion, otherwise one in all |
+//! | ledger | what is running, stuck and promised on each node |
+//! | survey | the instance's answers about what no callback reports |
+//! | pass | one walk over the waiting jobs, after a survey |
+//! | plan | the victims and the placement that will start one waiting job |
+//! | earmark | marks a tenant on whose end a plan counts |
+//! | doom | a victim's warning or end |
+//! | claim | a lift or a hold of a waiting job's priority |
+//! | guard | what the plans of one lane need from claims |
+//! | gate | a dependency of ours, which keeps a job from a freed allowance |
+//! | strike | one period's kills under `overkill` or `onekill` |
 
 mod announce;
 mod backfill;
 mod blunt;
+mod cap;
 mod claim;
 mod draft;
 mod events;
@@ -14,14 +32,17 @@ mod inspect;
 mod jobs;
 mod limits;
 mod pace;
+mod pages;
 mod pass;
 mod plan;
 mod revise;
 mod serve;
 mod stake;
+mod status;
 mod tend;
 mod turns;
 mod victims;
+mod why;
 
 pub use gates::GATE_PREFIX;
 
@@ -174,16 +195,6 @@ impl Engine {
     pub fn set_inventory(&mut self, inventory: Inventory) {
         self.cluster.set_inventory(inventory);
         self.pace.touch();
-    }
-
-    /// The times of the kills that count against `max-kills`, to be kept over a reload.
-    pub fn recent_kills(&self) -> impl Iterator<Item = f64> + '_ {
-        self.recent_kills.iter().copied()
-    }
-
-    /// Takes up what [`Engine::recent_kills`] gave before a reload.
-    pub fn set_recent_kills(&mut self, times: impl IntoIterator<Item = f64>) {
-        self.recent_kills = times.into_iter().collect();
     }
 
     pub fn poll_action(&mut self, now: f64) -> Option<Action> {

@@ -9,14 +9,16 @@ use std::sync::Arc;
 const SURVEY_TIMEOUT: f64 = 30.0;
 /// How often to look for a change that no event reports, such as a queue being started.
 const WATCH_PERIOD: f64 = 2.0;
-/// The rest after a pass, which doubles from the first to the second while passes plan nothing.
-const REST: (f64, f64) = (0.02, 1.0);
+/// The rest after a pass doubles while passes plan nothing.
+const SHORTEST_REST: f64 = 0.02;
+const LONGEST_REST: f64 = 1.0;
 /// Further rest for each node or job examined: about fifty times what examining it takes.
 const REST_PER_ITEM: f64 = 1e-6;
 /// After a pass that leaves no plan, other jobs' coming and going brings on no new one for this
-/// long for each item examined, up to the second number. A job that cannot be served would
-/// otherwise have a large cluster searched every second.
-const CALM: (f64, f64) = (300e-6, 10.0);
+/// long for each item examined. A job that cannot be served would otherwise have a large cluster
+/// searched every second.
+const CALM_PER_ITEM: f64 = 300e-6;
+const LONGEST_CALM: f64 = 10.0;
 
 /// What has happened since the last pass began.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,7 +59,7 @@ impl Default for Pace {
             calm_until: 0.0,
             wake_at: f64::INFINITY,
             tend_at: f64::INFINITY,
-            rest: REST.0,
+            rest: SHORTEST_REST,
             rested_at: 0.0,
             surveyed_at: 0.0,
             asked: None,
@@ -92,9 +94,10 @@ impl Pace {
     }
 
     pub fn rest_after_pass(&mut self, now: f64, items: usize, fruitful: bool) {
-        self.rest = if fruitful { REST.0 } else { (self.rest * 2.0).min(REST.1) };
+        self.rest = if fruitful { SHORTEST_REST } else { (self.rest * 2.0).min(LONGEST_REST) };
         self.rested_at = now + self.rest + items as f64 * REST_PER_ITEM;
-        self.calm_until = if fruitful { now } else { now + (items as f64 * CALM.0).min(CALM.1) };
+        self.calm_until =
+            if fruitful { now } else { now + (items as f64 * CALM_PER_ITEM).min(LONGEST_CALM) };
     }
 }
 
@@ -170,7 +173,7 @@ impl Engine {
         let next = for_news.min(pace.wake_at).min(pace.surveyed_at + period);
         // A rest may put off a change that time brings, but never by more than the shortest.
         let rested = match pace.doubt {
-            None if !self.plans.is_empty() => pace.rested_at.min(pace.wake_at + REST.0),
+            None if !self.plans.is_empty() => pace.rested_at.min(pace.wake_at + SHORTEST_REST),
             _ => pace.rested_at,
         };
         next.max(pressure_from).min(self.limit_survey_due()).max(rested)

@@ -3,7 +3,7 @@
 use super::Engine;
 use super::backfill::Blocked;
 use super::blunt::Strike;
-use super::jobs::{JobMap, JobSet, Rank};
+use super::jobs::{JobMap, JobSet, Place};
 use super::serve::Service;
 use super::turns::Kind;
 use crate::model::job_id::JobId;
@@ -51,7 +51,7 @@ enum Phase {
 #[derive(Default)]
 pub(super) struct Pass {
     phase: Phase,
-    cursor: Option<Rank>,
+    cursor: Option<Place>,
     /// The engine's count of releases when the pass began.
     releases: u64,
     pub service: Option<Service>,
@@ -154,12 +154,12 @@ impl Engine {
 
     fn walk(&mut self, pass: &mut Pass) {
         let after = pass.cursor.map_or(Bound::Unbounded, Bound::Excluded);
-        let Some(&rank) = self.waiting.contenders.range((after, Bound::Unbounded)).next() else {
+        let Some(&place) = self.waiting.contenders.range((after, Bound::Unbounded)).next() else {
             pass.phase = Phase::Dependents;
             return;
         };
-        pass.cursor = Some(rank);
-        let id = rank.1;
+        pass.cursor = Some(place);
+        let id = place.1;
         if pass.kept.contains(&id) {
             // Its priority has been lowered since it was served.
             return;

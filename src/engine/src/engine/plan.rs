@@ -46,7 +46,8 @@ pub(super) struct Plan {
     /// A victim has stopped running for it.
     pub drew_blood: bool,
     /// When next to push the scheduler or flux-accounting, and how often that has been done.
-    pub push: (f64, u32),
+    pub push_at: f64,
+    pub pushes: u32,
 }
 
 impl Plan {
@@ -76,9 +77,10 @@ impl Engine {
             deferred: false,
             announced: false,
             drew_blood: false,
-            push: (self.now + NUDGE_AFTER, 0),
+            push_at: self.now + NUDGE_AFTER,
+            pushes: 0,
         };
-        self.pace.tend_by(plan.push.0.min(plan.times_out));
+        self.pace.tend_by(plan.push_at.min(plan.times_out));
         self.cluster.add(&plan.placement, |node| &mut node.promised);
         for &victim in &plan.victims {
             self.earmark(victim, Some(waiter));
@@ -144,8 +146,9 @@ impl Engine {
         let plan = &mut self.plans[&waiter];
         (plan.step, plan.grace_began) = (step, now);
         let due = if let Step::Warned { deadline } = step { deadline } else { now };
-        (plan.times_out, plan.push) = (due + self.settings.plan_timeout, (due + NUDGE_AFTER, 0));
-        self.pace.tend_by(plan.push.0.min(plan.times_out));
+        plan.times_out = due + self.settings.plan_timeout;
+        (plan.push_at, plan.pushes) = (due + NUDGE_AFTER, 0);
+        self.pace.tend_by(plan.push_at.min(plan.times_out));
         match step {
             Step::Warned { .. } => {
                 self.pace.wake_by(deadline);

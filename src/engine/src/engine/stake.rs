@@ -56,8 +56,8 @@ impl Engine {
         let mut served: JobMap<Option<u32>> =
             in_front.chain(self.plans.keys()).map(|&id| (id, None)).collect();
         let lifted = self.claims.guards.values().flat_map(|guard| &guard.lifted);
-        let raised = lifted.filter(|(rank, lift)| *lift != self.jobs[&rank.1].priority);
-        served.extend(raised.map(|&(rank, lift)| (rank.1, Some(lift))));
+        let raised = lifted.filter(|(place, lift)| *lift != self.jobs[&place.1].priority);
+        served.extend(raised.map(|&(place, lift)| (place.1, Some(lift))));
         let in_line = |id: &&JobId| self.jobs.get(*id).is_some_and(Job::is_in_line);
         served.extend(pass.yielding.iter().filter(in_line).map(|&id| (id, Some(HELD))));
         served.into_iter().for_each(|(id, priority)| self.stake(id, priority));
@@ -68,7 +68,7 @@ impl Engine {
             let waiting = self.waiting.backlog.iter().chain(&self.waiting.contenders);
             self.claims.round.holds_rivals = true;
             self.claims.deep_from = self.waiting.backlog.iter().nth(2 * DEPTH).copied();
-            self.claims.round.left.extend(waiting.rev().map(|rank| rank.1));
+            self.claims.round.left.extend(waiting.rev().map(|place| place.1));
         }
     }
 

@@ -29,11 +29,13 @@ impl Engine {
                 self.time_out(waiter);
                 continue;
             }
-            if self.now >= plan.push.0 {
-                self.plans[&waiter].push = self.push(waiter);
+            if self.now >= plan.push_at {
+                let pushed = self.push(waiter);
+                let plan = &mut self.plans[&waiter];
+                (plan.push_at, plan.pushes) = pushed;
             }
             let plan = &self.plans[&waiter];
-            self.pace.tend_by(plan.push.0.min(plan.times_out));
+            self.pace.tend_by(plan.push_at.min(plan.times_out));
         }
     }
 
@@ -63,7 +65,7 @@ impl Engine {
     /// Returns when to push next, and the count of pushes.
     fn push(&mut self, waiter: JobId) -> (f64, u32) {
         let (plan, job) = (&self.plans[&waiter], &self.jobs[&waiter]);
-        let (waited, pushes) = (self.now - plan.decided, plan.push.1);
+        let (waited, pushes) = (self.now - plan.decided, plan.pushes);
         let later = self.now + (waited / 2.0).max(NUDGE_AFTER);
         let victims_gone = plan.victims.iter().all(|victim| !self.jobs.contains_key(victim));
         if plan.step != Step::Waiting || self.settings.dry_run || !victims_gone {

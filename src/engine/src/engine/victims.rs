@@ -177,23 +177,4 @@ impl Engine {
             };
         }
     }
-
-    /// How many more jobs `max-kills` allows to be ended, counting those already planned.
-    pub(super) fn kill_allowance(&mut self) -> usize {
-        if self.settings.max_kills == 0 {
-            return usize::MAX;
-        }
-        let expired = |time: &mut f64| *time + self.settings.max_kills_period <= self.now;
-        while self.recent_kills.pop_front_if(expired).is_some() {}
-        let victims = self.plans.values().flat_map(|plan| &plan.victims);
-        let planned = victims.filter(|victim| self.tenants.contains_key(*victim)).count();
-        (self.settings.max_kills as usize).saturating_sub(self.recent_kills.len() + planned)
-    }
-
-    /// When the oldest kill stops counting against `max-kills`.
-    pub(super) fn kill_cap_eases(&mut self) -> Option<f64> {
-        let eases = self.recent_kills.front()? + self.settings.max_kills_period;
-        self.pace.wake_by(eases);
-        Some(eases)
-    }
 }

@@ -1,8 +1,8 @@
 //! Which nodes a job may use (RFC 31).
 
+use super::bounds::{MAX_DEPTH, MAX_HOSTS, MAX_TERMS};
 use super::hostlist::Hostlist;
 use super::idset::IdSet;
-use super::limits::{MAX_DEPTH, MAX_HOSTS, MAX_TERMS};
 use super::{ParseError, quoted};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -120,7 +120,7 @@ impl Parser {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::limits::MAX_ID;
+    use crate::model::bounds::MAX_ID;
     use serde_json::json;
 
     #[test]

@@ -1,7 +1,7 @@
 //! Lists of host names (RFC 29), expanded only on demand.
 
+use super::bounds::MAX_HOST_NAME;
 use super::idset::parse_range;
-use super::limits::MAX_HOST_NAME;
 use super::{ParseError, quoted};
 use serde::{Deserialize, Serialize};
 use std::str::FromStr;

@@ -1,6 +1,6 @@
 //! Sets of ranks, cores or GPUs (RFC 22), kept as ranges so that size costs nothing.
 
-use super::limits::MAX_ID;
+use super::bounds::MAX_ID;
 use super::{ParseError, quoted};
 use serde::{Deserialize, Serialize};
 use std::fmt;

@@ -3,12 +3,12 @@
 pub mod accounting;
 pub mod attributes;
 pub mod bank;
+pub mod bounds;
 pub mod constraint;
 pub mod duration;
 pub mod hostlist;
 pub mod idset;
 pub mod job_id;
-pub mod limits;
 pub mod request;
 pub mod resources;
 

@@ -1,7 +1,7 @@
 //! What a waiting job asks for (RFC 14 and 25).
 
+use super::bounds::{MAX_COUNT, MAX_DEPTH};
 use super::constraint::Constraint;
-use super::limits::{MAX_COUNT, MAX_DEPTH};
 use super::resources::Amount;
 use super::{ParseError, quoted, shown};
 use serde::{Deserialize, Serialize};

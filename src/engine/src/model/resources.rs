@@ -1,9 +1,9 @@
 //! Resource sets (RFC 20). Cores and GPUs of one node are interchangeable, so counts suffice.
 
 use super::ParseError;
+use super::bounds::MAX_ID;
 use super::hostlist::Hostlist;
 use super::idset::IdSet;
-use super::limits::MAX_ID;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ops::{Add, AddAssign, Sub, SubAssign};

@@ -13,7 +13,8 @@ const MOST_SLICES: usize = 40;
 /// The search ends when no set can be cheaper than its best by this factor.
 const TOLERANCE: f64 = 1.005;
 /// Shifts of cost before the first branching, and before each later one.
-const SHIFTS: (usize, usize) = (30, 6);
+const FIRST_SHIFTS: usize = 30;
+const LATER_SHIFTS: usize = 6;
 /// The logarithm of the most by which one shift multiplies a share.
 const LONGEST_SHIFT: f64 = 2.0;
 /// No part's share falls below this much of an even one, from where it could not recover.
@@ -56,7 +57,7 @@ impl Bounding {
             fates: vec![Fate::Open; problem.candidates.len()],
             path: Vec::new(),
             unpaid: vec![0.0; problem.candidates.len()],
-            shifts_left: SHIFTS.0,
+            shifts_left: FIRST_SHIFTS,
             best: known.to_vec(),
             least: problem.cost_of(known),
             is_proved: false,
@@ -162,7 +163,7 @@ impl Bounding {
     fn enter(&mut self, problem: &Problem, job: usize, fate: Fate) {
         self.settle(problem, job, fate);
         self.unpaid.fill(0.0);
-        self.shifts_left = SHIFTS.1;
+        self.shifts_left = LATER_SHIFTS;
     }
 
     /// Prices a job's parts for its fate. One that is ended is paid for apart from them.

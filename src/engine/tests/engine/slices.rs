@@ -76,6 +76,75 @@ fn nor_when_the_idle_node_is_taken() {
     spares_the_victim_whenever(|rig| rig.start(job(WAITER + 1, 1, f64::INFINITY), 16, node(1)));
 }
 
+/// Two nodes, each with a job that the first waiting job may not displace before `promise`.
+fn promised(promise: f64) -> Rig {
+    let settings = Settings { kill_after: 0.0, ..Settings::default() };
+    let mut rig = Rig::new(settings, Inventory::uniform(2, NODE));
+    rig.start(job(VICTIM, 1, 0.0), 16, node(0));
+    rig.start(job(VICTIM + 1, 1, promise), 16, node(1));
+    rig.submit(job(WAITER, 2, f64::INFINITY), 16);
+    rig
+}
+
+#[test]
+fn a_job_that_is_updated_during_its_search_still_blocks_the_next() {
+    for calls in 0..20 {
+        let mut rig = promised(f64::INFINITY);
+        rig.submit(job(WAITER + 1, 1, f64::INFINITY), 16);
+        (0..calls).for_each(|_| _ = rig.poll());
+        let longer = JobFacts { time_limit: Some(60.0), ..job(WAITER, 2, f64::INFINITY) };
+        rig.engine.handle_job(rig.now, longer);
+        rig.run_for(5.0);
+        assert_eq!(rig.ended(), [0; 0], "after {calls} calls");
+    }
+}
+
+#[test]
+fn a_promise_that_runs_out_during_a_search_is_noticed() {
+    for calls in 0..20 {
+        let mut rig = promised(0.5);
+        (0..calls).for_each(|_| _ = rig.poll());
+        rig.now = 1.0;
+        rig.run_for(5.0);
+        assert_eq!(rig.ended(), [VICTIM, VICTIM + 1], "after {calls} calls");
+    }
+}
+
+#[test]
+fn a_job_that_ends_during_a_search_spares_its_victim() {
+    for calls in 0..8 {
+        let mut rig = promised(f64::INFINITY);
+        rig.engine.handle_job(rig.now, job(WAITER, 1, f64::INFINITY));
+        (0..calls).for_each(|_| assert!(rig.poll()));
+        rig.enter(VICTIM + 1, State::Inactive);
+        rig.run_for(5.0);
+        assert_eq!(rig.ended(), [0; 0], "after {calls} calls");
+    }
+}
+
+/// Behind a blocked job, two short ones are served, and the first of them leaves.
+#[test]
+fn a_job_that_leaves_during_a_pass_leaves_no_promise_behind() {
+    let limited = |limit, facts| JobFacts { time_limit: Some(limit), ..facts };
+    for calls in 0..60 {
+        let settings = Settings { kill_after: 0.0, ..Settings::default() };
+        let mut rig = Rig::new(settings, Inventory::uniform(3, NODE));
+        rig.survey.scheduler.policy = Policy::Backfill;
+        for (rank, class) in [(0, 0.0), (1, 0.0), (2, f64::INFINITY)] {
+            rig.start(limited(9000.0, job(rank.into(), 1, class)), 16, node(rank));
+        }
+        for (id, count) in [(WAITER, 3), (WAITER + 1, 1), (WAITER + 2, 1)] {
+            rig.submit(limited(100.0, job(id, count, f64::INFINITY)), 16);
+        }
+        (0..calls).for_each(|_| _ = rig.poll());
+        rig.enter(WAITER + 1, State::Inactive);
+        rig.run_for(1.0);
+        [0, 1, 2, WAITER + 2].into_iter().for_each(|id| rig.enter(id, State::Inactive));
+        let problem = rig.engine.problem_for(rig.now, JobId(WAITER)).unwrap();
+        assert_eq!(problem.shortfall(), 0, "after {calls} calls");
+    }
+}
+
 #[test]
 fn a_deep_backlog_is_held_from_its_middle_on_and_its_head_last() {
     let mut rig = pressed(6000, 60.0);

@@ -72,7 +72,7 @@ pub fn with_spanning_share(nodes: u32, seed: u64, spanning: f64) -> Vec<Running>
     jobs
 }
 
-/// Every job has its own copy of everything, as in the plugin.
+/// Every job has its own copy of everything, which is the worst case for the plugin.
 pub fn facts(id: JobId, shape: Shape, standby: bool) -> JobFacts {
     JobFacts {
         queue: "batch".into(),

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 
+use crate::figures::{FIGURES, MODEL_CAVEAT};
 use crate::outcome::{Loss, Outcome};
 use crate::policy::Policy;
 use crate::study::Findings;
-use crate::text::{FIGURES, MODEL_CAVEAT, amount, grouped, printable};
+use crate::text::{amount, grouped, printable};
 
 const NAMES_SHOWN: usize = 12;
 

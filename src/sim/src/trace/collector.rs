@@ -9,8 +9,9 @@ use anyhow::{Result, bail, ensure};
 use super::{Skipped, Trace, TraceJob};
 
 const MAX_JOBS: usize = 10_000_000;
-/// Ten years, for a run time and for the span of a trace times ten.
+/// Ten years.
 const MAX_RUNTIME: f64 = 10.0 * 365.0 * 86_400.0;
+/// From the first submission to the last.
 const MAX_SPAN: f64 = 10.0 * MAX_RUNTIME;
 
 pub const NEVER_STARTED: &str = "never started";

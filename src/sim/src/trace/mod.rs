@@ -19,7 +19,7 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 pub use dates::DateOrder;
-pub use input::MAX_BYTES;
+use input::MAX_BYTES;
 
 /// One job that ran, as its history tells it.
 #[derive(Clone, Debug, Default, PartialEq)]

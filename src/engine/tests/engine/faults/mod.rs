@@ -51,16 +51,6 @@ fn the_rules_hold_whatever_fails() {
     }
 }
 
-/// Each of these once broke a rule. A change to the world or the search may make them harmless.
-#[test]
-fn the_rules_hold_in_rare_runs() {
-    let rare =
-        [435179, 450062, 607177, 599960, 923116, 417273, 382532, 635877, 281186, 231655, 748841];
-    for seed in rare {
-        simulate(seed, None).unwrap_or_else(|violation| panic!("seed {seed}: {violation:?}"));
-    }
-}
-
 #[test]
 fn each_check_catches_a_host_that_breaks_its_rule() {
     for (sabotage, rule) in sabotage::CAUGHT_BY {

@@ -1,0 +1,36 @@
+#!/bin/sh
+# shellcheck source-path=SCRIPTDIR disable=SC2016,SC2034 # sharness evaluates the tests
+test_description='Priorities from a plugin that answers after killbot'
+. "$(dirname "$0")/setup.sh"
+
+# As afresh, with the site's plugin loaded last.
+afresh_before_site() {
+	afresh "$@" && flux jobtap remove late-priority.so && flux jobtap load "$PWD/late-priority.so"
+}
+
+test_expect_success 'a job is lifted past the true priority of a standby job' '
+	cc -shared -fPIC -o late-priority.so "$SHARNESS_TEST_SRCDIR/scripts/late-priority.c" \
+		$(pkg-config --cflags flux-core) &&
+	start_cluster simple 1 4 0 && load && flux jobtap load "$PWD/late-priority.so" &&
+	victim=$(start -N1 $STANDBY) && backlog=$(submit -N1 $STANDBY -S site-priority=500) &&
+	waiter=$(submit -N1) && starts $waiter && kills 1 && has_priority $waiter "== 501"
+'
+test_expect_success 'so it is when that job arrives during its plan' '
+	afresh_before_site grace=1h && victim=$(start -N1 $STANDBY) &&
+	waiter=$(submit -N1) && is_warned $victim &&
+	rival=$(submit -N1 $STANDBY -S site-priority=700) &&
+	has_priority $waiter "== 701" && flux cancel $waiter && has_priority $rival "== 700"
+'
+test_expect_success 'nothing dies for a job that the plugin holds' '
+	afresh_before_site && victim=$(start -N1 $STANDBY) &&
+	held=$(submit -N1 -S site-priority=0) &&
+	wait_until verdict $held ".reason.kind == \"held\"" && untouched $victim
+'
+test_expect_success 'nor for one that has no priority yet, until it has' '
+	afresh_before_site && victim=$(start -N1 $STANDBY) &&
+	waiter=$(submit -N1 -S site-priority=-1) && await $waiter depend &&
+	wait_until query ".\"kill-active\" | not" && untouched $victim &&
+	rpc job-manager.late-priority.release "{\"id\": $(dec $waiter)}" &&
+	is_preempted $victim && starts $waiter
+'
+finish
