@@ -11,7 +11,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(set) = text.parse::<IdSet>() {
         assert_eq!(set.to_string().parse().as_ref(), Ok(&set));
         assert!(set.iter().take(100).all(|id| set.contains(id)));
-        assert_eq!(set.len() == 0, set.is_empty());
+        assert_eq!(set.iter().next().is_none(), set.is_empty());
     }
     if let Ok(hosts) = text.parse::<Hostlist>() {
         let named = hosts.names().take(MOST_NAMES as usize).count();
