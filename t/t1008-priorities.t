@@ -19,7 +19,7 @@ test_expect_success 'so it is when that job arrives during its plan' '
 	afresh_before_site grace=1h && victim=$(start -N1 $STANDBY) &&
 	waiter=$(submit -N1) && is_warned $victim &&
 	rival=$(submit -N1 $STANDBY -S site-priority=700) &&
-	has_priority $waiter "== 701" && flux cancel $waiter && has_priority $rival "== 700"
+	has_priority $waiter "== 700" && flux cancel $waiter && has_priority $rival "== 700"
 '
 test_expect_success 'nothing dies for a job that the plugin holds' '
 	afresh_before_site && victim=$(start -N1 $STANDBY) &&

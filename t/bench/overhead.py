@@ -10,7 +10,7 @@ from statistics import mean, median
 from instance import Instance, enter, fake_nodes, jobspec, wait_until
 
 RUNNING = int(sys.argv[2]) if len(sys.argv) > 2 else 10_000
-ROUNDS = int(sys.argv[3]) if len(sys.argv) > 3 else 15
+ROUNDS = int(sys.argv[3]) if len(sys.argv) > 3 else 21
 # The jobs that are timed have a queue of their own, so that they pass a blocked job.
 SPARE_NODES = 200
 

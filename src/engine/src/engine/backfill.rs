@@ -6,7 +6,7 @@ use super::pass::{Pass, SLICE};
 use super::plan::Step;
 use super::serve::Task;
 use crate::model::job_id::JobId;
-use crate::model::resources::Share;
+use crate::model::resources::{Amount, Share};
 use crate::reason::Reason;
 use crate::search::Fit;
 use fixedbitset::FixedBitSet;
@@ -178,6 +178,10 @@ impl Engine {
     /// those are is known only if `first` needs every whole node that it could have by then.
     fn fits_beside(&self, job: &Waiter, first: &Blocked, begins: f64) -> bool {
         let Some(first) = &first.waiter else { return true };
+        // A job that has yet to start may have come and gone by then.
+        if first.nodes.ones().any(|rank| self.cluster.nodes[rank].promised != Amount::ZERO) {
+            return true;
+        }
         let mut problem = self.populate(self.room(first), first, self.tenants.iter(), |tenant| {
             (tenant.expires <= begins).then_some(0.0)
         });

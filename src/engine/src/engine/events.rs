@@ -164,6 +164,8 @@ impl Engine {
             self.claims.forget(id);
             self.close_plan(id, Outcome::Left);
         } else {
+            let is_contender = expedited || !self.jobs[&id].facts.is_standby();
+            self.latecomers.extend((self.passing && is_contender).then_some(id));
             self.reclaim(id);
         }
         if !in_line || priority == 0 {

@@ -89,6 +89,8 @@ pub struct Engine {
     pass: Option<pass::Pass>,
     /// A pass is under way, even while `pass` is lent out.
     passing: bool,
+    /// Contenders that have come or moved during it, perhaps to a place that it had passed.
+    latecomers: Vec<JobId>,
     /// By waiting job.
     plans: JobMap<plan::Plan>,
     /// Victims warned before a reload, which belong to no plan yet.
@@ -142,6 +144,7 @@ impl Engine {
             pace: pace::Pace::default(),
             pass: None,
             passing: false,
+            latecomers: Vec::new(),
             plans: JobMap::default(),
             orphans: Vec::new(),
             claims: claim::Claims::default(),

@@ -76,6 +76,7 @@ pub(super) struct Pass {
 impl Engine {
     pub(super) fn begin_pass(&mut self) {
         self.work.set(0);
+        self.latecomers.clear();
         self.find_stuck();
         self.adopt_orphans();
         self.suspend_plans();
@@ -267,8 +268,10 @@ impl Engine {
         // New claims must reach the scheduler before anything is freed: the next survey sees
         // to that. They may also start the job with no victim at all.
         let fresh = self.now <= self.pace.surveyed_at + SURVEY_SHELF_LIFE;
-        // So may a job that has ended during the search.
-        let is_settled = !self.claims.round.any_new && self.releases == pass.releases;
+        // A job that has ended or come during the search may likewise change the answer.
+        let is_settled = !self.claims.round.any_new
+            && self.releases == pass.releases
+            && self.latecomers.is_empty();
         let claimed =
             |waiter: &JobId| is_settled || self.plans.get(waiter).is_none_or(|plan| plan.claimed);
         let count = pass.ready.iter().take_while(|waiter| fresh && claimed(waiter)).count();

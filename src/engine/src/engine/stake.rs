@@ -60,7 +60,13 @@ impl Engine {
         served.extend(raised.map(|&(place, lift)| (place.1, Some(lift))));
         let in_line = |id: &&JobId| self.jobs.get(*id).is_some_and(Job::is_in_line);
         served.extend(pass.yielding.iter().filter(in_line).map(|&id| (id, Some(HELD))));
-        served.into_iter().for_each(|(id, priority)| self.stake(id, priority));
+        served.iter().for_each(|(&id, &priority)| self.stake(id, priority));
+        // No lift may pass a job that the walk has missed.
+        let missed = self.latecomers.iter().filter(|id| !served.contains_key(*id));
+        let in_line = |id: &&JobId| self.jobs.get(*id).is_some_and(Job::is_in_line);
+        for id in missed.filter(in_line).copied().collect::<Vec<_>>() {
+            self.reclaim(id);
+        }
 
         let one_lane =
             self.survey.scheduler.queue_policies.is_none() || self.pace.queues == [Arc::default()];

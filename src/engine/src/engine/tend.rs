@@ -5,9 +5,11 @@ use super::jobs::Stage;
 use super::plan::Step;
 use crate::action::Action;
 use crate::model::job_id::JobId;
+use crate::model::resources::Share;
 use crate::record::Outcome;
 use crate::settings::Handler;
 use crate::survey::Policy;
+use fixedbitset::FixedBitSet;
 
 /// The least time between two pushes of one plan.
 pub(super) const NUDGE_AFTER: f64 = 1.0;
@@ -46,6 +48,7 @@ impl Engine {
         }
         self.counters.timeouts += u64::from(plan.step != Step::Rehearsed);
         let had_no_turn = plan.step == Step::Chosen;
+        let awaits_cleanup = self.is_being_cleaned(&plan.placement);
         self.close_plan(waiter, Outcome::TimedOut);
         self.find_stuck();
         // If there is room and the job has not started, the model is wrong about it.
@@ -53,13 +56,21 @@ impl Engine {
         if (has_room || had_no_turn) && self.settings.handler == Handler::Minkill {
             // Each plan holds other jobs, so each rest is twice the last. One turn may be missed.
             let job = &mut self.jobs[&waiter];
-            if has_room || job.rests > 0 {
+            if (has_room && !awaits_cleanup) || job.rests > 0 {
                 job.resting_until =
                     self.now + self.settings.plan_timeout * f64::from(1 << job.rests);
             }
             job.rests = MOST_DOUBLINGS.min(job.rests + 1);
         }
         self.pace.hurry();
+    }
+
+    /// Whether something is still on its way back on one of these nodes.
+    fn is_being_cleaned(&self, placement: &[Share]) -> bool {
+        let ranks: FixedBitSet = placement.iter().map(|share| share.rank as usize).collect();
+        let cleaning = self.leavers.values().flat_map(|job| &job.shares[..]);
+        let housekeeping = self.survey.housekeeping.iter().flat_map(|job| &job.shares);
+        cleaning.chain(housekeeping).any(|share| ranks.contains(share.rank as usize))
     }
 
     /// Returns when to push next, and the count of pushes.

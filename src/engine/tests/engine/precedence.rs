@@ -4,7 +4,8 @@ use crate::rig::Rig;
 use killbot_engine::model::constraint::Constraint;
 use killbot_engine::model::request::{Request, Shape};
 use killbot_engine::model::resources::{Amount, Share};
-use killbot_engine::{Action, Inventory, JobFacts, JobId, Policy, Settings};
+use killbot_engine::view::Why;
+use killbot_engine::{Action, Inventory, JobFacts, JobId, Policy, Settings, State};
 
 fn job(id: u64, class: f64, count: u32, cores: u32) -> JobFacts {
     let shape = Shape::Nodes { count, each: Amount::new(cores, 0), exclusive: cores == 4 };
@@ -88,4 +89,20 @@ fn the_node_that_a_job_may_be_left_in_exchange_is_guarded_too() {
     rig.run_for(35.0);
     assert_eq!(rig.ended(), [1]);
     assert!(rig.actions.contains(&Action::SetPriority { job: JobId(4), priority: 0 }));
+}
+
+/// Job 3's plan times out while its node is in cleanup. That says nothing against the job.
+#[test]
+fn a_job_whose_node_is_still_on_its_way_is_not_given_up() {
+    let settings =
+        Settings { kill_after: 0.0, plan_timeout: 20.0, grace: 15.0, ..Settings::default() };
+    let mut rig = Rig::new(settings, Inventory::uniform(2, Amount::new(4, 0)));
+    rig.start(job(1, 0.0, 2, 4), 16, vec![share(0, 4), share(1, 4)]);
+    rig.submit(job(2, f64::INFINITY, 1, 4), 16);
+    rig.submit(job(3, f64::INFINITY, 1, 4), 16);
+    rig.run_for(16.0);
+    rig.enter(1, State::Cleanup { cancelled: false, allocation: None });
+    rig.run_for(6.0);
+    assert_eq!(rig.engine.counters().timeouts, 1);
+    assert!(matches!(rig.engine.why(rig.now, JobId(3)), Why::Planned { .. }));
 }

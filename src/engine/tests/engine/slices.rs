@@ -122,6 +122,26 @@ fn a_job_that_ends_during_a_search_spares_its_victim() {
     }
 }
 
+#[test]
+fn no_lift_passes_a_job_that_arrives_during_a_pass() {
+    for calls in 0..20 {
+        let mut rig = pressed(1, 60.0);
+        rig.enter(100, State::Sched { priority: 24, expedited: false });
+        (0..calls).for_each(|_| _ = rig.poll());
+        rig.submit(job(WAITER + 1, 2, f64::INFINITY), 20);
+        let before = rig.actions.len();
+        while rig.poll() {}
+        let mut priorities = BTreeMap::from([(WAITER, 16), (WAITER + 1, 20)]);
+        for (at, action) in rig.actions.iter().enumerate() {
+            if let Action::SetPriority { job, priority } = *action {
+                priorities.insert(job.0, priority);
+                let is_in_order = priorities[&(WAITER + 1)] > priorities[&WAITER];
+                assert!(at < before || is_in_order, "after {calls} calls: {priorities:?}");
+            }
+        }
+    }
+}
+
 /// Behind a blocked job, two short ones are served, and the first of them leaves.
 #[test]
 fn a_job_that_leaves_during_a_pass_leaves_no_promise_behind() {
