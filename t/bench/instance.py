@@ -65,12 +65,11 @@ class Instance:
         self.plugin = plugin
         self.handle = flux.Flux()
         tasks = Path(f"/proc/{self.handle.attr_get('broker.pid')}/task").iterdir()
-        thread = next(task for task in tasks if (task / "comm").read_text() == "job-manager\n")
-        self.schedstat = thread / "schedstat"
+        self.threads = {(task / "comm").read_text().strip(): task for task in tasks}
 
-    def cpu_seconds(self) -> float:
-        """Used by the job manager's thread so far."""
-        return int(self.schedstat.read_text().split()[0]) / 1e9
+    def cpu_seconds(self, module: str = "job-manager") -> float:
+        """Used by a module's thread so far."""
+        return int((self.threads[module] / "schedstat").read_text().split()[0]) / 1e9
 
     def ask(self, topic: str, **payload: Any) -> Any:
         return json.loads(self.handle.rpc(f"job-manager.{topic}", payload).get_str() or "null")

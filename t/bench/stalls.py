@@ -2,8 +2,9 @@
 
 Usage: stalls.py killbot.so [RUNNING]
 
-A turn is counted in the thread's CPU time. A stall is a ping's whole round trip, so it includes
-the work that the plugin's actions bring on, and any wait for a core.
+A turn is counted in the job manager's CPU time. So is a stall: it is the most that the thread does
+during one ping, for the plugin or because of it. The longest round trip is given too, which also
+has the waits of the client and the broker for a core.
 """
 
 import re
@@ -26,21 +27,24 @@ def ping(ready: Any, done: Any, longest: Any) -> None:
     instance = Instance("")
     ready.set()
     while not done.is_set():
-        began = time.monotonic()
+        began, cpu = time.monotonic(), instance.cpu_seconds()
         instance.ask("ping")
-        longest.value = max(longest.value, time.monotonic() - began)
+        trip = time.monotonic() - began
+        longest[0] = max(longest[0], min(trip, instance.cpu_seconds() - cpu))
+        longest[1] = max(longest[1], trip)
         time.sleep(0.001)
 
 
-def longest_stall(task: Callable[[], None]) -> float:
-    ready, done, longest = PROCESSES.Event(), PROCESSES.Event(), PROCESSES.Value("d", 0.0)
+def longest_stall(task: Callable[[], None]) -> tuple[float, float]:
+    """And the longest round trip."""
+    ready, done, longest = PROCESSES.Event(), PROCESSES.Event(), PROCESSES.Array("d", 2)
     pinger = PROCESSES.Process(target=ping, args=(ready, done, longest))
     pinger.start()
     ready.wait()
     task()
     done.set()
     pinger.join()
-    return float(longest.value)
+    return longest[0], longest[1]
 
 
 def longest_turn() -> float:
@@ -71,7 +75,7 @@ def main() -> None:
     standby = jobspec(preemptible_after=0)
 
     instance.start(standby, VICTIMS)
-    one_loop = longest_stall(instance.cancel_all)
+    loop_stall, loop_trip = longest_stall(instance.cancel_all)
     # The pings' own cost is left out by timing a second lot of jobs without them.
     cpu = instance.cpu_seconds()
     instance.start(standby, VICTIMS)
@@ -95,14 +99,17 @@ def main() -> None:
 
     def measure(name: str, task: Callable[[], None], grace: str = "0") -> None:
         with instance.killbot(kill_after=0, grace=grace):
-            stall = longest_stall(task)
+            stall, trip = longest_stall(task)
             turn = longest_turn()
         print(f"{name:<36}{turn * 1e3:>6.1f} ms{turn / one_job:>9.1f}", end="")
-        print(f"{stall * 1e3:>9.1f} ms{stall / one_loop:>13.3f}", flush=True)
+        print(f"{stall * 1e3:>9.1f} ms{stall / loop_stall:>13.3f}", end="")
+        print(f"{trip * 1e3:>9.1f} ms{trip / loop_trip:>13.3f}", flush=True)
 
-    print(f"One job takes {one_job * 1e6:.0f} us of the job manager's time.", end=" ")
-    print(f"Raising {VICTIMS} exceptions in one loop stalls a ping for {one_loop * 1e3:.0f} ms.")
-    print(f"{'':<36}{'turn':>9}{'in jobs':>9}{'stall':>12}{'of the loop':>13}")
+    print(f"One job takes {one_job * 1e6:.0f} us of the job manager's time.")
+    print(f"Raising {VICTIMS} exceptions in one loop stalls a ping for", end=" ")
+    print(f"{loop_stall * 1e3:.0f} ms, in a round trip of {loop_trip * 1e3:.0f} ms.")
+    print(f"{'':<36}{'turn':>9}{'in jobs':>9}{'stall':>12}{'of the loop':>13}", end="")
+    print(f"{'round trip':>12}{'of the loop':>13}")
     instance.start(standby, RUNNING)
     measure(f"report on {RUNNING} jobs", report)
     measure(f"preempt {VICTIMS}", preempt)
