@@ -122,7 +122,7 @@ impl Killbot {
         let mut pause: f64 = 0.1;
         loop {
             let eventlog = self.host.rpc("job-info.lookup", &request).await;
-            if !self.engine.borrow().doom_of(job).is_some_and(|(_, only_warned)| only_warned) {
+            if !self.engine.borrow().preemptor_of(job).is_some_and(|(_, only_warned)| only_warned) {
                 return;
             }
             if eventlog.is_ok_and(|eventlog| eventlog.contains("shell.start")) {

@@ -166,7 +166,7 @@ impl Killbot {
     /// Marks a victim now, for its eventlog may be closed by the next turn. Returns whether it
     /// was cancelled.
     fn mark_if_preempted(&self, id: JobId, args: &Args) -> io::Result<bool> {
-        let doom = self.engine.borrow().doom_of(id);
+        let doom = self.engine.borrow().preemptor_of(id);
         let Some((waiter, early)) = doom else { return Ok(false) };
         self.mark(id, Mark::Preempted { waiter, early });
         args.read(|job| decode::text(job.at(&[c"end_event", c"context", c"type"])) == "cancel")

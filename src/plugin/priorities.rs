@@ -52,7 +52,7 @@ impl Killbot {
         backlog.unconfirmed.push_back(id);
         if backlog.unconfirmed.len() > MOST_UNCONFIRMED {
             let oldest = backlog.unconfirmed.pop_front();
-            backlog.to_look_up.extend(oldest.filter(|&id| engine.is_in_line(id)));
+            backlog.to_look_up.extend(oldest.filter(|&id| engine.is_in_sched(id)));
         }
         Ok(())
     }
@@ -69,10 +69,10 @@ impl Killbot {
         let (now, engine) = (self.clock.now(), self.engine.borrow());
         let mut backlog = self.backlog.borrow_mut();
         let unconfirmed = std::mem::take(&mut backlog.unconfirmed);
-        backlog.to_look_up.extend(unconfirmed.into_iter().filter(|&id| engine.is_in_line(id)));
+        backlog.to_look_up.extend(unconfirmed.into_iter().filter(|&id| engine.is_in_sched(id)));
         let swept_at = self.swept_at.get();
         if now > swept_at + SWEEP_PERIOD {
-            backlog.to_look_up.extend(engine.jobs_in_line().filter(|_| swept_at > 0.0));
+            backlog.to_look_up.extend(engine.jobs_in_sched().filter(|_| swept_at > 0.0));
             self.swept_at.set(now);
         }
         backlog.to_look_up.extend(engine.planned_jobs());

@@ -1,11 +1,14 @@
 //! What the engine is told about jobs.
 
 use crate::model::ParseError;
+use crate::model::accounting::{self, Usage};
 use crate::model::attributes::Wishes;
+use crate::model::class::{Class, Promise, Role};
 use crate::model::duration::maybe_infinite;
 use crate::model::job_id::JobId;
 use crate::model::request::Request;
 use crate::model::resources::Share;
+use crate::model::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -44,7 +47,35 @@ impl JobFacts {
     }
 
     pub fn is_standby(&self) -> bool {
-        self.class == 0.0
+        Role::new(self.class) == Role::Standby
+    }
+
+    /// What it counts against the accounting limits that hold `other` back.
+    pub(crate) fn charge_against(&self, other: &Self) -> Usage {
+        match &self.request {
+            Ok(request) if self.user == other.user && self.bank == other.bank => {
+                accounting::charge(request.shape, self.queue == other.queue)
+            }
+            _ => Usage::default(),
+        }
+    }
+
+    /// Whether a plan for the job would be of no use after this update.
+    pub(crate) fn outdates_plan(&self, new: &Self) -> bool {
+        (&self.request, &self.queue, &self.bank) != (&new.request, &new.queue, &new.bank)
+            || new.class() < self.class()
+    }
+
+    pub(crate) fn class(&self) -> Class {
+        Class::new(self.class)
+    }
+
+    pub(crate) fn promise(&self) -> Promise {
+        Promise::new(self.class)
+    }
+
+    pub(crate) fn time_limit(&self) -> Duration {
+        Duration::or_forever(self.time_limit)
     }
 }
 
@@ -78,6 +109,12 @@ pub struct Allocation {
     pub expires: Option<f64>,
     /// The priority with which it started, if the job was not seen to wait.
     pub priority: u32,
+}
+
+impl Allocation {
+    pub(crate) fn expires(&self) -> Instant {
+        self.expires.map_or(Instant::NEVER, Instant::from_seconds)
+    }
 }
 
 /// A warning that a job has been given.

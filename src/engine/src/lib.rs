@@ -1,29 +1,43 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! The preemption engine: events in, actions out, with no I/O and no clock.
 //!
 //! The plugin and the simulator both drive [`Engine`]. docs/architecture.md has the design.
 
 #![forbid(unsafe_code)]
 
+// What hosts and the engine exchange.
 mod action;
-mod cluster;
-mod cost;
-mod engine;
 mod job;
 pub mod model;
-pub mod preview;
 mod reason;
 pub mod record;
-pub mod search;
 pub mod settings;
 pub mod stored;
 mod survey;
 pub mod view;
 
+// The parts. docs/architecture.md gives the order in which they may import each other.
+mod accounting;
+mod engine;
+mod explanations;
+mod pace;
+mod planner;
+mod policy;
+mod preemption;
+pub mod preview;
+mod priority;
+mod report;
+mod scheduler;
+pub mod search;
+mod state;
+
 pub use action::Action;
-pub use cluster::Inventory;
-pub use engine::{Engine, GATE_PREFIX};
+pub use engine::Engine;
 pub use job::{Allocation, History, JobFacts, State, Warning};
 pub use model::job_id::JobId;
 pub use reason::Reason;
 pub use settings::Settings;
+pub use state::Inventory;
+pub use stored::GATE_PREFIX;
 pub use survey::{Housekeeping, LimitSurvey, Policy, Query, Scheduler, Survey};

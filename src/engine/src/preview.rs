@@ -51,7 +51,7 @@ pub fn preview(
     }
     let is_limit = |name: &String| LIFTABLE.contains(&name.as_str());
     let limited = limits.dependencies.iter().filter(|(_, names)| names.iter().any(is_limit));
-    let waiting: Vec<JobId> = engine.jobs_in_line().chain(limited.map(|(&id, _)| id)).collect();
+    let waiting: Vec<JobId> = engine.jobs_in_sched().chain(limited.map(|(&id, _)| id)).collect();
     preview.verdicts = waiting.into_iter().map(|id| (id, engine.why(now, id))).collect();
     Ok(preview)
 }

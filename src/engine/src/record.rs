@@ -1,6 +1,6 @@
 //! The record of decisions and what came of them. docs/formats.md gives the stored form.
 
-use crate::job::JobFacts;
+use crate::job::{JobFacts, Warning};
 use crate::model::job_id::JobId;
 use crate::settings::Handler;
 use serde::{Deserialize, Serialize};
@@ -60,6 +60,12 @@ impl Record {
 pub struct DecisionId {
     pub waiter: JobId,
     pub decided: f64,
+}
+
+impl From<Warning> for DecisionId {
+    fn from(warning: Warning) -> Self {
+        Self { waiter: warning.waiter, decided: warning.decided }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! The settings, shared by load arguments, `[job-manager.killbot]` and the simulator.
 
+use crate::model::time::Duration;
 use crate::model::{ParseError, duration, quoted, shown};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -88,6 +89,36 @@ impl Default for Settings {
 }
 
 impl Settings {
+    #[inline]
+    pub(crate) fn kill_after(&self) -> Duration {
+        Duration::from_seconds(self.kill_after)
+    }
+
+    #[inline]
+    pub(crate) fn kill_repeat(&self) -> Duration {
+        Duration::from_seconds(self.kill_repeat)
+    }
+
+    #[inline]
+    pub(crate) fn patience(&self) -> Duration {
+        Duration::from_seconds(self.patience)
+    }
+
+    #[inline]
+    pub(crate) fn grace(&self) -> Duration {
+        Duration::from_seconds(self.grace)
+    }
+
+    #[inline]
+    pub(crate) fn plan_timeout(&self) -> Duration {
+        Duration::from_seconds(self.plan_timeout)
+    }
+
+    #[inline]
+    pub(crate) fn max_kills_period(&self) -> Duration {
+        Duration::from_seconds(self.max_kills_period)
+    }
+
     /// Each as the `key=value` of a load argument.
     pub fn as_arguments(&self) -> Vec<String> {
         let mut pairs = Vec::new();

@@ -1,7 +1,6 @@
 //! What the plugin leaves on jobs, for its successor and for `flux killbot why`.
 //! docs/formats.md gives the stored forms.
 
-use crate::engine::GATE_PREFIX;
 use crate::job::{History, Warning};
 use crate::model::job_id::JobId;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -11,6 +10,8 @@ use serde_json::value::RawValue;
 /// The name of our event in eventlogs, of our memo, and of our key in a job's KVS directory.
 pub const NAME: &str = "killbot";
 pub const STORED_VERSION: u32 = 1;
+/// Starts the label of every gate. A label can be used only once on a job, so a time follows.
+pub const GATE_PREFIX: &str = "killbot-limit-";
 
 /// A stored value with its format's version.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -124,8 +125,10 @@ pub fn history(eventlog: &[Entry], shift: f64) -> History {
         match entry.name.as_str() {
             "validate" | "depend" => history.waiting_since = time,
             "urgency" if context["urgency"] == 0 => history.waiting_since = None,
-            "priority" if context["priority"] == 0 => history.waiting_since = None,
-            "priority" => history.waiting_since = history.waiting_since.or(time),
+            // A hold that is not the owner's is taken to be ours, through which a job's age runs on.
+            "priority" if context["priority"] != 0 => {
+                history.waiting_since = history.waiting_since.or(time)
+            }
             "alloc" => {
                 history.running_since = time;
                 history.bypassed_scheduler = context["bypass"] == true;
@@ -147,4 +150,28 @@ pub fn history(eventlog: &[Entry], shift: f64) -> History {
         }
     }
     history
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn waiting_since(events: &[(&str, u32)]) -> Option<f64> {
+        let entry = |(&(name, value), time): (&(&str, u32), u32)| Entry {
+            timestamp: time.into(),
+            name: name.into(),
+            context: json!({name: value}),
+        };
+        history(&Vec::from_iter(events.iter().zip(1..).map(entry)), 0.0).waiting_since
+    }
+
+    #[test]
+    fn a_job_keeps_its_age_through_our_hold_and_not_through_its_owners() {
+        let ours = [("depend", 0), ("priority", 16), ("priority", 0), ("priority", 16)];
+        assert_eq!(waiting_since(&ours), Some(1.0));
+        let owners =
+            [("depend", 0), ("urgency", 0), ("priority", 0), ("urgency", 16), ("priority", 16)];
+        assert_eq!(waiting_since(&owners), Some(5.0));
+    }
 }

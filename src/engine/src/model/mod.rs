@@ -4,6 +4,7 @@ pub mod accounting;
 pub mod attributes;
 pub mod bank;
 pub mod bounds;
+pub(crate) mod class;
 pub mod constraint;
 pub mod duration;
 pub mod hostlist;
@@ -11,6 +12,7 @@ pub mod idset;
 pub mod job_id;
 pub mod request;
 pub mod resources;
+pub(crate) mod time;
 
 use std::fmt;
 

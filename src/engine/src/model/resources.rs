@@ -54,7 +54,7 @@ impl Add for Amount {
     }
 }
 
-/// Stops at zero: a node can be promised more than it has until the next pass.
+/// What is left over, or still lacking: it stops at zero. An account must check first.
 impl Sub for Amount {
     type Output = Self;
 
@@ -87,6 +87,10 @@ pub struct Share {
 
 pub fn total(shares: &[Share]) -> Amount {
     shares.iter().fold(Amount::ZERO, |sum, share| sum + share.amount)
+}
+
+pub fn ranks(shares: &[Share]) -> impl Iterator<Item = usize> + '_ {
+    shares.iter().map(|share| share.rank as usize)
 }
 
 /// The `execution` object of an R.

@@ -1,0 +1,683 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! Events in, actions out. The engine only wires its parts together; [`Engine::poll_action`] is
+//! the main path.
+
+use crate::accounting::{Gates, Limits};
+use crate::action::Action;
+use crate::explanations::Explanations;
+use crate::job::{Allocation, History, JobFacts, State};
+use crate::model::job_id::JobId;
+use crate::model::time::Instant;
+use crate::pace::Pace;
+use crate::planner::{
+    self, Change, Instance, Pass, Preemptor, Proposal, Proposals, Surveyed, View,
+};
+use crate::preemption::Plans;
+use crate::priority::{Guards, Overrides};
+use crate::record::Outcome;
+use crate::report::{self, Sources};
+use crate::scheduler::model_of;
+use crate::search::{Cheapest, Chooser, Problem};
+use crate::settings::{Handler, Settings};
+use crate::state::{Cluster, Inventory, Job, JobSet, Revision, Stage};
+use crate::survey::{LimitSurvey, Query, Scheduler, Survey};
+use crate::view::{Counters, JobSnapshot, Page, Preemptible, Status, Why};
+use std::rc::Rc;
+use std::sync::Arc;
+
+enum Phase {
+    Idle,
+    /// The queues that the survey under way asks about, sorted.
+    Surveying(Vec<Arc<str>>),
+    /// With the table's revision when the pass began, and the jobs in DEPEND that it was given.
+    Planning(Pass, Revision, Vec<JobId>),
+    /// These plans proceed once their lifts and holds are out. Each says whether it is new.
+    Guarding {
+        ready: Vec<(JobId, bool)>,
+        is_settled: bool,
+    },
+}
+
+/// Decides whom to preempt, and sees each decision through.
+///
+/// The host calls it in this order, over and over:
+///
+/// 1. `handle_*` and `set_*`, for whatever has happened. These only take note. Each is
+///    idempotent, and costs no more for there being many jobs.
+/// 2. [`Engine::poll_action`] until it returns None, carrying out each action before the next
+///    call. The host may stop early to do other work, and may report events in between.
+/// 3. [`Engine::poll_timeout`], for when to poll again if nothing else happens.
+///
+/// Times are seconds on any one clock that is not negative. If it steps back, the engine's time
+/// stands still until it catches up.
+pub struct Engine {
+    now: Instant,
+    /// Shared only for the length of a slice, with the pass.
+    instance: Rc<Instance>,
+    /// Jobs whose history is still being read. No pass is made until there are none.
+    unread: JobSet,
+    chooser: Rc<dyn Chooser>,
+    phase: Phase,
+    pace: Pace,
+    plans: Plans,
+    overrides: Overrides,
+    limits: Limits,
+    gates: Gates,
+    explanations: Explanations,
+}
+
+impl Engine {
+    pub fn new(settings: Settings) -> Self {
+        Self::with_chooser(settings, Box::new(Cheapest))
+    }
+
+    /// An engine that differs only in its choice of victims.
+    pub fn with_chooser(settings: Settings, chooser: Box<dyn Chooser>) -> Self {
+        let (cluster, scheduler) = (Cluster::default(), model_of(&Scheduler::default()));
+        Self {
+            now: Instant::EPOCH,
+            instance: Rc::new(Instance { settings, paused: false, cluster, scheduler }),
+            unread: JobSet::default(),
+            chooser: chooser.into(),
+            phase: Phase::Idle,
+            pace: Pace::default(),
+            plans: Plans::default(),
+            overrides: Overrides::default(),
+            limits: Limits::default(),
+            gates: Gates::default(),
+            explanations: Explanations::default(),
+        }
+    }
+
+    // The main path.
+
+    pub fn poll_action(&mut self, now: f64) -> Option<Action> {
+        self.advance(now);
+        let action = None
+            // 1. Lifts and holds go first, so that what is freed is already spoken for.
+            .or_else(|| self.overrides.are_guarding().then(|| self.next_override())?)
+            // 2. Then gates, memos and records, and each victim's warning or end.
+            .or_else(|| self.next_notice())
+            // 3. A pass proposes plans, a slice at a time. They are adopted, guarded, and proceed.
+            .or_else(|| self.continue_pass())
+            // 4. Plans that are stuck are pushed along, and in the end time out.
+            .or_else(|| self.run_timers())
+            // 5. A survey is asked for. Its answer begins the next pass.
+            .or_else(|| self.next_survey())
+            // 6. Holds are undone last, for that can take a minute and the next plan need not wait.
+            .or_else(|| self.next_override());
+        self.follow_plans();
+        action
+    }
+
+    /// When [`Engine::poll_action`] next has something to do. A time in the past means now.
+    pub fn poll_timeout(&self) -> Option<f64> {
+        let is_busy = self.overrides.has_work()
+            || self.gates.has_work()
+            || self.explanations.has_work()
+            || self.pace.has_work()
+            || matches!(self.phase, Phase::Planning(..) | Phase::Guarding { .. });
+        if is_busy { self.now } else { self.survey_due().min(self.plans.due()) }.finite_seconds()
+    }
+
+    /// The last actions before the engine is dropped. Warnings stand, for its successor to
+    /// take up; lifts, holds and gates do not.
+    pub fn shut_down(mut self, now: f64) -> Vec<Action> {
+        self.advance(now);
+        self.plans.hand_over(&self.instance, self.now);
+        self.overrides.set_guards(&self.instance, Guards::default());
+        self.gates.open_all();
+        std::iter::from_fn(|| self.next_notice().or_else(|| self.next_override())).collect()
+    }
+
+    fn next_override(&mut self) -> Option<Action> {
+        self.overrides.next_action(&self.instance)
+    }
+
+    fn next_notice(&mut self) -> Option<Action> {
+        let notice = self.gates.next_action().or_else(|| self.explanations.next_action());
+        notice
+            .or_else(|| self.pace.next_action())
+            .or_else(|| self.plans.next_action(&self.instance, self.now))
+    }
+
+    fn run_timers(&mut self) -> Option<Action> {
+        if self.plans.due() > self.now {
+            return None;
+        }
+        self.overrides.nudge(self.plans.run_timers(&self.instance, self.now, self.gates.count()));
+        Some(Action::Yield)
+    }
+
+    fn survey_due(&self) -> Instant {
+        let for_limits = self.limits.next_check(&self.instance).min(self.gates.next_review());
+        let due = self.pace.survey_due(&self.instance, self.has_plans(), for_limits);
+        if self.unread.is_empty() { due } else { Instant::NEVER }
+    }
+
+    fn next_survey(&mut self) -> Option<Action> {
+        let (instance, now) = (&*self.instance, self.now);
+        if now < self.survey_due() {
+            return None;
+        }
+        if self.pace.give_up(instance, now) {
+            return Some(Action::Yield);
+        }
+        let dependents = self.limits.take_due(instance, now, self.plans.preemptors());
+        let accounting = !dependents.is_empty() || self.gates.count() > 0;
+        let jobs = &instance.cluster.jobs;
+        let is_pressed = jobs
+            .pending()
+            .first_wait()
+            .is_some_and(|it| it + instance.settings.kill_after() <= now);
+        if !(accounting || is_pressed || self.has_plans()) {
+            // Only checks of limits were due, and none was worth asking about.
+            return Some(Action::Yield);
+        }
+        let queues =
+            jobs.pending().queues().chain(dependents.iter().map(|&id| &jobs[id].facts.queue));
+        let queues = Vec::from_iter(std::collections::BTreeSet::from_iter(queues.cloned()));
+        self.limits.begin_survey(accounting);
+        self.phase = Phase::Surveying(queues.clone());
+        Some(Action::Survey(Query { ticket: self.pace.ask(now), queues, accounting, dependents }))
+    }
+
+    /// Takes the answer to [`Action::Survey`], or why there is none. Late answers are ignored.
+    pub fn handle_survey(
+        &mut self,
+        now: f64,
+        ticket: u64,
+        answer: Result<(Survey, LimitSurvey), String>,
+    ) {
+        self.advance(now);
+        let Some((survey, limits)) = self.pace.receive(&self.instance, self.now, ticket, answer)
+        else {
+            return;
+        };
+        let Phase::Surveying(queues) = std::mem::replace(&mut self.phase, Phase::Idle) else {
+            return;
+        };
+        if survey != *self.instance.cluster.survey()
+            || limits.accounting.is_some()
+            || self.gates.count() > 0
+        {
+            self.pace.touch();
+            self.instance_mut().scheduler = model_of(&survey.scheduler);
+            self.instance_mut().cluster.set_survey(survey);
+        }
+        let (dependencies, error) = self.limits.take_survey(limits);
+        if let Some(error) = error {
+            self.pace.log(format!(
+                "flux-accounting's answer is not understood, so jobs that wait on its limits are \
+                 left alone: {error}"
+            ));
+        }
+        if self.unread.is_empty() && self.pace.begin_pass(self.now) {
+            let asked = dependencies.keys().copied().collect();
+            let mut dependents = self.limits.judge(&self.instance, dependencies);
+            let snapshot = self.plans.snapshot(&self.instance, self.now);
+            // Plans that are past recall come first, so that the others take account of them.
+            dependents.sort_by_key(|(id, _)| {
+                !snapshot.plans.get(id).is_some_and(|it| it.is_past_recall())
+            });
+            let pass =
+                planner::begin(snapshot, Surveyed { queues, dependents }, self.chooser.clone());
+            self.phase = Phase::Planning(pass, self.instance.cluster.jobs.revision(), asked);
+        }
+    }
+
+    fn continue_pass(&mut self) -> Option<Action> {
+        match &mut self.phase {
+            Phase::Idle | Phase::Surveying(_) => return None,
+            Phase::Planning(pass, began, asked) => {
+                if let Some(proposals) = pass.resume(&self.instance) {
+                    let is_current = *began == self.instance.cluster.jobs.revision();
+                    if proposals.is_cut_short {
+                        asked.iter().for_each(|&id| self.limits.ask_again(id));
+                    }
+                    self.adopt(proposals, is_current);
+                }
+            }
+            Phase::Guarding { ready, is_settled } => {
+                let (ready, is_settled) = (std::mem::take(ready), *is_settled);
+                self.phase = Phase::Idle;
+                self.proceed(ready, is_settled && !self.overrides.any_new());
+            }
+        }
+        Some(Action::Yield)
+    }
+
+    /// Takes up each proposal for a job that is still as the pass saw it.
+    fn adopt(&mut self, mut proposals: Proposals, is_current: bool) {
+        let (instance, now) = (&*self.instance, self.now);
+        let (mut ready, mut opened, mut is_whole) = (Vec::new(), None, !proposals.is_cut_short);
+        let mut any_skipped = false;
+        for Proposal { job: id, revision, change } in std::mem::take(&mut proposals.changes) {
+            let is_unchanged = |job: &Job| {
+                job.revision == revision
+                    && (job.stage != Stage::Depend || self.limits.is_settled(&job.association()))
+            };
+            match change {
+                _ if !instance.cluster.jobs.get(id).is_some_and(is_unchanged) => {
+                    self.limits.ask_again(id);
+                    (any_skipped, is_whole) = (true, false);
+                }
+                Change::Explain(None) => self.explanations.clear(id, !instance.settings.dry_run),
+                Change::Explain(Some(reason)) => {
+                    self.pace.wake_by(self.explanations.set(
+                        now,
+                        id,
+                        reason,
+                        !instance.settings.dry_run,
+                    ));
+                }
+                // What follows a skipped proposal may have counted on it.
+                Change::Proceed => ready.extend((!any_skipped).then_some((id, opened == Some(id)))),
+                change => {
+                    opened = matches!(change, Change::Open(_)).then_some(id);
+                    self.plans.adopt(instance, now, id, change);
+                }
+            }
+        }
+        let any_gated =
+            self.gates.review(instance, now, &self.limits, &self.plans.for_limits(instance));
+        let guards =
+            match instance.settings.handler == Handler::Minkill && !instance.settings.dry_run {
+                true => Guards::new(instance, &self.plans, &proposals),
+                false => Guards::default(),
+            };
+        self.overrides.set_guards(instance, guards);
+        self.explanations.set_blockers(
+            proposals.lists.into_iter().filter_map(|(list, it)| Some((list, it.blocker?))),
+        );
+        self.pace.rest_after_pass(now, proposals.work, !ready.is_empty() || any_skipped);
+        self.pace.wake_by(proposals.wake_at.unwrap_or(Instant::NEVER));
+        if !is_whole {
+            self.pace.touch();
+        }
+        self.phase = Phase::Guarding { ready, is_settled: is_current && !any_gated };
+    }
+
+    /// A new plan waits for another pass unless all `is_settled`. New lifts and holds must reach the
+    /// scheduler before anything is freed, and may even start the job with no victim.
+    fn proceed(&mut self, ready: Vec<(JobId, bool)>, is_settled: bool) {
+        for (id, is_new) in ready {
+            if !self.pace.is_survey_fresh(self.now) || (is_new && !is_settled) {
+                return self.pace.hurry();
+            }
+            if self.plans.get(id).is_some() {
+                self.plans.adopt(&self.instance, self.now, id, Change::Proceed);
+            }
+        }
+    }
+
+    /// Passes on what the other parts must know of changes to the plans.
+    fn follow_plans(&mut self) {
+        let news = self.plans.take_news();
+        self.pace.wake_by(news.wake_at.unwrap_or(Instant::NEVER));
+        if news.any_closed {
+            self.pace.touch();
+            self.gates.review_soon();
+            // A pass works the guards out anew when it ends.
+            if self.plans.all().len() == 0 && !matches!(self.phase, Phase::Planning(..)) {
+                self.overrides.set_guards(&self.instance, Guards::default());
+            }
+        }
+        if news.is_urgent {
+            self.pace.hurry();
+        }
+    }
+
+    // Settings and the instance.
+
+    /// Plans under way stand, unless they were made by another handler or in another mode.
+    pub fn set_settings(&mut self, now: f64, settings: Settings) {
+        self.advance(now);
+        let mode = |settings: &Settings| (settings.handler, settings.dry_run, settings.scope);
+        self.start_afresh(mode(&settings) != mode(self.settings()));
+        self.instance_mut().settings = settings;
+    }
+
+    /// Pausing reprieves every warned job and undoes every lift and hold.
+    pub fn set_paused(&mut self, now: f64, paused: bool) {
+        self.advance(now);
+        self.instance_mut().paused = paused;
+        self.start_afresh(paused);
+    }
+
+    pub fn set_inventory(&mut self, inventory: Inventory) {
+        self.instance_mut().cluster.nodes.set_inventory(inventory);
+        self.start_afresh(false);
+    }
+
+    /// Takes up what [`Engine::recent_kills`] gave before a reload.
+    pub fn set_recent_kills(&mut self, times: impl IntoIterator<Item = f64>) {
+        self.plans.set_recent_kills(times.into_iter().map(Instant::from_seconds));
+    }
+
+    /// A pass under way has changed nothing, and so can simply be dropped.
+    fn start_afresh(&mut self, closes_plans: bool) {
+        if !matches!(self.phase, Phase::Surveying(_)) {
+            self.phase = Phase::Idle;
+        }
+        if closes_plans {
+            self.plans.interrupt(&self.instance, self.now);
+        }
+        if self.plans.all().len() == 0 {
+            self.overrides.set_guards(&self.instance, Guards::default());
+        }
+        self.follow_plans();
+        self.pace.hurry();
+    }
+
+    // Events about jobs.
+
+    /// A job is new, or its jobspec has changed.
+    pub fn handle_job(&mut self, now: f64, facts: JobFacts) {
+        self.advance(now);
+        let id = facts.id;
+        match self.facts(id) {
+            None => return self.instance_mut().cluster.jobs.set_facts(facts),
+            Some(old) if *old == facts => return,
+            Some(old) if old.outdates_plan(&facts) => {
+                self.plans.close(&self.instance, self.now, id, Outcome::Left)
+            }
+            Some(_) => {}
+        }
+        self.instance_mut().cluster.jobs.set_facts(facts);
+        self.limits.observe(&self.instance, &self.instance.cluster.jobs[id]);
+        self.follow_plans();
+        self.pace.touch();
+    }
+
+    /// A job has entered a state, or is found to be in it. Unknown jobs are ignored.
+    pub fn handle_state(&mut self, now: f64, id: JobId, state: State) {
+        let now = self.advance(now);
+        let Some(job) = self.instance.cluster.jobs.get(id) else { return };
+        match (job.stage, state) {
+            (_, State::Inactive) => self.retire(id),
+            // A late report cannot take a job back to a state that it has left for good.
+            (Stage::Cleanup, _) => {}
+            (_, State::Cleanup { cancelled, allocation }) => self.stop(id, cancelled, allocation),
+            (Stage::Run, State::Run(allocation)) => {
+                if self.instance_mut().cluster.jobs.set_expiration(id, allocation.expires()) {
+                    self.pace.touch();
+                }
+            }
+            (Stage::Run, _) => {}
+            (_, State::Run(allocation)) => self.start(id, allocation),
+            (Stage::New, State::Depend) => {
+                self.change(id, |cluster| cluster.jobs.enter_depend(now, id))
+            }
+            (_, State::Depend) => {}
+            (_, State::Priority) => {
+                // Flux gives a job a new priority when it comes back, so ours is void.
+                self.overrides.forget(id);
+                self.change(id, |cluster| cluster.jobs.enter_priority(id));
+            }
+            (stage, State::Sched { priority, expedited }) => {
+                let known = (self.overrides.in_force(id).unwrap_or(job.priority), job.expedited);
+                if stage != Stage::Sched || known != (priority, expedited) {
+                    self.enter_sched(id, priority, expedited);
+                }
+            }
+        }
+        self.follow_plans();
+    }
+
+    /// Another plugin has worked out a pending job's priority. Returns what should replace it.
+    pub fn handle_priority(&mut self, now: f64, id: JobId, priority: u32) -> Option<u32> {
+        self.advance(now);
+        let job = self.instance.cluster.jobs.get(id).filter(|job| job.stage == Stage::Sched)?;
+        if job.priority == priority {
+            self.overrides.job_moved(&self.instance, id);
+        } else {
+            self.enter_sched(id, priority, job.expedited);
+            self.follow_plans();
+        }
+        self.impose_now(id)
+    }
+
+    /// The lift or hold that a job should have, for a host that can apply it on the spot: a
+    /// job that has just entered SCHED could otherwise start before the next poll.
+    pub fn impose_now(&mut self, id: JobId) -> Option<u32> {
+        self.overrides.apply_now(id)
+    }
+
+    /// A job older than the engine: nothing is planned until its history has been given.
+    pub fn expect_history(&mut self, id: JobId) {
+        self.unread.insert(id);
+    }
+
+    pub fn handle_history(&mut self, now: f64, id: JobId, history: History) {
+        let now = self.advance(now);
+        if !self.unread.swap_remove(&id) || self.facts(id).is_none() {
+            return;
+        }
+        self.change(id, |cluster| cluster.restore(now, id, &history));
+        if history.explained {
+            self.explanations.recover(id);
+        }
+        match (self.instance.cluster.jobs[id].stage, history.gate, history.warning) {
+            (Stage::Depend, Some(label), _) => self.gates.recover(id, label),
+            (Stage::Run, _, Some(warning)) => self.plans.recover_warning(id, warning),
+            _ => {}
+        }
+        self.pace.hurry();
+    }
+
+    /// A running job has just saved its state. Returns whether it is running.
+    pub fn handle_checkpoint(&mut self, now: f64, id: JobId) -> bool {
+        let now = self.advance(now);
+        self.instance_mut().cluster.jobs.checkpoint(now, id)
+    }
+
+    /// [`Action::End`] could not be carried out.
+    pub fn handle_end_failed(&mut self, now: f64, job: JobId, cause: String) {
+        self.advance(now);
+        self.plans.end_failed(&self.instance, self.now, job, cause);
+        self.follow_plans();
+        self.pace.touch();
+    }
+
+    fn enter_sched(&mut self, id: JobId, priority: u32, expedited: bool) {
+        let (now, was_in_sched) = (self.now, self.is_in_sched(id));
+        self.change(id, |cluster| cluster.jobs.enter_sched(now, id, priority, expedited));
+        self.overrides.job_moved(&self.instance, id);
+        if priority == 0 {
+            self.plans.close(&self.instance, now, id, Outcome::Left);
+        }
+        if priority == 0 || !was_in_sched {
+            self.explanations.clear(id, !self.instance.settings.dry_run);
+        }
+    }
+
+    fn start(&mut self, id: JobId, allocation: Allocation) {
+        let now = self.now;
+        self.change(id, |cluster| cluster.start(now, id, allocation));
+        self.plans.job_started(&self.instance, now, id);
+        self.stop_waiting(id);
+        self.note_usage_change(id);
+    }
+
+    fn stop(&mut self, id: JobId, cancelled: bool, allocation: Option<Allocation>) {
+        let now = self.now;
+        self.plans.job_stopping(&self.instance, now, id, cancelled);
+        self.change(id, |cluster| cluster.stop(now, id, allocation));
+        self.stop_waiting(id);
+    }
+
+    fn retire(&mut self, id: JobId) {
+        if self.instance.cluster.jobs[id].stage != Stage::Cleanup {
+            self.stop(id, false, None);
+        }
+        if self.instance.cluster.jobs.in_cleanup(id).is_some() {
+            self.note_usage_change(id);
+        }
+        self.unread.swap_remove(&id);
+        self.instance_mut().cluster.jobs.remove(id);
+        self.pace.note_move(None);
+    }
+
+    fn stop_waiting(&mut self, id: JobId) {
+        self.overrides.forget(id);
+        self.gates.forget(id);
+        self.explanations.clear(id, !self.instance.settings.dry_run);
+    }
+
+    fn note_usage_change(&mut self, id: JobId) {
+        if self.limits.note_usage_change(&self.instance.cluster.jobs[id]) {
+            self.gates.review_soon();
+        }
+    }
+
+    /// Changes a job's state, place or age.
+    fn change(&mut self, id: JobId, change: impl FnOnce(&mut Cluster)) {
+        let job = &self.instance.cluster.jobs[id];
+        self.pace.note_move(job.since.filter(|_| !job.facts.is_standby()));
+        change(&mut self.instance_mut().cluster);
+        self.limits.observe(&self.instance, &self.instance.cluster.jobs[id]);
+    }
+
+    fn instance_mut(&mut self) -> &mut Instance {
+        Rc::get_mut(&mut self.instance).expect("a pass keeps the instance only for a slice")
+    }
+
+    fn advance(&mut self, now: f64) -> Instant {
+        self.now = self.now.max(Instant::from_seconds(now));
+        self.now
+    }
+
+    // The host's questions. None of them changes a decision.
+
+    pub fn settings(&self) -> &Settings {
+        &self.instance.settings
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.instance.paused
+    }
+
+    pub fn facts(&self, id: JobId) -> Option<&JobFacts> {
+        self.instance.cluster.jobs.get(id).map(|job| &job.facts)
+    }
+
+    /// If a running job has been warned or ended: for which job, and whether only warned.
+    pub fn preemptor_of(&self, id: JobId) -> Option<(JobId, bool)> {
+        self.plans.notice(id).map(|notice| (notice.warning.waiter, !notice.is_ended))
+    }
+
+    pub fn counters(&self) -> Counters {
+        self.plans.counters()
+    }
+
+    /// The times of the kills that count against `max-kills`, to be kept over a reload.
+    pub fn recent_kills(&self) -> impl Iterator<Item = f64> + '_ {
+        self.plans.recent_kills().map(Instant::seconds)
+    }
+
+    /// Held or not.
+    pub fn jobs_in_sched(&self) -> impl Iterator<Item = JobId> + '_ {
+        self.instance
+            .cluster
+            .jobs
+            .all()
+            .filter(|job| job.stage == Stage::Sched)
+            .map(|job| job.facts.id)
+    }
+
+    pub fn is_in_sched(&self, id: JobId) -> bool {
+        self.instance.cluster.jobs.get(id).is_some_and(|job| job.stage == Stage::Sched)
+    }
+
+    /// Whether a pass or a plan is under way, to which each pending job's priority matters.
+    pub fn is_planning(&self) -> bool {
+        matches!(self.phase, Phase::Planning(..)) || self.has_plans()
+    }
+
+    fn has_plans(&self) -> bool {
+        self.plans.preemptors().next().is_some()
+    }
+
+    /// The jobs that have plans.
+    pub fn planned_jobs(&self) -> impl Iterator<Item = JobId> + '_ {
+        self.plans.all().map(|plan| plan.preemptor)
+    }
+
+    /// How many running jobs are past their promise, and how many have yet to be.
+    pub fn preemptible_counts(&self, now: f64) -> (usize, usize) {
+        let ends = || {
+            self.instance
+                .cluster
+                .jobs
+                .all_running()
+                .filter_map(|(_, job)| job.promise_ends().finite_seconds())
+        };
+        (ends().filter(|&ends| ends <= now).count(), ends().filter(|&ends| ends > now).count())
+    }
+
+    /// Whether any job that is not standby is waiting for the scheduler.
+    pub fn has_waiting_jobs(&self) -> bool {
+        self.instance.cluster.jobs.pending().first_wait().is_some()
+    }
+
+    /// Why the last survey failed, if it did.
+    pub fn trouble(&self) -> Option<&str> {
+        self.pace.doubt()
+    }
+
+    /// With a `user`, only that user's jobs are counted.
+    pub fn status(&self, now: f64, user: Option<u32>) -> Status {
+        report::status::status(Sources { now: Instant::from_seconds(now), ..self.sources() }, user)
+    }
+
+    pub fn why(&mut self, now: f64, id: JobId) -> Why {
+        self.advance(now);
+        report::why::why(self.sources(), id)
+    }
+
+    /// Running jobs that are or will be preemptible. With a `user`, only that user's.
+    pub fn list(&mut self, now: f64, user: Option<u32>, after: Option<JobId>) -> Page<Preemptible> {
+        self.advance(now);
+        report::pages::list(self.sources(), user, after)
+    }
+
+    /// Every active job, in the form in which another engine can take it up.
+    pub fn snapshot(&mut self, now: f64, after: Option<JobId>) -> Page<JobSnapshot> {
+        self.advance(now);
+        report::pages::snapshot(self.sources(), after)
+    }
+
+    /// For tests and benchmarks: the search's problem for a pending job, as a pass would pose it.
+    pub fn problem_for(&mut self, now: f64, id: JobId) -> Option<Problem> {
+        let (now, instance) = (self.advance(now), &*self.instance);
+        let job = Preemptor::new(instance, instance.cluster.jobs.get(id)?).ok()?;
+        Some(
+            View { instance, available: &self.plans.availability(instance, now), now }
+                .problem_for(&job),
+        )
+    }
+
+    fn sources(&self) -> Sources<'_> {
+        let Self { now, instance, plans, overrides, gates, explanations, pace, .. } = self;
+        Sources { now: *now, instance, plans, overrides, gates, explanations, doubt: pace.doubt() }
+    }
+
+    // Released names.
+
+    #[deprecated = "use `preemptor_of`"]
+    pub fn doom_of(&self, id: JobId) -> Option<(JobId, bool)> {
+        self.preemptor_of(id)
+    }
+
+    #[deprecated = "use `jobs_in_sched`"]
+    pub fn jobs_in_line(&self) -> impl Iterator<Item = JobId> + '_ {
+        self.jobs_in_sched()
+    }
+
+    #[deprecated = "use `is_in_sched`"]
+    pub fn is_in_line(&self, id: JobId) -> bool {
+        self.is_in_sched(id)
+    }
+}

@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! How the rules of a pass look at the instance: each look says what it costs.
+
+use super::slices::Reader;
+use super::{Availability, Choice, Instance, View};
+use crate::model::job_id::JobId;
+use crate::model::time::Instant;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+pub struct Context {
+    reader: Rc<Reader<Instance>>,
+    /// When the pass began. All its conclusions are for that time.
+    pub now: Instant,
+    available: RefCell<Availability>,
+    wake_at: Cell<Instant>,
+}
+
+impl Context {
+    pub fn new(
+        reader: Rc<Reader<Instance>>,
+        now: Instant,
+        choices: impl IntoIterator<Item = (JobId, Rc<Choice>)>,
+    ) -> Self {
+        let available = reader.read(|instance| Availability::new(instance, now, choices)).into();
+        Self { reader, now, available, wake_at: Cell::new(Instant::NEVER) }
+    }
+
+    /// For a few jobs or nodes.
+    pub fn read<T>(&self, look: impl FnOnce(View) -> T) -> T {
+        self.reader.read(|instance| {
+            self.available.borrow_mut().refresh(instance, self.now);
+            look(View { instance, available: &self.available.borrow(), now: self.now })
+        })
+    }
+
+    pub async fn over_nodes<T>(&self, look: impl FnOnce(View) -> T) -> T {
+        self.reader.spend(self.reader.read(|it| it.cluster.nodes.len())).await;
+        self.read(look)
+    }
+
+    /// For one sweep over the nodes and the running jobs.
+    pub async fn over_jobs<T>(&self, look: impl FnOnce(View) -> T) -> T {
+        let size = |it: &Instance| it.cluster.nodes.len() + it.cluster.jobs.all_running().len();
+        self.reader.spend_in_new_slice(self.reader.read(size)).await;
+        self.read(look)
+    }
+
+    pub fn slices(&self) -> &Reader<Instance> {
+        &self.reader
+    }
+
+    /// From here on the job's choice counts as carried out, or with None does not.
+    pub fn assume(&self, id: JobId, choice: Option<Rc<Choice>>) {
+        self.reader.read(|instance| {
+            let mut available = self.available.borrow_mut();
+            available.refresh(instance, self.now);
+            match choice {
+                Some(choice) => available.add(&instance.cluster, id, choice),
+                None => available.remove(&instance.cluster, id),
+            }
+        });
+    }
+
+    /// What has been concluded may change at this time.
+    pub fn wake_by(&self, time: Instant) {
+        self.wake_at.set(self.wake_at.get().min(time));
+    }
+
+    pub fn wake_at(&self) -> Instant {
+        self.wake_at.get()
+    }
+}

@@ -1,0 +1,360 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! Poses the search's problem: where could this job run, and who is in its way?
+
+use super::{Availability, Choice, Instance, order};
+use crate::job::JobFacts;
+use crate::model::accounting::{LIMITS, Usage};
+use crate::model::job_id::JobId;
+use crate::model::request::{Request, Shape};
+use crate::model::resources::{Amount, Share};
+use crate::model::time::Instant;
+use crate::policy::cost::{self, Demand};
+use crate::policy::displacement::Reach;
+use crate::policy::timing;
+use crate::reason::Reason;
+use crate::scheduler::List;
+use crate::search::{self, Candidate, Fit, Part, Problem, Site};
+use crate::settings::Order;
+use crate::state::{Job, Matching, NodeSet, Place, Revision, Running};
+use std::sync::Arc;
+
+/// Marks a rank that is not a site.
+const NO_SITE: u32 = u32::MAX;
+/// A limit is worth more than all nodes together, so nothing can stand in for it.
+const LIMIT_WORTH: u64 = 1 << 44;
+/// How many of the jobs behind a preemptor may share the cost of its victims.
+const LOOK_AHEAD: usize = 32;
+
+/// A job that wants room, and whose request is modelled.
+#[derive(Clone, Debug)]
+pub struct Preemptor {
+    pub facts: JobFacts,
+    pub request: Arc<Request>,
+    pub place: Place,
+    pub list: List,
+    /// The usable nodes that satisfy its constraints.
+    pub nodes: NodeSet,
+    /// Those nodes are all of one size.
+    pub uniform: bool,
+    /// Their mean size, in cores and weighted GPUs.
+    node_size: f64,
+    /// How far it is over each accounting limit.
+    pub excess: Usage,
+}
+
+impl Preemptor {
+    pub fn new(instance: &Instance, job: &Job) -> Result<Self, Reason> {
+        let request = job.facts.request.clone();
+        let request = request.map_err(|cause| Reason::Unmodelled { cause: cause.0 })?;
+        let Matching { nodes, uniform, total, count } =
+            instance.cluster.nodes.matching(&request.constraint);
+        Ok(Self {
+            facts: job.facts.clone(),
+            request,
+            place: job.place(),
+            list: instance.list_of(job),
+            nodes,
+            uniform,
+            node_size: cost::rate(total) / count.max(1) as f64,
+            excess: Usage::default(),
+        })
+    }
+
+    pub fn id(&self) -> JobId {
+        self.facts.id
+    }
+}
+
+/// A problem with no candidates yet.
+pub struct Room {
+    pub problem: Problem,
+    layout: Layout,
+    revision: Revision,
+}
+
+struct Layout {
+    site_of_rank: Vec<u32>,
+    /// The site that stands for each limit that is exceeded.
+    site_of_limit: [u32; LIMITS],
+}
+
+impl Room {
+    pub fn suffices(&self) -> bool {
+        self.problem.shortfall() == 0
+    }
+}
+
+/// What one node can give a request, or None if it never could.
+fn site(
+    shape: Shape,
+    whole_nodes: bool,
+    rank: u32,
+    capacity: Amount,
+    free: Amount,
+) -> Option<Site> {
+    let (step, max_steps, worth) = match shape {
+        Shape::Nodes { exclusive, .. } if exclusive || whole_nodes => (capacity, 1, 1),
+        Shape::Nodes { each, .. } => (each, 1, 1),
+        Shape::Slots { each, .. } if whole_nodes => (capacity, 1, capacity.holds(each).into()),
+        Shape::Slots { each, .. } => (each, u32::MAX, 1),
+    };
+    capacity.covers(shape.each()).then_some(Site { rank: Some(rank), free, step, max_steps, worth })
+}
+
+/// The instance as it would be after some choices.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub instance: &'a Instance,
+    pub available: &'a Availability,
+    pub now: Instant,
+}
+
+impl<'a> View<'a> {
+    pub fn room(self, job: &Preemptor) -> Room {
+        self.room_in(job, |rank| self.available.on(&self.instance.cluster, rank))
+    }
+
+    /// With `free` on each rank.
+    pub fn room_in(self, job: &Preemptor, free: impl Fn(usize) -> Amount) -> Room {
+        let (shape, whole_nodes) = (job.request.shape, self.instance.scheduler.whole_nodes());
+        let nodes = &self.instance.cluster.nodes;
+        let mut problem = Problem { need: shape.count().into(), ..Problem::default() };
+        let mut site_of_rank = vec![NO_SITE; nodes.len()];
+        problem.sites.reserve(job.nodes.count_ones(..));
+        for rank in job.nodes.ones() {
+            if let Some(site) =
+                site(shape, whole_nodes, rank as u32, nodes.capacity(rank), free(rank))
+            {
+                site_of_rank[rank] = problem.sites.len() as u32;
+                problem.sites.push(site);
+            }
+        }
+        let site_of_limit = job.excess.map(|excess| {
+            if excess == 0 {
+                return NO_SITE;
+            }
+            let (free, step) = (Amount::ZERO, Amount::new(excess, 0));
+            problem.sites.push(Site { rank: None, free, step, max_steps: 1, worth: LIMIT_WORTH });
+            problem.need += LIMIT_WORTH;
+            problem.sites.len() as u32 - 1
+        });
+        let revision = self.instance.cluster.jobs.revision();
+        Room { problem, layout: Layout { site_of_rank, site_of_limit }, revision }
+    }
+
+    /// A room from an earlier slice, or a new one if jobs have come or gone since.
+    pub fn current(self, room: Option<Room>, job: &Preemptor) -> Room {
+        let revision = self.instance.cluster.jobs.revision();
+        room.filter(|room| room.revision == revision).unwrap_or_else(|| self.room(job))
+    }
+
+    /// The running jobs on whose end no choice counts.
+    pub fn staying(self) -> impl Iterator<Item = (JobId, &'a Running)> {
+        let running = self.instance.cluster.jobs.all_running();
+        running.filter(move |&(id, _)| !self.available.is_leaving(id))
+    }
+
+    /// What a running job has on the sites of a room.
+    #[inline]
+    fn parts_in<'b>(
+        self,
+        layout: &'b Layout,
+        preemptor: &Preemptor,
+        (id, job): (JobId, &'b Running),
+    ) -> impl Iterator<Item = Part> + use<'b> {
+        let on_nodes = job.shares.iter().filter_map(|share| {
+            let site = *layout.site_of_rank.get(share.rank as usize)?;
+            (site != NO_SITE).then_some(Part { site, amount: share.amount })
+        });
+        let charges = (layout.site_of_limit != [NO_SITE; LIMITS])
+            .then(|| self.instance.cluster.jobs[id].facts.charge_against(&preemptor.facts));
+        let on_limits =
+            charges.into_iter().flat_map(|charges| layout.site_of_limit.into_iter().zip(charges));
+        let on_limits = on_limits.filter(|&(site, charge)| site != NO_SITE && charge > 0);
+        on_nodes
+            .chain(on_limits.map(|(site, charge)| Part { site, amount: Amount::new(charge, 0) }))
+    }
+
+    /// Makes candidates of `jobs`.
+    pub fn pose(
+        self,
+        Room { mut problem, layout, .. }: Room,
+        preemptor: &Preemptor,
+        jobs: impl Iterator<Item = (JobId, &'a Running)>,
+        cost_of: impl Fn(&Running) -> f64,
+    ) -> Problem {
+        let most = jobs.size_hint().1.unwrap_or(0);
+        problem.candidates.reserve(most);
+        problem.parts.reserve(most + problem.sites.len());
+        for (id, job) in jobs {
+            let candidate = Candidate {
+                id,
+                class: job.class.preemptible_after(),
+                priority: job.priority,
+                default_repo: job.default_repo,
+                started: job.started.seconds(),
+                nodes: job.shares.len() as u32,
+                cost: cost_of(job),
+                parts: 0..0,
+            };
+            problem.push(candidate, self.parts_in(&layout, preemptor, (id, job)));
+        }
+        problem
+    }
+
+    /// The problem of making room now, at the cost of the victims' lost work. `is_open` is false
+    /// for a running job that is not to be chosen, and `has_plan` true for a pending job that
+    /// needs no more victims.
+    pub fn pose_victims(
+        self,
+        room: Room,
+        preemptor: &Preemptor,
+        reach: &Reach,
+        is_open: impl Fn(JobId) -> bool,
+        has_plan: impl Fn(JobId) -> bool,
+    ) -> Problem {
+        let (settings, now) = (&self.instance.settings, self.now);
+        let eligible = || {
+            self.staying().filter(|&(id, job)| {
+                reach.includes(job) && timing::eligible_from(settings, job) <= now && is_open(id)
+            })
+        };
+        let is_settled = |(_, job): (JobId, &Running)| job.started + cost::SETTLED_AFTER <= now;
+        let demand = (settings.order == Order::LostWork && eligible().any(is_settled))
+            .then(|| self.demand(&room, preemptor, has_plan));
+        self.pose(room, preemptor, eligible(), |job| match demand {
+            Some(demand) => demand.price(job, now),
+            None => cost::lost_work(job, now),
+        })
+    }
+
+    /// The same in one go, with every job open and priced by `order`.
+    pub fn problem_for(self, preemptor: &Preemptor) -> Problem {
+        let Instance { settings, cluster, .. } = self.instance;
+        let reach = Reach::new(&preemptor.facts, settings.scope, &cluster.jobs);
+        let mut problem =
+            self.pose_victims(self.room(preemptor), preemptor, &reach, |_| true, |_| false);
+        order::apply(settings.order, &mut problem);
+        problem
+    }
+
+    /// Only the next jobs of the same queue are sure to be after the same nodes.
+    fn demand(self, room: &Room, job: &Preemptor, has_plan: impl Fn(JobId) -> bool) -> Demand {
+        let size = |shape: Shape, count: u64| {
+            let each = match shape {
+                Shape::Nodes { exclusive: true, .. } => job.node_size,
+                Shape::Nodes { .. } if self.instance.scheduler.whole_nodes() => job.node_size,
+                _ => cost::rate(shape.each()),
+            };
+            each * count as f64
+        };
+        let jobs = &self.instance.cluster.jobs;
+        let later =
+            jobs.pending().normal_after(Some(job.place)).take(LOOK_AHEAD).filter_map(|(_, id)| {
+                let facts = &jobs[id].facts;
+                let shape = facts.request.as_ref().ok()?.shape;
+                let shares = facts.queue == job.facts.queue && !has_plan(id);
+                shares.then(|| size(shape, shape.count().into()))
+            });
+        let own = size(job.request.shape, room.problem.shortfall());
+        Demand { own, later: later.sum(), node: job.node_size }
+    }
+
+    /// The time at which the job would fit, if each running job left at the time given for it.
+    pub fn time_to_fit(
+        self,
+        preemptor: &Preemptor,
+        leaves_at: impl Fn(JobId, &Running) -> Instant,
+    ) -> Option<Instant> {
+        self.time_to_fit_in(self.room(preemptor), preemptor, leaves_at)
+    }
+
+    pub fn time_to_fit_in(
+        self,
+        Room { problem, layout, .. }: Room,
+        preemptor: &Preemptor,
+        leaves_at: impl Fn(JobId, &Running) -> Instant,
+    ) -> Option<Instant> {
+        let running = self.instance.cluster.jobs.all_running().len();
+        let mut returns = Vec::with_capacity(running + problem.sites.len());
+        for (id, job) in self.staying() {
+            if let Some(time) = leaves_at(id, job).finite_seconds() {
+                let parts = self.parts_in(&layout, preemptor, (id, job));
+                parts.for_each(|part| returns.push((time, part)));
+            }
+        }
+        search::time_to_fit(&problem, returns).map(|time| Instant::from_seconds(time).max(self.now))
+    }
+
+    /// Whether a choice's placement is still there for the taking. The view must not count it.
+    pub fn is_open(self, job: &Preemptor, choice: &Choice) -> bool {
+        let cluster = &self.instance.cluster;
+        let mut freed: rustc_hash::FxHashMap<u32, Amount> = Default::default();
+        for share in cluster.jobs.running_among(choice.leaving()).flat_map(|(_, job)| &job.shares) {
+            *freed.entry(share.rank).or_default() += share.amount;
+        }
+        let is_free = |&Share { rank, amount }: &Share| {
+            let unoccupied = self.available.unoccupied(cluster, rank as usize);
+            let free = unoccupied + freed.get(&rank).copied().unwrap_or_default();
+            job.nodes.contains(rank as usize)
+                && free.covers(amount + self.available.set_aside_on(rank as usize))
+        };
+        !choice.placement.is_empty() && choice.placement.iter().all(is_free)
+    }
+
+    /// Places a job with no victims but some of these, and spares those that it can, dearest
+    /// first. None if they do not suffice. The view must not count them as gone.
+    pub fn refit(self, job: &Preemptor, room: Room, victims: &[JobId]) -> Option<Choice> {
+        let Instance { settings, cluster, .. } = self.instance;
+        let reach =
+            (!victims.is_empty()).then(|| Reach::new(&job.facts, settings.scope, &cluster.jobs));
+        let running = cluster.jobs.running_among(victims);
+        let running = running.filter(|(_, job)| reach.as_ref().is_some_and(|it| it.includes(job)));
+        let mut problem = self.pose(room, job, running, |job| cost::lost_work(job, self.now));
+        order::apply(settings.order, &mut problem);
+        let mut fit = Fit::without(&problem, 0..problem.candidates.len());
+        fit.prune();
+        fit.fits().then(|| choice_of(&fit))
+    }
+}
+
+/// The victims of a fit, and where the job would run with them gone.
+pub fn choice_of(fit: &Fit) -> Choice {
+    let problem = fit.problem;
+    let on_node = |part: Part| {
+        Some(Share { rank: problem.sites[part.site as usize].rank?, amount: part.amount })
+    };
+    Choice {
+        victims: fit.victims().into_iter().map(|at| problem.candidates[at].id).collect(),
+        awaited: Vec::new(),
+        placement: fit.placement().into_iter().filter_map(on_node).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::planner::fixtures::*;
+
+    /// The victims that a job for one node keeps, of an old job and a young one of higher priority.
+    fn kept_under(order: Order) -> Vec<JobId> {
+        let mut instance = instance(2);
+        instance.settings.order = order;
+        for (id, priority) in [(0, 4), (1, 12)] {
+            submit(&mut instance.cluster, standby(id.into(), 1), priority);
+            let allocation = crate::Allocation { shares: shares(id..id + 1), ..Default::default() };
+            instance.cluster.start(at(f64::from(id) * 50.0), JobId(id.into()), allocation);
+        }
+        submit(&mut instance.cluster, normal(9, 1), 16);
+        let (available, now) = (&Availability::new(&instance, at(60.0), []), at(60.0));
+        let view = View { instance: &instance, available, now };
+        let job = Preemptor::new(&instance, &instance.cluster.jobs[JobId(9)]).unwrap();
+        view.refit(&job, view.room(&job), &[JobId(0), JobId(1)]).unwrap().victims
+    }
+
+    #[test]
+    fn a_refit_spares_by_the_sites_order() {
+        assert_eq!([Order::LostWork, Order::Priority].map(kept_under), [[JobId(1)], [JobId(0)]]);
+    }
+}

@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! When a job exerts pressure, and when a victim may be warned and ended.
+
+use crate::model::time::{Duration, Instant};
+use crate::settings::Settings;
+use crate::state::{Job, Running};
+
+/// When a job will have waited for `kill-after`. A standby or held job never will.
+pub fn presses_from(settings: &Settings, job: &Job) -> Instant {
+    let since = job.since.filter(|_| !job.facts.is_standby());
+    since.map_or(Instant::NEVER, |since| since + settings.kill_after())
+}
+
+#[inline]
+pub fn grace(settings: &Settings, victim: &Running) -> Duration {
+    victim.grace.min(settings.grace())
+}
+
+/// From when a job can be chosen: its grace may overlap the end of its promise.
+#[inline]
+pub fn eligible_from(settings: &Settings, job: &Running) -> Instant {
+    job.promise_ends() - grace(settings, job)
+}
+
+/// When a victim that is warned now may be ended.
+pub fn deadline(settings: &Settings, victim: &Running, now: Instant) -> Instant {
+    (now + grace(settings, victim)).max(victim.promise_ends())
+}
+
+/// When a job's time limit ends, if that is by `horizon` and not so long past that it is stuck.
+pub fn awaited_until(
+    settings: &Settings,
+    job: &Running,
+    now: Instant,
+    horizon: Instant,
+) -> Instant {
+    let counts = job.expires > now - settings.plan_timeout() && job.expires <= horizon;
+    if counts { job.expires } else { Instant::NEVER }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::JobFacts;
+    use crate::model::job_id::JobId;
+    use crate::state::fixtures::*;
+
+    #[test]
+    fn a_grace_may_overlap_a_promise_and_never_shortens_it() {
+        let settings = Settings { grace: 30.0, ..Settings::default() };
+        let mut cluster = cluster(1);
+        run(&mut cluster, JobFacts { class: 100.0, ..normal(1, 1) }, 0..1);
+        let job = cluster.jobs.running(JobId(1)).unwrap();
+        assert_eq!(eligible_from(&settings, job), at(70.0));
+        let deadlines = [60.0, 90.0].map(|now| deadline(&settings, job, at(now)));
+        assert_eq!(deadlines, [at(100.0), at(120.0)]);
+    }
+
+    #[test]
+    fn only_a_normal_job_that_is_not_held_comes_to_press() {
+        let mut cluster = cluster(1);
+        submit(&mut cluster, normal(1, 1), 16);
+        submit(&mut cluster, standby(2, 1), 16);
+        submit(&mut cluster, normal(3, 1), 0);
+        let from = |id| presses_from(&Settings::default(), &cluster.jobs[JobId(id)]);
+        assert_eq!([1, 2, 3].map(from), [at(30.0), Instant::NEVER, Instant::NEVER]);
+    }
+}

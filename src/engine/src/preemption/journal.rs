@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! What has been done: the records and other notices on their way out, and the counts.
+
+use crate::action::Action;
+use crate::model::job_id::JobId;
+use crate::model::time::Instant;
+use crate::policy::cap;
+use crate::record::{Event, Record, Victim};
+use crate::settings::Settings;
+use crate::state::JobTable;
+use crate::view::Counters;
+use std::collections::VecDeque;
+
+/// A decision may have tens of thousands of victims, so they are described a slice at a time.
+const VICTIMS_IN_SLICE: usize = 4096;
+
+#[derive(Debug, Default)]
+pub struct Journal {
+    /// Each with the victims that have yet to be described in it.
+    outbox: VecDeque<(Action, std::vec::IntoIter<JobId>)>,
+    pub counters: Counters,
+    /// When each kill within `max-kills-period` was made.
+    kills: VecDeque<Instant>,
+}
+
+/// A running job, with what it would lose if it were ended now.
+pub fn describe(jobs: &JobTable, now: Instant, id: JobId) -> Option<Victim> {
+    let job = jobs.running(id)?;
+    Some(Victim {
+        party: (&jobs[id].facts).into(),
+        nodes: job.shares.len() as u32,
+        cores: job.size.cores,
+        gpus: job.size.gpus,
+        lost_seconds: now.since(job.saved).seconds(),
+    })
+}
+
+impl Journal {
+    pub fn push(&mut self, action: Action) {
+        self.outbox.push_back((action, Default::default()));
+    }
+
+    pub fn record(&mut self, now: Instant, event: Event) {
+        self.push(Action::Record(Box::new(Record::new(now.seconds(), event))));
+    }
+
+    pub fn record_decision(&mut self, now: Instant, decision: Event, victims: Vec<JobId>) {
+        self.counters.decisions += 1;
+        let record = Box::new(Record::new(now.seconds(), decision));
+        self.outbox.push_back((Action::Record(record), victims.into_iter()));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.outbox.is_empty()
+    }
+
+    pub fn next_action(&mut self, jobs: &JobTable, now: Instant) -> Option<Action> {
+        let (action, undescribed) = self.outbox.front_mut()?;
+        if let Action::Record(record) = action
+            && let Event::Decision { victims, .. } = &mut record.event
+        {
+            victims.reserve(undescribed.len());
+            let slice = undescribed.by_ref().take(VICTIMS_IN_SLICE);
+            victims.extend(slice.filter_map(|id| describe(jobs, now, id)));
+        }
+        match undescribed.len() {
+            0 => self.outbox.pop_front().map(|(action, _)| action),
+            _ => Some(Action::Yield),
+        }
+    }
+
+    pub fn count_kill(&mut self, settings: &Settings, now: Instant, victim: &Victim) {
+        self.counters.kills += 1;
+        self.counters.lost_core_hours += victim.lost_core_hours();
+        while self.kills.pop_front_if(|kill| !cap::counts(settings, *kill, now)).is_some() {}
+        self.kills.extend((settings.max_kills > 0).then_some(now));
+    }
+
+    pub fn kills(&self) -> impl Iterator<Item = Instant> + '_ {
+        self.kills.iter().copied()
+    }
+
+    pub fn set_kills(&mut self, kills: impl Iterator<Item = Instant>) {
+        self.kills = kills.collect();
+    }
+}

@@ -1,0 +1,477 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! The plans under way. [`Plans`] is their only writer: it adopts the planner's proposals, warns
+//! and ends the victims, and closes each plan with an outcome.
+
+mod journal;
+mod plan;
+mod setbacks;
+mod step;
+mod victims;
+
+pub use journal::describe;
+pub use plan::Plan;
+pub use victims::Notice;
+
+use crate::action::Action;
+use crate::job::Warning;
+use crate::model::job_id::JobId;
+use crate::model::resources;
+use crate::model::time::{Duration, Instant};
+use crate::planner::{Availability, Change, Choice, Instance, Preemptor, Progress, Snapshot, View};
+use crate::policy::{cap, timing};
+use crate::record::{Event, Outcome};
+use crate::settings::Handler;
+use crate::state::{Association, JobMap, JobSet, Stage};
+use crate::view::Counters;
+use fixedbitset::FixedBitSet;
+use journal::Journal;
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+use std::sync::Arc;
+use step::{Input, Step};
+
+const POKE_PERIOD: Duration = Duration::from_seconds(0.05);
+
+/// What the rest of the engine should hear of.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct News {
+    pub any_closed: bool,
+    /// The planner should look again at once.
+    pub is_urgent: bool,
+    /// Or at the latest then.
+    pub wake_at: Option<Instant>,
+}
+
+#[derive(Default)]
+pub struct Plans {
+    /// By preemptor.
+    plans: JobMap<Plan>,
+    /// The jobs that the last pass served, in order, with the room set aside for those with no plan.
+    served: JobMap<Option<Rc<Choice>>>,
+    /// Plans whose victims are being warned or ended, one at a time.
+    telling: VecDeque<JobId>,
+    /// Since the last pass began, a job has started, or one that was no victim has stopped, or a
+    /// plan has closed. So the first of `telling` may no longer work, or need all its victims.
+    is_in_doubt: bool,
+    is_first_confirmed: bool,
+    /// No plan times out or needs a push before this.
+    next_timer: Option<Instant>,
+    periods: BTreeMap<Arc<str>, Instant>,
+    victims: victims::Victims,
+    history: setbacks::History,
+    journal: Journal,
+    news: News,
+}
+
+impl Plans {
+    pub fn get(&self, id: JobId) -> Option<&Plan> {
+        self.plans.get(&id)
+    }
+
+    pub fn all(&self) -> impl ExactSizeIterator<Item = &Plan> {
+        self.plans.values()
+    }
+
+    /// The jobs that have plans, or had before a reload.
+    pub fn preemptors(&self) -> impl Iterator<Item = JobId> + '_ {
+        self.plans.keys().copied().chain(self.victims.orphans().map(|(_, warning)| warning.waiter))
+    }
+
+    pub fn notice(&self, victim: JobId) -> Option<&Notice> {
+        self.victims.notice(victim)
+    }
+
+    /// Whether jobs have been or will be ended for a job that still waits.
+    pub fn is_any_costly(&self) -> bool {
+        self.all().any(|plan| {
+            !plan.choice.victims.is_empty() || self.history.has_futile_plans(plan.preemptor)
+        })
+    }
+
+    /// The job whose plan each association's limits are kept for.
+    pub fn for_limits(&self, instance: &Instance) -> BTreeMap<Association, JobId> {
+        let ids = self.all().filter(|plan| plan.lifts_limit).map(|plan| plan.preemptor);
+        ids.map(|id| (instance.cluster.jobs[id].association(), id)).collect()
+    }
+
+    /// What would be free with every plan carried out.
+    pub fn availability(&self, instance: &Instance, now: Instant) -> Availability {
+        Availability::new(
+            instance,
+            now,
+            self.all().map(|plan| (plan.preemptor, plan.choice.clone())),
+        )
+    }
+
+    pub fn counters(&self) -> Counters {
+        self.journal.counters
+    }
+
+    pub fn recent_kills(&self) -> impl Iterator<Item = Instant> + '_ {
+        self.journal.kills()
+    }
+
+    pub fn set_recent_kills(&mut self, kills: impl Iterator<Item = Instant>) {
+        self.journal.set_kills(kills);
+    }
+
+    pub fn take_news(&mut self) -> News {
+        std::mem::take(&mut self.news)
+    }
+
+    /// When there is next an action or a timer.
+    pub fn due(&self) -> Instant {
+        let is_busy = !self.journal.is_empty() || !self.telling.is_empty();
+        if is_busy { Instant::EPOCH } else { self.next_timer.unwrap_or(Instant::NEVER) }
+    }
+
+    // What happens to jobs.
+
+    pub fn recover_warning(&mut self, victim: JobId, warning: Warning) {
+        self.victims.recover(victim, warning);
+    }
+
+    pub fn job_started(&mut self, instance: &Instance, now: Instant, id: JobId) {
+        if self.history.has_futile_plans(id) && !self.get(id).is_some_and(|plan| plan.is_announced)
+        {
+            self.journal.record(now, Event::LateStart { job: id });
+        }
+        self.doubt();
+        self.close(instance, now, id, Outcome::Started);
+        self.history.forget(id);
+    }
+
+    /// A job is about to enter CLEANUP.
+    pub fn job_stopping(&mut self, instance: &Instance, now: Instant, id: JobId, cancelled: bool) {
+        match self.victims.stopping(instance, now, id, cancelled, &mut self.journal) {
+            Some(preemptor) => {
+                self.plans.get_mut(&preemptor).into_iter().for_each(|plan| plan.has_killed = true)
+            }
+            None => self.doubt(),
+        }
+        self.close(instance, now, id, Outcome::Left);
+        self.history.forget(id);
+    }
+
+    /// The other victims of a set that no longer works are spared.
+    pub fn end_failed(&mut self, instance: &Instance, now: Instant, victim: JobId, cause: String) {
+        let failed = self.victims.end_failed(instance, now, victim, cause, &mut self.journal);
+        let Some(plan) = failed.and_then(|preemptor| self.plans.get_mut(&preemptor)) else {
+            return;
+        };
+        plan.remove_victim(victim);
+        if instance.settings.handler == Handler::Minkill {
+            let id = plan.preemptor;
+            self.close(instance, now, id, Outcome::Overtaken);
+        }
+    }
+
+    /// The only way in which a plan ends.
+    pub fn close(&mut self, instance: &Instance, now: Instant, id: JobId, outcome: Outcome) {
+        let Some(plan) = self.plans.swap_remove(&id) else { return };
+        for &victim in &plan.choice.victims {
+            self.victims.spare(instance, now, victim, &mut self.journal);
+        }
+        if plan.has_killed && outcome.is_futile() {
+            self.journal.counters.futile_plans += 1;
+            self.history.note_futile_plan(id);
+        }
+        if plan.is_announced {
+            self.journal.record(now, Event::Outcome { id: plan.id(), outcome });
+        }
+        self.doubt();
+        self.news.any_closed = true;
+    }
+
+    /// Reprieves every warned job.
+    pub fn interrupt(&mut self, instance: &Instance, now: Instant) {
+        while let Some((&id, _)) = self.plans.last() {
+            self.close(instance, now, id, Outcome::Interrupted);
+        }
+        for (victim, _) in self.victims.take_orphans() {
+            self.victims.spare(instance, now, victim, &mut self.journal);
+        }
+    }
+
+    /// As [`Plans::interrupt`], but warnings go out and stand, for the next engine to take up.
+    pub fn hand_over(&mut self, instance: &Instance, now: Instant) {
+        let is_warned = |plan: &Plan| matches!(plan.step(), Step::Warned { .. });
+        for id in std::mem::take(&mut self.telling) {
+            while self.get(id).is_some_and(is_warned)
+                && let Some(warning) = self.tell_next(instance, now, id)
+            {
+                self.journal.push(warning);
+            }
+        }
+        self.plans.retain(|_, plan| !is_warned(plan));
+        self.victims.take_orphans();
+        self.interrupt(instance, now);
+    }
+
+    fn doubt(&mut self) {
+        (self.is_in_doubt, self.is_first_confirmed) = (true, false);
+    }
+
+    // What the planner reads and proposes.
+
+    pub fn snapshot(&mut self, instance: &Instance, now: Instant) -> Snapshot {
+        self.adopt_orphans(instance, now);
+        self.is_in_doubt = false;
+        self.served.clear();
+        self.periods.retain(|_, begins| *begins > now);
+        let (immune, immunity_ends) = self.victims.immune(now);
+        self.wake_by(immunity_ends);
+        let jobs = &instance.cluster.jobs;
+        let planned =
+            || self.all().map(|plan| jobs.running_among(&plan.choice.victims).count()).sum();
+        Snapshot {
+            now,
+            plans: self.all().map(|plan| (plan.preemptor, plan.standing())).collect(),
+            setbacks: self.history.all(),
+            immune,
+            allowance: cap::allowance(&instance.settings, self.journal.kills(), planned, now),
+            limit_plans: self.for_limits(instance),
+            periods: self.periods.clone(),
+        }
+    }
+
+    /// Rebuilds the plans of jobs that were warned before a reload, with their deadlines.
+    fn adopt_orphans(&mut self, instance: &Instance, now: Instant) {
+        for (victim, Warning { waiter: id, decided, deadline }) in self.victims.take_orphans() {
+            let deadline = Instant::from_seconds(deadline);
+            let stage = instance.cluster.jobs.get(id).map(|job| job.stage);
+            let is_wanted = matches!(stage, Some(Stage::Depend | Stage::Sched))
+                && !(instance.paused || instance.settings.dry_run)
+                && deadline + instance.settings.plan_timeout() > now;
+            if !is_wanted {
+                self.victims.spare(instance, now, victim, &mut self.journal);
+                continue;
+            }
+            let plan =
+                self.plans.entry(id).or_insert_with(|| Plan::new(instance, now, id, Rc::default()));
+            Rc::make_mut(&mut plan.choice).victims.push(victim);
+            (plan.decided, plan.is_announced) = (Instant::from_seconds(decided), true);
+            self.apply(instance, now, id, Input::Recover { deadline });
+        }
+    }
+
+    /// Takes up a proposal for a job that has not changed since it was judged.
+    pub fn adopt(&mut self, instance: &Instance, now: Instant, id: JobId, change: Change) {
+        let (job, was_in_doubt) = (&instance.cluster.jobs[id], self.is_in_doubt);
+        match change {
+            Change::Open(choice) => {
+                self.plans.insert(id, Plan::new(instance, now, id, choice.clone()));
+                if instance.settings.handler != Handler::Minkill {
+                    self.periods
+                        .insert(job.facts.queue.clone(), now + instance.settings.kill_repeat());
+                }
+                self.set_choice(instance, now, id, choice);
+            }
+            Change::Keep(choice) => self.set_choice(instance, now, id, choice),
+            Change::SetAside(choice) => drop(self.served.insert(id, Some(choice))),
+            Change::Close(outcome) => self.close(instance, now, id, outcome),
+            Change::Defer => self.apply(instance, now, id, Input::Defer),
+            Change::Proceed => self.proceed(instance, now, id),
+            Change::Explain(_) => {}
+        }
+        // The pass has allowed for what it proposes.
+        self.is_in_doubt = was_in_doubt;
+    }
+
+    fn set_choice(&mut self, instance: &Instance, now: Instant, id: JobId, choice: Rc<Choice>) {
+        let Some(plan) = self.plans.get_mut(&id) else { return };
+        self.served.insert(id, None);
+        plan.lifts_limit |= instance.cluster.jobs[id].stage == Stage::Depend;
+        let old = std::mem::replace(&mut plan.choice, choice.clone());
+        if old.victims.len() != choice.victims.len() {
+            let kept: JobSet = choice.victims.iter().copied().collect();
+            for &victim in old.victims.iter().filter(|victim| !kept.contains(*victim)) {
+                self.victims.spare(instance, now, victim, &mut self.journal);
+            }
+        }
+        let is_done = instance.cluster.jobs.running_among(&choice.victims).next().is_none();
+        self.next_timer = Some(Instant::EPOCH);
+        if is_done {
+            self.apply(instance, now, id, Input::NoVictimsLeft);
+        }
+    }
+
+    fn proceed(&mut self, instance: &Instance, now: Instant, id: JobId) {
+        let (settings, jobs) = (&instance.settings, &instance.cluster.jobs);
+        let Some(plan) =
+            self.plans.get_mut(&id).filter(|plan| plan.step().progress() != Progress::Done)
+        else {
+            return;
+        };
+        if !std::mem::replace(&mut plan.is_announced, true) {
+            let decision = Event::Decision {
+                id: plan.id(),
+                handler: settings.handler,
+                dry_run: settings.dry_run,
+                waiter: (&jobs[id].facts).into(),
+                victims: Vec::new(),
+            };
+            self.journal.record_decision(now, decision, plan.choice.victims.clone());
+        }
+        let deadlines = jobs
+            .running_among(&plan.choice.victims)
+            .map(|(_, job)| timing::deadline(settings, job, now));
+        let grace_ends = deadlines.max().filter(|&deadline| deadline > now);
+        self.apply(instance, now, id, Input::Proceed { grace_ends, dry_run: settings.dry_run });
+        self.telling.push_back(id);
+    }
+
+    fn apply(&mut self, instance: &Instance, now: Instant, id: JobId, input: Input) {
+        let Some(plan) = self.plans.get_mut(&id) else { return };
+        plan.apply(instance, now, input);
+        self.next_timer.get_or_insert(Instant::NEVER).bring_forward(plan.next_timer());
+        match (plan.step(), input) {
+            (Step::Warned { deadline }, Input::Proceed { .. }) => self.wake_by(deadline),
+            (Step::Halted, Input::Halt) => self.news.is_urgent = true,
+            _ => {}
+        }
+    }
+
+    fn wake_by(&mut self, time: Instant) {
+        self.news.wake_at.get_or_insert(time).bring_forward(time);
+    }
+
+    // What the host is to do.
+
+    /// A decision is on record before its victims hear of it.
+    pub fn next_action(&mut self, instance: &Instance, now: Instant) -> Option<Action> {
+        loop {
+            if let Some(action) = self.journal.next_action(&instance.cluster.jobs, now) {
+                return Some(action);
+            }
+            let id = *self.telling.front()?;
+            if let Some(action) = self.tell_next(instance, now, id) {
+                return Some(action);
+            }
+            self.telling.pop_front();
+            self.is_first_confirmed = false;
+        }
+    }
+
+    fn tell_next(&mut self, instance: &Instance, now: Instant, id: JobId) -> Option<Action> {
+        let plan = self.plans.get_mut(&id)?;
+        match (plan.step(), plan.next_untold(instance)) {
+            (Step::Warned { .. }, Some(victim)) => {
+                self.journal.counters.warnings += 1;
+                return Some(self.victims.warn(instance, victim, plan.warning(instance, now)));
+            }
+            (Step::Ending, Some(victim)) => return self.end(instance, now, id, victim),
+            (Step::Ending, None) => self.apply(instance, now, id, Input::NoVictimsLeft),
+            _ => {}
+        }
+        None
+    }
+
+    /// The last check of class, promise and fit, whatever has happened since the pass.
+    fn end(
+        &mut self,
+        instance: &Instance,
+        now: Instant,
+        id: JobId,
+        victim: JobId,
+    ) -> Option<Action> {
+        let (jobs, running) = (&instance.cluster.jobs, instance.cluster.jobs.running(victim)?);
+        if running.promise_ends() > now || running.class >= jobs[id].facts.class() {
+            self.close(instance, now, id, Outcome::Overtaken);
+            return None;
+        }
+        if self.is_in_doubt && !self.is_first_confirmed && !self.confirm(instance, now, id) {
+            self.apply(instance, now, id, Input::Halt);
+            self.doubt();
+            return None;
+        }
+        self.is_first_confirmed = true;
+        Some(self.victims.end(victim, self.plans[&id].warning(instance, now)))
+    }
+
+    /// Whether a plan still works and needs all its victims, after the jobs served before it.
+    fn confirm(&self, instance: &Instance, now: Instant, id: JobId) -> bool {
+        let (jobs, plan) = (&instance.cluster.jobs, &self.plans[&id]);
+        let (Handler::Minkill, Ok(job)) =
+            (instance.settings.handler, Preemptor::new(instance, &jobs[id]))
+        else {
+            return true;
+        };
+        let ahead = self.served.iter().take_while(|(other, _)| **other != id);
+        let ahead = ahead.filter_map(|(&other, set_aside)| {
+            let planned = self.get(other).filter(|plan| plan.step() != Step::Halted);
+            Some((other, planned.map(|plan| &plan.choice).or(set_aside.as_ref())?.clone()))
+        });
+        let freeing = self.all().filter(|plan| plan.step() == Step::Freeing && plan.has_killed);
+        let choices = ahead.chain(freeing.map(|plan| (plan.preemptor, plan.choice.clone())));
+        let view = View { instance, available: &Availability::new(instance, now, choices), now };
+        let needs_all = || {
+            let refitted = view.refit(&job, view.room(&job), &plan.choice.victims);
+            refitted.is_some_and(|it| {
+                it.victims.len() == jobs.running_among(&plan.choice.victims).count()
+            })
+        };
+        view.is_open(&job, &plan.choice) && (plan.lifts_limit || needs_all())
+    }
+
+    /// Times plans out, and pushes those whose victims are gone. This needs no survey, so lifts
+    /// and holds end on time even when the instance does not answer. Returns the jobs for which
+    /// to nudge the scheduler.
+    pub fn run_timers(&mut self, instance: &Instance, now: Instant, gates: usize) -> Vec<JobId> {
+        let mut nudges = Vec::new();
+        if self.next_timer.is_none_or(|time| now < time) {
+            return nudges;
+        }
+        for id in Vec::from_iter(self.plans.keys().copied()) {
+            let (plan, job) = (&mut self.plans[&id], &instance.cluster.jobs[id]);
+            if plan.has_timed_out(now) {
+                self.time_out(instance, now, id);
+            } else if let Some(pushes) = plan.take_push(instance, now) {
+                if job.stage == Stage::Depend {
+                    // Under a running-jobs limit accounting lets go of one held job each time it
+                    // looks, so it must look once for each gated job.
+                    self.journal.push(Action::PokeAccounting);
+                    if pushes as usize <= gates {
+                        plan.push_again_at(now + POKE_PERIOD);
+                    }
+                } else if instance.scheduler.needs_nudges(&instance.list_of(job)) && !job.expedited
+                {
+                    nudges.push(id);
+                }
+            }
+        }
+        self.next_timer = self.all().map(Plan::next_timer).min();
+        nudges
+    }
+
+    fn time_out(&mut self, instance: &Instance, now: Instant, id: JobId) {
+        let plan = &self.plans[&id];
+        if plan.step() == Step::Freeing && plan.is_announced {
+            self.journal.push(Action::Log(format!("the plan for {id} timed out")));
+        }
+        self.journal.counters.timeouts += u64::from(plan.step() != Step::Rehearsed);
+        let was_never_next = matches!(plan.step(), Step::Chosen { .. });
+        let placed: FixedBitSet = resources::ranks(&plan.choice.placement).collect();
+        let mut returning =
+            instance.cluster.returning().flat_map(|(_, shares)| resources::ranks(shares));
+        let awaits_cleanup = returning.any(|rank| placed.contains(rank));
+        self.close(instance, now, id, Outcome::TimedOut);
+        // If there is room and the job has not started, the model is wrong about it.
+        let view = View { instance, available: &self.availability(instance, now), now };
+        let job = Preemptor::new(instance, &instance.cluster.jobs[id]);
+        let has_room = job.is_ok_and(|job| view.room(&job).suffices());
+        if (has_room || was_never_next) && instance.settings.handler == Handler::Minkill {
+            self.history.note_stall(
+                now,
+                id,
+                instance.settings.plan_timeout(),
+                !has_room || awaits_cleanup,
+            );
+        }
+        self.news.is_urgent = true;
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! One plan: its step, and the timers and victims that go with that.
+
+use super::step::{Input, Step};
+use crate::job::Warning;
+use crate::model::job_id::JobId;
+use crate::model::time::{Duration, Instant};
+use crate::planner::{Choice, Instance, Standing};
+use crate::record::DecisionId;
+use crate::view::{PlanStatus, PlanStep};
+use std::rc::Rc;
+
+/// The least time between two pushes of one plan.
+const PUSH_AFTER: Duration = Duration::from_seconds(1.0);
+/// Warnings that go out within this long of each other name the same deadline.
+const WARNING_DELAY: Duration = Duration::from_seconds(0.25);
+
+#[derive(Debug)]
+pub struct Plan {
+    pub preemptor: JobId,
+    pub decided: Instant,
+    pub choice: Rc<Choice>,
+    /// Its job was held back by an accounting limit.
+    pub lifts_limit: bool,
+    /// It is in the record.
+    pub is_announced: bool,
+    /// A victim has stopped running for it.
+    pub has_killed: bool,
+    step: Step,
+    /// The step's own time: when it began, or when the last warning went out.
+    since: Instant,
+    /// How many of the victims have been told of the step.
+    told: usize,
+    times_out: Instant,
+    /// When next to push the scheduler or flux-accounting, and how often that has been done.
+    push_at: Instant,
+    pushes: u32,
+}
+
+impl Plan {
+    pub fn new(instance: &Instance, now: Instant, preemptor: JobId, choice: Rc<Choice>) -> Self {
+        let awaited = instance.cluster.jobs.running_among(&choice.awaited);
+        let due = awaited.map(|(_, job)| job.expires).fold(now, Instant::max);
+        Self {
+            preemptor,
+            decided: now,
+            choice,
+            lifts_limit: false,
+            is_announced: false,
+            has_killed: false,
+            step: Step::FIRST,
+            since: now,
+            told: 0,
+            times_out: due + instance.settings.plan_timeout(),
+            push_at: now + PUSH_AFTER,
+            pushes: 0,
+        }
+    }
+
+    pub fn id(&self) -> DecisionId {
+        DecisionId { waiter: self.preemptor, decided: self.decided.seconds() }
+    }
+
+    pub fn step(&self) -> Step {
+        self.step
+    }
+
+    pub fn standing(&self) -> Standing {
+        Standing {
+            choice: self.choice.clone(),
+            progress: self.step.progress(),
+            decided: self.decided,
+        }
+    }
+
+    /// The only way in which a plan's step changes.
+    pub fn apply(&mut self, instance: &Instance, now: Instant, input: Input) {
+        let before = self.step;
+        self.step = before.after(input);
+        let due = match (self.step, input) {
+            _ if self.step == before => return,
+            (_, Input::Defer | Input::Halt | Input::NoVictimsLeft) => return,
+            (Step::Warned { deadline }, _) => deadline,
+            _ => now,
+        };
+        if let Input::Proceed { .. } = input {
+            self.told = 0;
+        }
+        (self.since, self.times_out) = (now, due + instance.settings.plan_timeout());
+        (self.push_at, self.pushes) = (due + PUSH_AFTER, 0);
+    }
+
+    /// The next running victim that has yet to be told of the step.
+    pub fn next_untold(&mut self, instance: &Instance) -> Option<JobId> {
+        while let Some(&victim) = self.choice.victims.get(self.told) {
+            self.told += 1;
+            if instance.cluster.jobs.running(victim).is_some() {
+                return Some(victim);
+            }
+        }
+        None
+    }
+
+    pub fn remove_victim(&mut self, victim: JobId) {
+        if let Some(at) = self.choice.victims.iter().position(|&other| other == victim) {
+            Rc::make_mut(&mut self.choice).victims.remove(at);
+            self.told -= usize::from(at < self.told);
+        }
+    }
+
+    /// What a victim is told now. Time that its warning has spent queued is added to the grace.
+    pub fn warning(&mut self, instance: &Instance, now: Instant) -> Warning {
+        let delay = now.since(self.since);
+        if delay > WARNING_DELAY {
+            self.apply(instance, now, Input::Delay(delay));
+        }
+        let deadline = if let Step::Warned { deadline } = self.step { deadline } else { now };
+        Warning {
+            waiter: self.preemptor,
+            decided: self.decided.seconds(),
+            deadline: deadline.seconds(),
+        }
+    }
+
+    pub fn has_timed_out(&self, now: Instant) -> bool {
+        now >= self.times_out
+    }
+
+    pub fn next_timer(&self) -> Instant {
+        self.push_at.min(self.times_out)
+    }
+
+    /// If a push is due, and its victims are gone: how many have been made before. Pushes thin
+    /// out as the plan ages.
+    pub fn take_push(&mut self, instance: &Instance, now: Instant) -> Option<u32> {
+        if now < self.push_at {
+            return None;
+        }
+        self.push_at = now + (now.since(self.decided) * 0.5).max(PUSH_AFTER);
+        let is_gone = |&victim: &JobId| instance.cluster.jobs.get(victim).is_none();
+        let is_due = self.step == Step::Freeing && self.choice.victims.iter().all(is_gone);
+        (is_due && !instance.settings.dry_run).then(|| {
+            self.pushes += 1;
+            self.pushes - 1
+        })
+    }
+
+    pub fn push_again_at(&mut self, time: Instant) {
+        self.push_at = time;
+    }
+
+    pub fn status(&self, instance: &Instance) -> PlanStatus {
+        let awaited = instance.cluster.jobs.running_among(&self.choice.awaited);
+        let until = awaited.map(|(_, job)| job.expires).max().and_then(Instant::finite_seconds);
+        let step = match (self.step, until) {
+            (_, Some(until)) => PlanStep::Patient { until },
+            (Step::Chosen { .. } | Step::Halted, _) => PlanStep::Chosen,
+            (Step::Warned { deadline }, _) => PlanStep::Warned { deadline: deadline.seconds() },
+            (Step::Ending | Step::Freeing, _) => PlanStep::Freeing,
+            (Step::Rehearsed, _) => PlanStep::DryRun,
+        };
+        PlanStatus {
+            waiter: self.preemptor,
+            decided: self.decided.seconds(),
+            victims: self.choice.victims.len(),
+            step,
+            times_out: self.times_out.seconds(),
+        }
+    }
+}

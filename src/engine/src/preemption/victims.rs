@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! What each victim has been told.
+
+use super::journal::{self, Journal};
+use crate::action::Action;
+use crate::job::Warning;
+use crate::model::job_id::JobId;
+use crate::model::time::Instant;
+use crate::planner::Instance;
+use crate::record::Event;
+use crate::state::{JobMap, JobSet};
+
+/// Given to a running job that has been warned or ended.
+#[derive(Clone, Copy, Debug)]
+pub struct Notice {
+    pub warning: Warning,
+    /// False for a job that is ended with no grace.
+    was_warned: bool,
+    /// Its fatal exception has been raised.
+    pub is_ended: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Victims {
+    notices: JobMap<Notice>,
+    /// After an attempt to end it that came to nothing, a job is left alone until then.
+    immune: JobMap<Instant>,
+    /// Warned before a reload, and in no plan yet.
+    orphans: Vec<JobId>,
+}
+
+impl Victims {
+    pub fn notice(&self, id: JobId) -> Option<&Notice> {
+        self.notices.get(&id)
+    }
+
+    /// The jobs that are immune, and when the first ceases to be.
+    pub fn immune(&mut self, now: Instant) -> (JobSet, Instant) {
+        self.immune.retain(|_, until| *until > now);
+        let first = self.immune.values().copied().min().unwrap_or(Instant::NEVER);
+        (self.immune.keys().copied().collect(), first)
+    }
+
+    pub fn recover(&mut self, id: JobId, warning: Warning) {
+        self.notices.insert(id, Notice { warning, was_warned: true, is_ended: false });
+        self.orphans.push(id);
+    }
+
+    pub fn orphans(&self) -> impl Iterator<Item = (JobId, Warning)> + '_ {
+        self.orphans.iter().filter_map(|&id| Some((id, self.notice(id)?.warning)))
+    }
+
+    pub fn take_orphans(&mut self) -> Vec<(JobId, Warning)> {
+        let orphans = self.orphans().collect();
+        self.orphans.clear();
+        orphans
+    }
+
+    pub fn warn(&mut self, instance: &Instance, job: JobId, warning: Warning) -> Action {
+        self.notices.insert(job, Notice { warning, was_warned: true, is_ended: false });
+        Action::Warn { job, warning, signal: instance.cluster.jobs[job].facts.wishes.signal }
+    }
+
+    pub fn end(&mut self, job: JobId, warning: Warning) -> Action {
+        let was_warned = self.notices.contains_key(&job);
+        self.notices.insert(job, Notice { warning, was_warned, is_ended: true });
+        Action::End { job, waiter: warning.waiter }
+    }
+
+    /// Returns the job for which it was to be ended, if it was.
+    pub fn end_failed(
+        &mut self,
+        instance: &Instance,
+        now: Instant,
+        job: JobId,
+        cause: String,
+        journal: &mut Journal,
+    ) -> Option<JobId> {
+        let notice = *self.notice(job).filter(|notice| notice.is_ended)?;
+        self.notices.swap_remove(&job);
+        self.immune.insert(job, now + instance.settings.plan_timeout());
+        journal.counters.failed_kills += 1;
+        journal.push(Action::Log(format!("could not preempt {job}: {cause}")));
+        journal.record(now, Event::KillFailed { id: notice.warning.into(), job, cause });
+        if notice.was_warned {
+            reprieve(now, job, notice.warning, journal);
+        }
+        Some(notice.warning.waiter)
+    }
+
+    /// Lets a job run on, and tells it so if it was warned. One already ended is past saving.
+    pub fn spare(&mut self, instance: &Instance, now: Instant, job: JobId, journal: &mut Journal) {
+        match self.notices.get(&job).copied() {
+            Some(Notice { is_ended: true, .. }) => {
+                self.immune.insert(job, now + instance.settings.plan_timeout());
+            }
+            Some(Notice { warning, .. }) => {
+                self.notices.swap_remove(&job);
+                reprieve(now, job, warning, journal);
+            }
+            None => {}
+        }
+    }
+
+    /// A running job is about to stop. If it is a victim, returns the job for which it does.
+    pub fn stopping(
+        &mut self,
+        instance: &Instance,
+        now: Instant,
+        job: JobId,
+        cancelled: bool,
+        journal: &mut Journal,
+    ) -> Option<JobId> {
+        let Notice { warning, is_ended, .. } = self.notices.swap_remove(&job)?;
+        let jobs = &instance.cluster.jobs;
+        let victim = journal::describe(jobs, now, job)?;
+        // Someone who cancels a warned job does not want it back.
+        let times = if cancelled { 0 } else { jobs[job].facts.wishes.requeue };
+        if times > 0 {
+            journal.push(Action::Requeue { job, times });
+        }
+        journal.count_kill(&instance.settings, now, &victim);
+        journal.record(now, Event::Kill { id: warning.into(), victim, early: !is_ended });
+        Some(warning.waiter)
+    }
+}
+
+fn reprieve(now: Instant, job: JobId, warning: Warning, journal: &mut Journal) {
+    journal.counters.reprieves += 1;
+    journal.push(Action::Reprieve { job, waiter: warning.waiter });
+    journal.record(now, Event::Reprieve { id: warning.into(), job });
+}

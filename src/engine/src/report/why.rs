@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! The answer to `why`.
+
+use super::Sources;
+use crate::model::job_id::JobId;
+use crate::model::time::Instant;
+use crate::planner::{Preemptor, View};
+use crate::policy::displacement::Reach;
+use crate::policy::timing;
+use crate::reason::Reason;
+use crate::state::{Job, Stage};
+use crate::view::Why;
+
+pub fn why(from: Sources, id: JobId) -> Why {
+    let Sources { instance, plans, .. } = from;
+    if let Some(job) = instance.cluster.jobs.running(id) {
+        return Why::Running {
+            preemptible_from: job.promise_ends().finite_seconds(),
+            checkpoint: job.checkpoint().map(Instant::seconds),
+            warning: plans.notice(id).map(|notice| notice.warning),
+        };
+    }
+    let Some(job) = instance.cluster.jobs.get(id).filter(|job| job.stage != Stage::Cleanup) else {
+        return Why::Gone;
+    };
+    if let Some(plan) = plans.get(id) {
+        return Why::Planned { plan: plan.status(instance) };
+    }
+    if from.overrides.holds(id) || from.gates.is_gated(id) {
+        return Why::Yields;
+    }
+    let Some(reason) = reason_for(from, job) else { return Why::Queued };
+    let estimate = (reason == Reason::NoRoom).then(|| estimate(from, job)).flatten();
+    Why::Waits { reason, estimate: estimate.map(Instant::seconds) }
+}
+
+/// When time limits and promises allow room.
+fn estimate(Sources { now, instance, plans, .. }: Sources, job: &Job) -> Option<Instant> {
+    let view = View { instance, available: &plans.availability(instance, now), now };
+    let reach = Reach::by_class(&job.facts);
+    view.time_to_fit(&Preemptor::new(instance, job).ok()?, |_, job| match reach.includes(job) {
+        true => job.expires.min(job.promise_ends()),
+        false => job.expires,
+    })
+}
+
+fn reason_for(from: Sources, job: &Job) -> Option<Reason> {
+    let Sources { now, instance, explanations, .. } = from;
+    let presses = timing::presses_from(&instance.settings, job);
+    let reason = explanations.reason(job.facts.id).cloned();
+    let blocker = explanations.blocker(&instance.list_of(job)).filter(|&id| {
+        let other = instance.cluster.jobs.get(id);
+        other.is_some_and(|other| other.stage == Stage::Sched && other.place() < job.place())
+    });
+    // Whether it waits on an accounting limit is not asked until something could be done.
+    let may_yet_be_lifted = !job.facts.bank.is_empty() && (instance.paused || presses > now);
+    Some(match (&job.facts.request, from.doubt) {
+        _ if job.stage == Stage::Sched && job.priority == 0 => Reason::Held,
+        _ if job.facts.is_standby() => Reason::Standby,
+        _ if job.stage == Stage::Depend && !may_yet_be_lifted => {
+            reason.unwrap_or(Reason::Dependencies)
+        }
+        _ if !matches!(job.stage, Stage::Depend | Stage::Sched) => return None,
+        (Err(cause), _) => Reason::Unmodelled { cause: cause.0.clone() },
+        _ if instance.paused => Reason::Paused,
+        _ if presses > now => Reason::TooSoon { until: presses.seconds() },
+        (_, Some(cause)) => Reason::Doubt { cause: cause.into() },
+        _ => reason.or(blocker.map(|id| Reason::Behind { job: Some(id) }))?,
+    })
+}

@@ -1,0 +1,284 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! The table of active jobs, with the indexes that keep each event's cost constant.
+
+use super::pending::{self, Pending};
+use super::{JobMap, Running};
+use crate::job::{Allocation, History, JobFacts};
+use crate::model::class::Class;
+use crate::model::job_id::JobId;
+use crate::model::resources::Share;
+use crate::model::time::Instant;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::Index;
+use std::sync::Arc;
+
+/// A place in the scheduler's order; less is earlier.
+pub type Place = (Reverse<u32>, JobId);
+
+/// A user in a bank.
+pub type Association = (u32, Arc<str>);
+
+/// The one mark of change. It grows whenever a job's state, place or jobspec changes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Revision(u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    New,
+    Depend,
+    Priority,
+    Sched,
+    Run,
+    Cleanup,
+}
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub facts: JobFacts,
+    pub stage: Stage,
+    /// Its own, whatever lift or hold is in force.
+    pub priority: u32,
+    pub expedited: bool,
+    /// When it began to wait for what it now waits for; None while its own priority is 0.
+    pub since: Option<Instant>,
+    /// The table's, when this job last changed.
+    pub revision: Revision,
+}
+
+impl Job {
+    pub fn place(&self) -> Place {
+        (Reverse(self.priority), self.facts.id)
+    }
+
+    /// In SCHED, and held by nobody but us.
+    pub fn is_pending(&self) -> bool {
+        self.stage == Stage::Sched && self.priority > 0
+    }
+
+    /// Whether it waits as a standby job. Flux lets nothing pass or hold an expedited one.
+    pub fn is_in_backlog(&self) -> bool {
+        self.facts.is_standby() && !self.expedited
+    }
+
+    pub fn association(&self) -> Association {
+        (self.facts.user, self.facts.bank.clone())
+    }
+}
+
+/// A job in CLEANUP that has resources to give back.
+#[derive(Debug)]
+pub struct Cleanup {
+    pub since: Instant,
+    pub shares: Box<[Share]>,
+}
+
+#[derive(Debug, Default)]
+pub struct JobTable {
+    jobs: JobMap<Job>,
+    pending: Pending,
+    running: JobMap<Running>,
+    cleanup: JobMap<Cleanup>,
+    /// How many preemptible jobs each association is running.
+    preemptible: BTreeMap<Association, usize>,
+    revision: Revision,
+}
+
+impl Index<JobId> for JobTable {
+    type Output = Job;
+
+    fn index(&self, id: JobId) -> &Job {
+        &self.jobs[&id]
+    }
+}
+
+impl JobTable {
+    pub fn get(&self, id: JobId) -> Option<&Job> {
+        self.jobs.get(&id)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Job> {
+        self.jobs.values()
+    }
+
+    pub fn pending(&self) -> &Pending {
+        &self.pending
+    }
+
+    pub fn running(&self, id: JobId) -> Option<&Running> {
+        self.running.get(&id)
+    }
+
+    pub fn all_running(&self) -> impl ExactSizeIterator<Item = (JobId, &Running)> {
+        self.running.iter().map(|(&id, job)| (id, job))
+    }
+
+    /// Those of `ids` that still run.
+    pub fn running_among<'a>(
+        &self,
+        ids: impl IntoIterator<Item = &'a JobId>,
+    ) -> impl Iterator<Item = (JobId, &Running)> {
+        ids.into_iter().filter_map(|&id| Some((id, self.running(id)?)))
+    }
+
+    pub fn in_cleanup(&self, id: JobId) -> Option<&Cleanup> {
+        self.cleanup.get(&id)
+    }
+
+    pub fn all_in_cleanup(&self) -> impl Iterator<Item = (JobId, &Cleanup)> {
+        self.cleanup.iter().map(|(&id, job)| (id, job))
+    }
+
+    pub fn runs_preemptible_jobs(&self, association: &Association) -> bool {
+        self.preemptible.contains_key(association)
+    }
+
+    pub fn revision(&self) -> Revision {
+        self.revision
+    }
+
+    /// Adds a job, or takes up its new jobspec.
+    pub fn set_facts(&mut self, facts: JobFacts) {
+        let id = facts.id;
+        if !self.jobs.contains_key(&id) {
+            let (stage, revision) = (Stage::New, self.revision);
+            let job = Job { facts, stage, priority: 0, expedited: false, since: None, revision };
+            self.jobs.insert(id, job);
+            return;
+        }
+        if let Some(job) = self.running.get_mut(&id) {
+            job.update(&facts);
+        }
+        self.change(id, |job| job.facts = facts);
+    }
+
+    pub fn enter_depend(&mut self, now: Instant, id: JobId) {
+        self.change(id, |job| (job.stage, job.since) = (Stage::Depend, Some(now)));
+    }
+
+    /// A job that comes back from SCHED, as after an update, keeps its age.
+    pub fn enter_priority(&mut self, id: JobId) {
+        self.change(id, |job| {
+            job.since = job.since.filter(|_| job.stage > Stage::Depend);
+            job.stage = Stage::Priority;
+        });
+    }
+
+    pub fn enter_sched(&mut self, now: Instant, id: JobId, priority: u32, expedited: bool) {
+        self.change(id, |job| {
+            let since = job.since.filter(|_| job.stage > Stage::Depend);
+            job.since = (priority > 0).then_some(since.unwrap_or(now));
+            (job.stage, job.priority, job.expedited) = (Stage::Sched, priority, expedited);
+        });
+    }
+
+    /// Returns whether that is news.
+    pub fn set_expiration(&mut self, id: JobId, expires: Instant) -> bool {
+        let job = self.running.get_mut(&id);
+        job.is_some_and(|job| std::mem::replace(&mut job.expires, expires) != expires)
+    }
+
+    /// Returns whether the job is running.
+    pub fn checkpoint(&mut self, now: Instant, id: JobId) -> bool {
+        self.running.get_mut(&id).map(|job| job.saved = now).is_some()
+    }
+
+    /// Forgets a job that has been through CLEANUP.
+    pub fn remove(&mut self, id: JobId) {
+        self.cleanup.swap_remove(&id);
+        self.jobs.swap_remove(&id);
+        self.revision.0 += 1;
+    }
+
+    pub(super) fn start(&mut self, now: Instant, id: JobId, allocation: Allocation) {
+        self.running.insert(id, Running::new(now, &self.jobs[&id], allocation));
+        self.change(id, |job| (job.stage, job.since) = (Stage::Run, None));
+    }
+
+    pub(super) fn stop(&mut self, now: Instant, id: JobId, allocation: Option<Allocation>) {
+        let running = self.running.swap_remove(&id).map(|job| job.shares);
+        if let Some(shares) = running.or(allocation.map(|allocation| allocation.shares.into())) {
+            self.cleanup.insert(id, Cleanup { since: now, shares });
+        }
+        self.change(id, |job| (job.stage, job.since) = (Stage::Cleanup, None));
+    }
+
+    /// Gives a job that is older than the engine its true times.
+    pub(super) fn restore(&mut self, now: Instant, id: JobId, history: &History) {
+        let instant = |seconds: Option<f64>| seconds.map(Instant::from_seconds);
+        self.change(id, |job| {
+            if let (Some(_), Some(since)) = (job.since, instant(history.waiting_since)) {
+                job.since = Some(since.min(now));
+            }
+        });
+        if let Some(job) = self.cleanup.get_mut(&id) {
+            job.since = instant(history.leaving_since).unwrap_or(job.since);
+        }
+        if let Some(job) = self.running.get_mut(&id) {
+            let checkpoint = job.checkpoint().or(instant(history.checkpoint));
+            job.started.bring_forward(instant(history.running_since).unwrap_or(Instant::NEVER));
+            job.saved = checkpoint.unwrap_or(job.started);
+            if history.bypassed_scheduler {
+                job.shares = Box::default();
+            }
+        }
+    }
+
+    /// Every change of a job goes through here, which keeps the indexes true.
+    fn change(&mut self, id: JobId, change: impl FnOnce(&mut Job)) {
+        let job = &mut self.jobs[&id];
+        let mut set_listed = |job: &Job, listed| {
+            self.pending.set_listed(job, listed);
+            let is_preemptible = job.stage == Stage::Run && job.facts.class() < Class::HIGHEST;
+            if is_preemptible && !job.facts.bank.is_empty() {
+                pending::count(&mut self.preemptible, job.association(), listed);
+            }
+        };
+        set_listed(job, false);
+        change(job);
+        set_listed(job, true);
+        self.revision.0 += 1;
+        job.revision = self.revision;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::state::fixtures::*;
+
+    fn ids(places: &std::collections::BTreeSet<Place>) -> Vec<u64> {
+        places.iter().map(|place| place.1.0).collect()
+    }
+
+    #[test]
+    fn pending_jobs_are_listed_by_role_in_the_schedulers_order() {
+        let mut cluster = cluster(1);
+        for (facts, priority) in
+            [(normal(1, 1), 8), (normal(2, 1), 16), (standby(3, 1), 16), (normal(4, 1), 0)]
+        {
+            submit(&mut cluster, facts, priority);
+        }
+        let jobs = &mut cluster.jobs;
+        assert_eq!(
+            (ids(jobs.pending().normal()), ids(jobs.pending().backlog())),
+            ([2, 1].into(), [3].into())
+        );
+        jobs.set_facts(standby(2, 1));
+        assert_eq!(ids(jobs.pending().backlog()), [2, 3]);
+    }
+
+    #[test]
+    fn an_update_keeps_a_jobs_age_and_a_hold_does_not() {
+        let mut cluster = cluster(1);
+        submit(&mut cluster, normal(1, 1), 16);
+        let jobs = &mut cluster.jobs;
+        jobs.enter_priority(JobId(1));
+        jobs.enter_sched(at(5.0), JobId(1), 16, false);
+        assert_eq!(jobs.pending().first_wait(), Some(at(0.0)));
+        jobs.enter_sched(at(6.0), JobId(1), 0, false);
+        jobs.enter_sched(at(7.0), JobId(1), 16, false);
+        assert_eq!(jobs.pending().first_wait(), Some(at(7.0)));
+    }
+}

@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! The nodes: their sizes, which are usable, and which satisfy a constraint.
+
+use crate::model::ParseError;
+use crate::model::constraint::Constraint;
+use crate::model::idset::IdSet;
+use crate::model::resources::{Amount, Execution, Share};
+use fixedbitset::FixedBitSet;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+/// Distinct constraints whose node sets are remembered.
+const REMEMBERED_CONSTRAINTS: usize = 256;
+
+/// The instance's resources.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Inventory {
+    /// In rank order.
+    pub nodes: Vec<Share>,
+    /// In the same order; may be empty.
+    pub hosts: Vec<String>,
+    pub properties: BTreeMap<String, IdSet>,
+}
+
+impl Inventory {
+    pub fn uniform(nodes: u32, each: Amount) -> Self {
+        let nodes = (0..nodes).map(|rank| Share { rank, amount: each }).collect();
+        Self { nodes, ..Self::default() }
+    }
+
+    pub fn from_r(execution: &Execution) -> Result<Self, ParseError> {
+        let nodes = execution.shares()?;
+        let hosts = execution.hosts(nodes.len())?;
+        Ok(Self { nodes, hosts, properties: execution.properties.clone() })
+    }
+}
+
+/// A set of ranks.
+pub type NodeSet = Arc<FixedBitSet>;
+
+/// The usable nodes that satisfy a constraint.
+#[derive(Clone, Debug)]
+pub struct Matching {
+    pub nodes: NodeSet,
+    /// They are all of one size.
+    pub uniform: bool,
+    pub total: Amount,
+    pub count: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct Nodes {
+    /// By rank.
+    capacities: Vec<Amount>,
+    usable: FixedBitSet,
+    unusable: IdSet,
+    /// Sorted. Several brokers may share a host.
+    hosts: Vec<(String, u32)>,
+    properties: BTreeMap<String, IdSet>,
+    matches: RefCell<HashMap<Constraint, Matching>>,
+}
+
+impl Nodes {
+    /// Zero for a rank that the inventory lacks.
+    #[inline]
+    pub fn capacity(&self, rank: usize) -> Amount {
+        self.capacities.get(rank).copied().unwrap_or_default()
+    }
+
+    /// One more than the highest rank.
+    pub fn len(&self) -> usize {
+        self.capacities.len()
+    }
+
+    pub fn set_inventory(&mut self, inventory: Inventory) {
+        let size = inventory.nodes.iter().map(|node| node.rank as usize + 1).max();
+        self.capacities = vec![Amount::ZERO; size.unwrap_or(0)];
+        inventory.nodes.iter().for_each(|node| self.capacities[node.rank as usize] += node.amount);
+        let ranks = inventory.nodes.iter().map(|node| node.rank);
+        self.hosts = inventory.hosts.into_iter().zip(ranks).collect();
+        self.hosts.sort_unstable();
+        self.properties = inventory.properties;
+        self.find_usable();
+    }
+
+    pub fn set_unusable(&mut self, unusable: &IdSet) {
+        if *unusable != self.unusable {
+            self.unusable = unusable.clone();
+            self.find_usable();
+        }
+    }
+
+    fn find_usable(&mut self) {
+        self.usable = FixedBitSet::with_capacity(self.len());
+        for (&capacity, rank) in self.capacities.iter().zip(0..) {
+            let usable = capacity != Amount::ZERO && !self.unusable.contains(rank);
+            self.usable.set(rank as usize, usable);
+        }
+        self.matches.get_mut().clear();
+    }
+
+    pub fn usable(&self) -> impl Iterator<Item = usize> {
+        self.usable.ones()
+    }
+
+    pub fn matching(&self, constraint: &Constraint) -> Matching {
+        let mut matches = self.matches.borrow_mut();
+        if let Some(known) = matches.get(constraint) {
+            return known.clone();
+        }
+        if matches.len() == REMEMBERED_CONSTRAINTS {
+            matches.clear();
+        }
+        let mut nodes = self.evaluate(constraint);
+        nodes.intersect_with(&self.usable);
+        let sizes = || nodes.ones().map(|rank| self.capacities[rank]);
+        let uniform = sizes().next().is_none_or(|first| sizes().all(|size| size == first));
+        let total = sizes().fold(Amount::ZERO, |total, size| total + size);
+        let count = nodes.count_ones(..);
+        let matching = Matching { nodes: Arc::new(nodes), uniform, total, count };
+        matches.entry(constraint.clone()).or_insert(matching).clone()
+    }
+
+    fn evaluate(&self, constraint: &Constraint) -> FixedBitSet {
+        let size = self.usable.len();
+        let mut nodes = FixedBitSet::with_capacity(size);
+        let mut insert = |ranks: &IdSet| {
+            for &(low, high) in ranks.ranges() {
+                nodes.insert_range(size.min(low as usize)..size.min(high as usize + 1));
+            }
+        };
+        match constraint {
+            Constraint::Ranks(ranks) => insert(ranks),
+            Constraint::Property(name) => self.properties.get(name).into_iter().for_each(insert),
+            Constraint::Hosts(hosts) => {
+                for name in hosts.names() {
+                    let first = self.hosts.partition_point(|host| host.0 < name);
+                    let named = self.hosts[first..].iter().take_while(|host| host.0 == name);
+                    nodes.extend(named.map(|host| host.1 as usize));
+                }
+            }
+            Constraint::All(terms) => {
+                nodes.insert_range(..);
+                terms.iter().for_each(|term| nodes.intersect_with(&self.evaluate(term)));
+            }
+            Constraint::Any(terms) => {
+                terms.iter().for_each(|term| nodes.union_with(&self.evaluate(term)));
+            }
+            Constraint::Not(term) => {
+                nodes = self.evaluate(term);
+                nodes.toggle_range(..);
+            }
+        }
+        nodes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::{Value, json};
+
+    fn ranks(constraint: Value) -> String {
+        let mut cluster = Nodes::default();
+        cluster.set_inventory(Inventory {
+            hosts: ["a1", "a2", "b01", "b01", "c"].map(String::from).into(),
+            properties: [("fast".into(), "0,2,4".parse().unwrap())].into(),
+            ..Inventory::uniform(5, Amount::new(4, 0))
+        });
+        cluster.set_unusable(&"4".parse().unwrap());
+        let nodes = cluster.matching(&Constraint::parse(&constraint).unwrap()).nodes;
+        nodes.ones().map(|rank| rank as u32).collect::<IdSet>().to_string()
+    }
+
+    #[test]
+    fn each_operator_selects_its_usable_nodes() {
+        let fast = json!({"properties": ["fast"]});
+        let cases = [
+            (json!({}), "0-3"),
+            (fast.clone(), "0,2"),
+            (json!({"properties": ["^fast"]}), "1,3"),
+            (json!({"properties": ["fast", "absent"]}), ""),
+            (json!({"hostlist": ["a2", "b[01-09]"]}), "1-3"),
+            (json!({"ranks": ["0", "3-900"]}), "0,3"),
+            (json!({"not": [fast]}), "1,3"),
+            (json!({"or": [fast, {"ranks": ["1"]}]}), "0-2"),
+            (json!({"and": [fast, {"ranks": ["1-3"]}]}), "2"),
+            (json!({"or": []}), "0-3"),
+            (json!({"not": []}), ""),
+        ];
+        for (constraint, expected) in cases {
+            assert_eq!(ranks(constraint.clone()), expected, "{constraint}");
+        }
+    }
+}

@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! The pending jobs, in the orders in which they are needed.
+
+use super::{Job, Place};
+use crate::model::job_id::JobId;
+use crate::model::time::Instant;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+use std::sync::Arc;
+
+#[derive(Debug, Default)]
+pub struct Pending {
+    normal: BTreeSet<Place>,
+    backlog: BTreeSet<Place>,
+    by_wait: BTreeSet<(Instant, JobId)>,
+    queues: BTreeMap<Arc<str>, usize>,
+}
+
+impl Pending {
+    /// Jobs that no other may pass, in the scheduler's order. An expedited standby job is one.
+    pub fn normal(&self) -> &BTreeSet<Place> {
+        &self.normal
+    }
+
+    pub fn normal_after(&self, place: Option<Place>) -> impl Iterator<Item = Place> + '_ {
+        let after = place.map_or(Bound::Unbounded, Bound::Excluded);
+        self.normal.range((after, Bound::Unbounded)).copied()
+    }
+
+    /// The standby jobs, in the scheduler's order.
+    pub fn backlog(&self) -> &BTreeSet<Place> {
+        &self.backlog
+    }
+
+    /// The queues that have normal jobs, sorted.
+    pub fn queues(&self) -> impl ExactSizeIterator<Item = &Arc<str>> {
+        self.queues.keys()
+    }
+
+    /// The first time, from `time` on, at which a job that is not standby began to wait.
+    pub fn first_wait_from(&self, time: Instant) -> Option<Instant> {
+        self.by_wait.range((time, JobId(0))..).next().map(|first| first.0)
+    }
+
+    pub fn first_wait(&self) -> Option<Instant> {
+        self.by_wait.first().map(|first| first.0)
+    }
+
+    /// Lists or unlists a job according to its fields, which must not change in between.
+    pub(super) fn set_listed(&mut self, job: &Job, listed: bool) {
+        fn set<T: Ord>(set: &mut BTreeSet<T>, key: T, listed: bool) {
+            let changed = if listed { set.insert(key) } else { set.remove(&key) };
+            assert!(changed, "a pending job was listed or unlisted twice");
+        }
+        let Some(since) = job.since.filter(|_| job.is_pending()) else { return };
+        if job.is_in_backlog() {
+            return set(&mut self.backlog, job.place(), listed);
+        }
+        set(&mut self.normal, job.place(), listed);
+        if !job.facts.is_standby() {
+            set(&mut self.by_wait, (since, job.facts.id), listed);
+        }
+        count(&mut self.queues, job.facts.queue.clone(), listed);
+    }
+}
+
+/// Counts one more or one less under a key, and keeps no key with none.
+pub(super) fn count<K: Ord>(counts: &mut BTreeMap<K, usize>, key: K, is_more: bool) {
+    if is_more {
+        return *counts.entry(key).or_default() += 1;
+    }
+    let count = counts.get_mut(&key).expect("a job was counted out twice");
+    *count -= 1;
+    if *count == 0 {
+        counts.remove(&key);
+    }
+}
