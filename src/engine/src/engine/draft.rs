@@ -10,10 +10,8 @@ use crate::search::{Cheapest, Problem, Search};
 use crate::settings::{Order, Settings};
 use fixedbitset::FixedBitSet;
 
-/// A search, or a slice of its refining, may take as long as examining this many jobs.
+/// A search may take as long as examining this many jobs.
 const SEARCH_WORK: usize = 10_000;
-/// Past this much work a pass refines no more choices, or it would outlast its survey.
-const LONG_PASS: usize = 200 * SEARCH_WORK;
 
 /// The nodes that the job may clear, or None for all.
 type Clearable = Option<FixedBitSet>;
@@ -86,11 +84,7 @@ impl Engine {
                 return self.adopt_choice(waiter.facts.id, aim, &problem, chosen);
             }
             Draft::Refine(aim, problem, Search::Unfinished(search)) => {
-                self.work.set(self.work.get() + if search.is_refining() { SEARCH_WORK } else { 0 });
-                let search = match search.is_refining() && self.work.get() > LONG_PASS {
-                    true => search.stop_refining(),
-                    false => search.resume(&problem),
-                };
+                let search = search.resume(&problem);
                 Draft::Refine(aim, problem, search)
             }
             Draft::BlamePromises(scope) => {

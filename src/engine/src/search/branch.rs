@@ -1,3 +1,5 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! Branch and bound, which proves the answer to a small problem.
 
 use super::{Fit, Problem};
@@ -59,5 +61,25 @@ impl Search<'_> {
             self.descend(depth + 1, cost);
             self.chosen.spare(candidate);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::search::samples::{any_problem, least_cost};
+
+    #[test]
+    fn from_the_dearest_set_it_finds_the_cheapest() {
+        let mut compared = 0;
+        for seed in 0..1000 {
+            let problem = any_problem(seed);
+            let Some(least) = least_cost(&problem) else { continue };
+            let victims = improve_on(&problem, (0..problem.candidates.len()).collect());
+            assert!((problem.cost_of(&victims) - least).abs() < 1e-9, "seed {seed}");
+            assert!(Fit::without(&problem, victims).fits(), "seed {seed}");
+            compared += usize::from(least > 0.0);
+        }
+        assert!(compared > 500, "only {compared} problems needed victims and had them");
     }
 }

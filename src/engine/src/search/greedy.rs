@@ -1,3 +1,5 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! Completes a set of victims site by site, always where a unit is cheapest.
 
 use super::{Fit, Problem};
@@ -11,7 +13,7 @@ const CROWDED: usize = 64;
 pub struct Greedy {
     /// Each site's candidates lie between its offset and the next.
     offsets: Vec<u32>,
-    tenants: Vec<(u32, Amount)>,
+    by_site: Vec<(u32, Amount)>,
     /// What each candidate seems to cost on one of its sites. Callers vary these.
     pub prices: Vec<f64>,
     /// Candidates examined so far.
@@ -29,20 +31,15 @@ impl Greedy {
         for at in 1..offsets.len() {
             offsets[at] += offsets[at - 1];
         }
-        let mut tenants = vec![(0, Amount::ZERO); problem.parts.len()];
+        let mut by_site = vec![(0, Amount::ZERO); problem.parts.len()];
         for candidate in 0..problem.candidates.len() {
             for part in problem.parts_of(candidate) {
                 offsets[part.site as usize] -= 1;
-                tenants[offsets[part.site as usize] as usize] = (candidate as u32, part.amount);
+                by_site[offsets[part.site as usize] as usize] = (candidate as u32, part.amount);
             }
         }
         let prices = vec![0.0; problem.candidates.len()];
-        Self { offsets, tenants, prices, work: 0, chosen: Vec::new() }
-    }
-
-    pub fn tenants_of(&self, site: usize) -> impl Iterator<Item = usize> + '_ {
-        let range = self.offsets[site] as usize..self.offsets[site + 1] as usize;
-        self.tenants[range].iter().map(|tenant| tenant.0 as usize)
+        Self { offsets, by_site, prices, work: 0, chosen: Vec::new() }
     }
 
     /// Takes candidates until the job fits, or until nothing more helps.
@@ -74,32 +71,35 @@ impl Greedy {
         }
     }
 
-    /// Leaves the site's best move in `chosen`, and returns its price per unit.
+    /// Leaves the site's best move in `chosen`, and returns its price per unit. A move is a
+    /// prefix of the candidates, in order of price for their share of what is wanted.
     fn best_move(&mut self, fit: &Fit, at: usize) -> Option<f64> {
         let (site, free, shortfall) = (&fit.problem.sites[at], fit.free(at), fit.shortfall());
         let steps = site.steps(free);
         if steps == site.max_steps || shortfall == 0 {
             return None;
         }
-        let tenants = &self.tenants[self.offsets[at] as usize..self.offsets[at + 1] as usize];
-        self.work += tenants.len();
+        let here = &self.by_site[self.offsets[at] as usize..self.offsets[at + 1] as usize];
+        self.work += here.len();
         let (chosen, prices) = (&mut self.chosen, &self.prices);
         chosen.clear();
-        let standing = tenants.iter().filter(|tenant| !fit.is_taken(tenant.0 as usize));
-        chosen.extend(standing.map(|&(candidate, amount)| (0.0, candidate, amount)));
+        let running = here.iter().filter(|(candidate, _)| !fit.is_taken(*candidate as usize));
+        chosen.extend(running.map(|&(candidate, amount)| (0.0, candidate, amount)));
         let gain = |freed: Amount| {
             (u64::from(site.steps(free + freed) - steps) * site.worth).min(shortfall)
         };
         let price_of = |candidate: u32| prices[candidate as usize];
 
-        let held = chosen.iter().fold(Amount::ZERO, |sum, tenant| sum + tenant.2);
+        let held = chosen.iter().fold(Amount::ZERO, |sum, &(.., amount)| sum + amount);
         let reach = gain(held).div_ceil(site.worth) as u32;
         if reach == 0 {
             return None;
         }
         let wanted = site.step.times(steps + reach) - free;
+        // A node that must be emptied leaves no choice, and is the commonest case.
         if reach == 1 && wanted == held {
-            return Some(chosen.iter().map(|t| price_of(t.1)).sum::<f64>() / gain(held) as f64);
+            let price: f64 = chosen.iter().map(|&(_, candidate, _)| price_of(candidate)).sum();
+            return Some(price / gain(held) as f64);
         }
 
         let fraction = |part: u32, whole: u32| f64::from(part.min(whole)) / f64::from(whole.max(1));
@@ -109,41 +109,49 @@ impl Greedy {
             *key = if progress > 0.0 { price_of(*candidate) / progress } else { f64::INFINITY };
         }
         chosen.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-        let single = chosen
-            .iter()
-            .filter(|tenant| gain(tenant.2) > 0)
-            .map(|tenant| (price_of(tenant.1) / gain(tenant.2) as f64, *tenant))
-            .min_by(|a, b| a.0.total_cmp(&b.0));
 
         let slack = if chosen.len() > CROWDED { 1.5 } else { 1.0 };
         let (mut freed, mut price, mut least) = (Amount::ZERO, 0.0, f64::INFINITY);
-        let (mut length, mut best_freed, mut best_price) = (0, freed, price);
-        for (position, tenant) in chosen.iter().enumerate() {
-            freed += tenant.2;
-            price += price_of(tenant.1);
-            let gained = gain(freed);
-            if gained > gain(best_freed) && price / gained as f64 <= least * slack {
-                least = least.min(price / gained as f64);
-                (length, best_freed, best_price) = (position + 1, freed, price);
+        let (mut length, mut gained, mut per_unit) = (0, 0, least);
+        for (position, &(_, candidate, amount)) in chosen.iter().enumerate() {
+            freed += amount;
+            price += price_of(candidate);
+            let units = gain(freed);
+            if units > gained && price / units as f64 <= least * slack {
+                (length, gained, per_unit) = (position + 1, units, price / units as f64);
+                least = least.min(per_unit);
             }
         }
         chosen.truncate(length);
-        let gained = gain(best_freed);
-        for position in (0..length).rev() {
-            let (_, candidate, amount) = chosen[position];
-            if gain(best_freed - amount) == gained {
-                best_freed -= amount;
-                best_price = (best_price - price_of(candidate)).max(0.0);
-                chosen.swap_remove(position);
-            }
-        }
-        let together = best_price / gained as f64;
-        match single {
-            Some((alone, tenant)) if alone * slack < together => {
-                *chosen = vec![tenant];
-                Some(alone)
-            }
-            _ => Some(together),
-        }
+        Some(per_unit)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::search::samples::slots;
+
+    /// The victims, and the work of finding them.
+    fn complete(problem: &Problem) -> (Vec<usize>, usize) {
+        let (mut greedy, mut fit) = (Greedy::new(problem), Fit::new(problem));
+        greedy.prices = problem.candidates.iter().map(|job| job.cost).collect();
+        greedy.complete(&mut fit);
+        (fit.victims(), greedy.work)
+    }
+
+    #[test]
+    fn it_takes_the_cheapest_slot_and_not_the_cheapest_job() {
+        let jobs: [(_, &[u32], _); 5] =
+            [(1.0, &[0], 1), (9.0, &[0], 1), (3.0, &[1], 1), (8.0, &[1], 1), (2.0, &[1], 1)];
+        assert_eq!(complete(&slots(1, 2, &jobs)).0, [2, 4]);
+    }
+
+    #[test]
+    fn a_crowded_site_takes_few_moves() {
+        let jobs = Vec::from_iter((1..=1000).map(|cost| (f64::from(cost), &[0][..], 1)));
+        let (victims, work) = complete(&slots(250, 2, &jobs));
+        assert_eq!(victims, Vec::from_iter(0..500));
+        assert!(work < 50 * jobs.len(), "{work}");
     }
 }

@@ -1,3 +1,5 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! Cuts a problem down to the sites and candidates worth searching, in a few sweeps.
 
 use super::knapsack::Item;
@@ -12,7 +14,7 @@ const AMPLE_SITES: usize = 288;
 /// A site on which ending candidates gains something.
 pub struct Prospect {
     site: u32,
-    tenants: u32,
+    candidates: u32,
     /// Units gained if all its candidates go.
     pub gain: u64,
     /// A floor on its cost per unit.
@@ -21,7 +23,7 @@ pub struct Prospect {
 
 #[derive(Clone, Copy)]
 struct Tally {
-    tenants: u32,
+    candidates: u32,
     held: Amount,
     price: f64,
     cheapest: f64,
@@ -32,7 +34,7 @@ struct Tally {
 pub fn prospects(problem: &Problem, shortfall: u64) -> Vec<Prospect> {
     let never = f64::INFINITY;
     let empty = Tally {
-        tenants: 0,
+        candidates: 0,
         held: Amount::ZERO,
         price: 0.0,
         cheapest: never,
@@ -50,7 +52,7 @@ pub fn prospects(problem: &Problem, shortfall: u64) -> Vec<Prospect> {
         };
         for part in parts {
             let tally = &mut tallies[part.site as usize];
-            tally.tenants += 1;
+            tally.candidates += 1;
             tally.held += part.amount;
             tally.price += price;
             tally.cheapest = lesser(tally.cheapest, price);
@@ -75,7 +77,7 @@ pub fn prospects(problem: &Problem, shortfall: u64) -> Vec<Prospect> {
                 .max(tally.cheapest / gain.min(shortfall) as f64)
         };
         let price = first_step / site.worth.min(shortfall) as f64;
-        Some(Prospect { site: at, tenants: tally.tenants, gain, price })
+        Some(Prospect { site: at, candidates: tally.candidates, gain, price })
     });
     prospects.collect()
 }
@@ -86,7 +88,7 @@ pub fn independent_gains(problem: &Problem, prospects: &[Prospect]) -> Option<Ve
     for prospect in prospects {
         let site = &problem.sites[prospect.site as usize];
         let every_core_counts = site.step == Amount::new(1, 0) && site.max_steps == u32::MAX;
-        if prospect.tenants > 1 && !every_core_counts {
+        if prospect.candidates > 1 && !every_core_counts {
             return None;
         }
         useful[prospect.site as usize] = true;
@@ -188,4 +190,37 @@ pub fn no_dearer_than_one_victim(whole: &Problem, shortfall: u64) -> Option<Kern
 fn gain_from(problem: &Problem, part: &Part) -> u64 {
     let site = &problem.sites[part.site as usize];
     site.units(site.free + part.amount) - site.units(site.free)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::search::samples::slots;
+
+    #[test]
+    fn what_cannot_beat_a_single_victim_is_dropped() {
+        let jobs: [(_, &[u32], _); 4] =
+            [(6.0, &[0], 2), (5.0, &[1], 2), (4.5, &[2], 1), (1.0, &[2], 1)];
+        assert_eq!(no_dearer_than_one_victim(&slots(1, 2, &jobs), 1).unwrap().origins, [1, 3]);
+        assert!(no_dearer_than_one_victim(&slots(2, 2, &jobs), 2).is_none());
+    }
+
+    #[test]
+    fn of_many_sites_the_cheapest_are_kept() {
+        let ranks = Vec::from_iter(0..500);
+        let jobs = ranks.chunks(1).map(|rank| (f64::from(500 - rank[0]), rank, 2));
+        let problem = slots(1, 2, &Vec::from_iter(jobs));
+        let kernel = on_cheapest_sites(&problem, prospects(&problem, 1), 1);
+        assert_eq!(kernel.origins, Vec::from_iter(400..500));
+    }
+
+    #[test]
+    fn jobs_on_one_node_are_independent_only_if_every_core_counts() {
+        let gains = |step| {
+            let problem = slots(2, step, &[(1.0, &[0], 1), (1.0, &[0], 3)]);
+            let items = independent_gains(&problem, &prospects(&problem, 2))?;
+            Some(Vec::from_iter(items.iter().map(|item| item.gain)))
+        };
+        assert_eq!([gains(1), gains(2)], [Some(vec![1, 3]), None]);
+    }
 }

@@ -1,3 +1,5 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! The cheapest set of items whose gains reach a target, exactly.
 
 use std::cmp::Ordering;
@@ -195,4 +197,16 @@ impl<'a> Merge<'a> {
 
 fn gcd(a: u64, b: u64) -> u64 {
     if b == 0 { a } else { gcd(b, a % b) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_passes_over_the_best_price_when_that_leaves_a_dear_remainder() {
+        let items = [(3, 3.0), (2, 2.2), (2, 2.2), (1, 2.0)].into_iter().enumerate();
+        let items = items.map(|(index, (gain, cost))| Item { index, gain, cost });
+        assert_eq!(Cover::new(items.collect(), 4).resume(), Some(vec![1, 2]));
+    }
 }

@@ -1,9 +1,10 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! The stages of the plugin's search, each short enough for one turn of the job manager.
 
-use super::bound::Bounding;
 use super::kernel::{self, Kernel};
 use super::knapsack::{Cover, Item};
-use super::{Fit, Problem, branch, groups, improve};
+use super::{Fit, Problem, branch, improve};
 
 pub enum Search {
     /// The victims, or None if no set works.
@@ -23,10 +24,9 @@ enum Stage {
     Cover(Cover),
     /// Of these sites, the most promising are to be the kernel.
     Narrow(Vec<kernel::Prospect>),
-    Solve,
-    /// Wide jobs tangle the sites, so this set may not be the cheapest.
-    Guessed(Vec<usize>),
-    Bound(Bounding),
+    Guess,
+    /// This set works, and there are few enough candidates to try the others.
+    Branch(Vec<usize>),
     Prune(Vec<usize>),
 }
 
@@ -63,25 +63,13 @@ impl Unfinished {
                     Some(outer) => inner.within(outer),
                     None => inner,
                 });
-                Stage::Solve
+                Stage::Guess
             }
-            Stage::Solve => match groups::solve(problem) {
-                Some(cheapest) => Stage::Prune(cheapest),
-                None => Stage::Guessed(improve::local_search(problem)),
-            },
-            Stage::Guessed(mut guess) => {
-                if problem.candidates.len() <= branch::MAX_CANDIDATES {
-                    guess = branch::improve_on(problem, guess);
-                }
-                Bounding::new(problem, &guess).map_or(Stage::Prune(guess), Stage::Bound)
+            Stage::Guess if problem.candidates.len() <= branch::MAX_CANDIDATES => {
+                Stage::Branch(improve::local_search(problem))
             }
-            Stage::Bound(mut bounding) => {
-                bounding.resume(problem);
-                match bounding.is_over() {
-                    true => Stage::Prune(bounding.into_best()),
-                    false => Stage::Bound(bounding),
-                }
-            }
+            Stage::Guess => Stage::Prune(improve::local_search(problem)),
+            Stage::Branch(guess) => Stage::Prune(branch::improve_on(problem, guess)),
             Stage::Prune(victims) => {
                 let mut fit = Fit::without(problem, victims);
                 fit.prune();
@@ -95,16 +83,13 @@ impl Unfinished {
         Search::Unfinished(self)
     }
 
-    /// Whether it has a set that works, and is only looking for a cheaper one.
+    #[deprecated(note = "no stage is long enough to cut short, so this is always false")]
     pub fn is_refining(&self) -> bool {
-        matches!(self.stage, Stage::Bound(_))
+        false
     }
 
-    /// Makes do with the best set so far.
-    pub fn stop_refining(mut self: Box<Self>) -> Search {
-        if let Stage::Bound(bounding) = self.stage {
-            self.stage = Stage::Prune(bounding.into_best());
-        }
+    #[deprecated(note = "no stage is long enough to cut short, so this changes nothing")]
+    pub fn stop_refining(self: Box<Self>) -> Search {
         Search::Unfinished(self)
     }
 }
