@@ -1,3 +1,5 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! Places a request slot by slot, as a scheduler would. It shares no code with the engine's fit.
 
 use killbot_engine::model::request::Shape;
@@ -21,6 +23,10 @@ pub fn idle(capacities: &[Amount]) -> Vec<Node> {
 /// `nodes` must be all the nodes, in rank order.
 pub fn occupy(nodes: &mut [Node], shares: &[Share]) {
     shares.iter().for_each(|share| nodes[share.rank as usize].free -= share.amount);
+}
+
+pub fn vacate(nodes: &mut [Node], shares: &[Share]) {
+    shares.iter().for_each(|share| nodes[share.rank as usize].free += share.amount);
 }
 
 /// Fills the nodes in the order given.

@@ -1,13 +1,18 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! Which seeds the random tests try.
 
 use fastrand::Rng;
 use std::ops::Range;
 
+pub fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|text| text.parse().expect(name))
+}
+
 /// `KILLBOT_SEEDS` seeds, or `usual` of them, from `KILLBOT_FIRST_SEED`.
 pub fn seeds(usual: u64) -> Range<u64> {
-    let read = |name| std::env::var(name).ok().map(|text| text.parse().expect(name));
-    let first = read("KILLBOT_FIRST_SEED").unwrap_or(0);
-    first..first + read("KILLBOT_SEEDS").unwrap_or(usual)
+    let first = setting("KILLBOT_FIRST_SEED").unwrap_or(0);
+    first..first + setting("KILLBOT_SEEDS").unwrap_or(usual)
 }
 
 pub fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {

@@ -1,60 +1,93 @@
-//! A seeded simulation of the engine in a small instance in which everything goes wrong.
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! A seeded simulation of the engine in instances in which everything goes wrong.
 //!
-//! Faults strike for a while, then stop. `checks` watches every action, and judges the state in
-//! which things come to rest. To read one run:
+//! Jobs come and faults strike for a while, then stop. The checkers watch every action and start,
+//! and judge the state in which things come to rest. To read one run, of `small_worlds` or
+//! `busy_worlds`:
 //!
 //! ```text
-//! KILLBOT_TRACE=1 KILLBOT_SEEDS=1 KILLBOT_FIRST_SEED=7 cargo test --test engine rules_hold
+//! KILLBOT_TRACE=1 KILLBOT_SEEDS=1 KILLBOT_FIRST_SEED=7 \
+//!     cargo test -p killbot-engine --test engine small_worlds -- --nocapture
 //! ```
 
 mod accounting;
+mod agenda;
+mod campaign;
 mod checks;
+mod cluster;
+mod expected;
 mod host;
+mod job;
 mod sabotage;
 mod scheduler;
 mod script;
+mod simulation;
+mod timeline;
+mod trace;
 mod world;
 
-use crate::seeds::seeds;
-use checks::{Rule, Violation};
-use sabotage::Sabotage;
-use std::collections::BTreeMap;
-use world::World;
+use crate::seeds::{seeds, setting};
+use campaign::Campaign;
+use checks::Rule;
+use sabotage::{Sabotage, sabotages_of};
+use script::Size;
+use simulation::simulate;
+use std::ops::Range;
 
-/// Returns how often each notable thing happened.
-fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Result<checks::Tally, Violation> {
-    let run = std::panic::catch_unwind(|| World::new(seed, sabotage).run());
-    run.unwrap_or(Err(Violation { rule: Rule::NoPanic, job: None }))
-}
+const SMALL_SEEDS: u64 = 2000;
+const BUSY_SEEDS: u64 = 36;
+/// A long run has one busy world for this many small ones.
+const SMALL_PER_BUSY: u64 = 1000;
 
-#[test]
-fn the_rules_hold_whatever_fails() {
-    let mut failures: BTreeMap<Rule, Vec<u64>> = BTreeMap::new();
-    let (seeds, mut total) = (seeds(2000), checks::Tally::new());
-    for seed in seeds.clone() {
-        match simulate(seed, None) {
-            Ok(tally) => {
-                tally.into_iter().for_each(|(what, n)| *total.entry(what).or_default() += n)
-            }
-            Err(violation) => failures.entry(violation.rule).or_default().push(seed),
-        }
+fn rules_hold(size: Size, seeds: Range<u64>, usual: u64, must_happen: &[&str]) {
+    let campaign = Campaign::run(size, seeds.clone(), usual);
+    println!("{size:?} worlds, seeds {seeds:?}");
+    if size == Size::Busy {
+        campaign.print_figures();
     }
-    println!("seeds {seeds:?}: {total:?}");
-    for (rule, seeds) in &failures {
-        println!("{rule:?} fails for {} seeds: {:?}", seeds.len(), &seeds[..seeds.len().min(30)]);
-    }
-    assert!(failures.is_empty());
-    if seeds.count() >= 1000 {
-        for what in ["end", "warn", "reprieve", "lift", "hold", "gate", "end after reload"] {
-            assert!(total.contains_key(what), "no run reached {what:?}");
+    campaign.judge();
+    if seeds.end - seeds.start >= usual {
+        campaign.require_the_expected(size);
+        for what in must_happen {
+            assert!(campaign.figures.get(what) > 0.0, "no run had any {what}");
         }
     }
 }
 
 #[test]
-fn each_check_catches_a_host_that_breaks_its_rule() {
-    for (sabotage, rule) in sabotage::CAUGHT_BY {
-        let caught = |seed| simulate(seed, Some(sabotage)).is_err_and(|found| found.rule == rule);
-        assert!((0..2000).any(caught), "{sabotage:?} went unnoticed");
+fn the_rules_hold_whatever_fails_in_small_worlds() {
+    let must_happen = [
+        "reprieves",
+        "requeues",
+        "lifts",
+        "holds",
+        "gates",
+        "kills after a reload",
+        "ledgers read",
+    ];
+    rules_hold(Size::Small, seeds(SMALL_SEEDS), SMALL_SEEDS, &must_happen);
+}
+
+/// `KILLBOT_BUSY_SEEDS` gives the number of seeds, in place of a share of `KILLBOT_SEEDS`.
+#[test]
+fn the_rules_hold_whatever_fails_in_busy_worlds() {
+    let Range { start, end } = seeds(SMALL_SEEDS);
+    let share = ((end - start) / SMALL_PER_BUSY).max(BUSY_SEEDS).min(end - start);
+    let count = setting("KILLBOT_BUSY_SEEDS").unwrap_or(share);
+    rules_hold(Size::Busy, start..start + count, BUSY_SEEDS, &["kills", "warnings", "requeues"]);
+}
+
+#[test]
+fn each_rule_catches_a_host_that_breaks_it() {
+    let mut unnoticed = Vec::new();
+    for &rule in Rule::ALL {
+        let breaks = |seed, sabotage| simulate(Size::Small, seed, sabotage).broken.contains(&rule);
+        for &sabotage in sabotages_of(rule) {
+            // The engine's own failures must not be taken for the sabotage's.
+            let caught = |seed| breaks(seed, sabotage) && !breaks(seed, Sabotage::None);
+            unnoticed.extend((!(0..5000).any(caught)).then_some((rule, sabotage)));
+        }
     }
+    assert!(unnoticed.is_empty(), "{unnoticed:?}");
 }

@@ -1,46 +1,156 @@
-//! Deliberate bugs between the engine and the world, which show that each check can fail.
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! Deliberate bugs between the engine and the world, which show that each rule can be broken.
 
 use super::checks::Rule;
+use super::job::{Job, Phase};
+use super::world::World;
+use killbot_engine::model::request::Request;
+use killbot_engine::settings::Scope;
+use killbot_engine::{Action, History, JobFacts, Settings};
+use std::collections::VecDeque;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sabotage {
+    None,
     HalvePromises,
-    CallEveryWaiterNormal,
+    CallLaterJobsNormal,
+    CallAllJobsNormal,
     HideConstraints,
     HidePause,
     HideKillCap,
     HideGrace,
+    HideKillAfter,
+    HideScope,
+    HideJobEnds,
     ShortenDeadlinesOnReload,
     ForgetWarningsOnReload,
     DropReprieves,
     DropRestores,
     DropUngates,
-    LiftToTheTop,
     DropHolds,
-    DropEnds,
-    HideJobEnds,
+    DropRequeues,
+    LiftToTheTop,
+    LiftStandby,
+    HoldEveryThirdJob,
+    EndAnotherJobToo,
+    WarnTwice,
+    ForgetWarnedJobs,
+    ReprioritizeAtEachSurvey,
     NeverRunDry,
     AlwaysWake,
     Panic,
 }
 
-pub const CAUGHT_BY: [(Sabotage, Rule); 18] = [
-    (Sabotage::HalvePromises, Rule::Promise),
-    (Sabotage::CallEveryWaiterNormal, Rule::Class),
-    (Sabotage::HideConstraints, Rule::FitBeforeKill),
-    (Sabotage::HidePause, Rule::Pressure),
-    (Sabotage::HideKillCap, Rule::KillCap),
-    (Sabotage::HideGrace, Rule::Grace),
-    (Sabotage::ShortenDeadlinesOnReload, Rule::Grace),
-    (Sabotage::ForgetWarningsOnReload, Rule::OneWarning),
-    (Sabotage::DropReprieves, Rule::WarningsEnd),
-    (Sabotage::DropRestores, Rule::ClaimsEnd),
-    (Sabotage::DropUngates, Rule::GatesOpen),
-    (Sabotage::LiftToTheTop, Rule::Order),
-    (Sabotage::DropHolds, Rule::NotInVain),
-    (Sabotage::DropEnds, Rule::Service),
-    (Sabotage::HideJobEnds, Rule::Ledger),
-    (Sabotage::NeverRunDry, Rule::RunsDry),
-    (Sabotage::AlwaysWake, Rule::Sleeps),
-    (Sabotage::Panic, Rule::NoPanic),
-];
+/// A new rule does not compile until it has a sabotage.
+pub fn sabotages_of(rule: Rule) -> &'static [Sabotage] {
+    use Sabotage as S;
+    match rule {
+        Rule::Class => &[S::CallLaterJobsNormal],
+        Rule::Promise => &[S::HalvePromises],
+        Rule::PromiseAfterProlog | Rule::NoEndInProlog | Rule::Needless => &[S::EndAnotherJobToo],
+        Rule::Pressure => &[S::HidePause],
+        Rule::KillAfter => &[S::HideKillAfter],
+        Rule::Scope => &[S::HideScope],
+        Rule::FitBeforeKill => &[S::HideConstraints],
+        Rule::KillCap => &[S::HideKillCap],
+        Rule::Grace => &[S::HideGrace, S::ShortenDeadlinesOnReload],
+        Rule::OneWarning => &[S::ForgetWarningsOnReload],
+        Rule::WarningsEnd => &[S::DropReprieves],
+        Rule::VictimRequeued => &[S::DropRequeues],
+        Rule::ReprievedRequeued => &[S::ForgetWarnedJobs],
+        Rule::NotInVain | Rule::NotTakenBack => &[S::DropHolds],
+        Rule::Order | Rule::NothingStaysHeld => &[S::HoldEveryThirdJob],
+        Rule::LiftOrder => &[S::LiftToTheTop],
+        Rule::StandbyNeverPasses => &[S::LiftStandby],
+        Rule::NotStarved | Rule::Service => &[S::CallAllJobsNormal],
+        Rule::StablePlan | Rule::NoRepeatedWarning => &[S::WarnTwice],
+        Rule::Rest => &[S::ReprioritizeAtEachSurvey],
+        Rule::PrioritiesRestored => &[S::DropRestores],
+        Rule::GatesOpen => &[S::DropUngates],
+        Rule::Ledger => &[S::HideJobEnds],
+        Rule::RunsDry => &[S::NeverRunDry],
+        Rule::Sleeps => &[S::AlwaysWake],
+        Rule::NoPanic => &[S::Panic],
+    }
+}
+
+impl Sabotage {
+    pub fn settings(self, settings: &Settings) -> Settings {
+        let mut settings = settings.clone();
+        match self {
+            Self::HideKillCap => settings.max_kills = 0,
+            Self::HideGrace => settings.grace = 0.0,
+            Self::HideKillAfter => settings.kill_after /= 2.0,
+            Self::HideScope => settings.scope = Scope::Any,
+            _ => {}
+        }
+        settings
+    }
+
+    pub fn facts(self, job: &Job) -> JobFacts {
+        let mut facts = job.facts.clone();
+        match self {
+            Self::HalvePromises => facts.class /= 2.0,
+            Self::CallLaterJobsNormal if job.id().0 > 4 => facts.class = f64::INFINITY,
+            Self::CallAllJobsNormal => facts.class = f64::INFINITY,
+            Self::HideConstraints => facts.request = Ok(Request::new(job.demand.shape).into()),
+            _ => {}
+        }
+        facts
+    }
+
+    pub fn history(self, job: &Job) -> History {
+        let mut history = job.history.clone();
+        match (self, &mut history.warning) {
+            (Self::ForgetWarningsOnReload, warning) => *warning = None,
+            (Self::ShortenDeadlinesOnReload, Some(warning)) => warning.deadline -= 5.0,
+            _ => {}
+        }
+        history
+    }
+
+    /// The priority that a job gets when the engine wants it to have this one.
+    pub fn priority(self, job: &Job, wanted: u32) -> u32 {
+        match self {
+            _ if job.expedited || job.own_priority == 0 => wanted,
+            Self::DropRestores if wanted == job.own_priority => job.priority,
+            Self::DropHolds if wanted == 0 => job.own_priority,
+            Self::LiftToTheTop if wanted > job.own_priority => 100 + job.id().0 as u32,
+            Self::LiftStandby if job.is_standby() => 99,
+            Self::HoldEveryThirdJob if job.id().0 % 3 == 2 => 0,
+            _ => wanted,
+        }
+    }
+
+    /// Adds to `actions` what becomes of one of the engine's.
+    pub fn pass_on(self, world: &World, action: Action, actions: &mut VecDeque<Action>) {
+        match (self, &action) {
+            (Self::DropReprieves, Action::Reprieve { .. })
+            | (Self::DropUngates, Action::Ungate { .. })
+            | (Self::DropRequeues | Self::ForgetWarnedJobs, Action::Requeue { .. }) => {}
+            (_, &Action::SetPriority { job, priority }) => {
+                let priority = self.priority(world.job(job), priority);
+                actions.push_back(Action::SetPriority { job, priority });
+            }
+            (Self::EndAnotherJobToo, &Action::End { job, waiter }) => {
+                let running = world.jobs_in(Phase::Run);
+                let mut others = running.filter(|other| other.id() != job);
+                let other = others.find(|other| world.job(waiter).may_displace(other));
+                actions.push_back(action);
+                actions.extend(other.map(|other| Action::End { job: other.id(), waiter }));
+            }
+            (Self::WarnTwice | Self::ForgetWarnedJobs, &Action::Warn { job, warning, .. }) => {
+                actions.extend([action.clone(), Action::Reprieve { job, waiter: warning.waiter }]);
+                actions.extend((self == Self::WarnTwice).then_some(action));
+            }
+            (Self::ReprioritizeAtEachSurvey, Action::Survey(_)) => {
+                let again =
+                    |job: &Job| Action::SetPriority { job: job.id(), priority: job.priority };
+                actions.extend(world.in_line().next().map(again));
+                actions.push_back(action);
+            }
+            _ => actions.push_back(action),
+        }
+    }
+}

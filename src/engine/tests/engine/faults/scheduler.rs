@@ -1,89 +1,184 @@
-//! First-come and EASY backfill schedulers, with one list or with one for each queue.
+// SPDX-License-Identifier: LGPL-3.0-only
 
-use super::checks::Verdict;
-use super::world::{Event, Job, Phase, World};
+//! Models of sched-simple, sched-backfill and Fluxion. A pass only says what it would start.
+
+use super::cluster::{Cluster, Ranks, each_rank};
+use super::job::{Job, Phase};
+use super::timeline::Timeline;
+use super::world::World;
 use crate::placing::{self, Node};
 use killbot_engine::model::resources::Share;
 use killbot_engine::{JobId, Policy};
 use std::cmp::Reverse;
 
-/// The time for which a blocked job is promised its start, and where.
-struct Reservation {
-    begins: f64,
-    ranks: u8,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum QueuePolicy {
+    Fcfs,
+    Easy,
+    Hybrid { reservations: usize },
+    Conservative,
 }
 
-fn ranks(shares: &[Share]) -> u8 {
-    shares.iter().fold(0, |ranks, share| ranks | 1 << share.rank)
+#[derive(Clone, Debug, PartialEq)]
+pub enum Kind {
+    /// One first-come list.
+    Simple,
+    /// One list, whose first blocked job has a time reserved on every node.
+    Backfill,
+    /// A list and a policy for each queue, of which a pass looks at `depth` jobs.
+    Fluxion { policies: Vec<QueuePolicy>, depth: usize },
 }
 
-impl World {
-    pub fn wake_scheduler(&mut self) {
-        if !std::mem::replace(&mut self.scheduler_is_due, true) {
-            self.after(0.001, Event::Schedule);
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fit {
+    First,
+    Worst,
+}
+
+#[derive(Clone, Debug)]
+pub struct Scheduler {
+    pub kind: Kind,
+    pub fit: Fit,
+}
+
+pub type Start = (JobId, Vec<Share>);
+
+impl Scheduler {
+    pub fn is_fluxion(&self) -> bool {
+        matches!(self.kind, Kind::Fluxion { .. })
+    }
+
+    pub fn list_of(&self, job: &Job) -> usize {
+        if self.is_fluxion() { job.demand.queue } else { 0 }
+    }
+
+    pub fn share_a_list(&self, job: &Job, other: &Job) -> bool {
+        self.list_of(job) == self.list_of(other)
+    }
+
+    pub fn backfills(&self, job: &Job) -> bool {
+        self.policy(self.list_of(job)) != QueuePolicy::Fcfs
+    }
+
+    pub fn ever_backfills(&self) -> bool {
+        match &self.kind {
+            Kind::Fluxion { policies, .. } => policies.iter().any(|&p| p != QueuePolicy::Fcfs),
+            kind => *kind == Kind::Backfill,
         }
     }
 
-    pub fn lane_of<'a>(&self, job: &'a Job) -> &'a str {
-        if self.scheduler.queue_policies.is_some() { &job.facts.queue } else { "" }
-    }
-
-    /// Whether the scheduler would consider the job, were it not for the plugin.
-    pub fn is_in_line(&self, job: &Job) -> bool {
-        job.phase == Phase::Sched
-            && job.own_priority > 0
-            && !self.stopped.contains(&job.facts.queue)
-    }
-
-    pub fn schedule(&mut self) -> Verdict {
-        while let Some((id, shares)) = self.next_start() {
-            self.check_start(id)?;
-            self.start(id, shares);
+    fn policy(&self, list: usize) -> QueuePolicy {
+        match &self.kind {
+            Kind::Simple => QueuePolicy::Fcfs,
+            Kind::Backfill => QueuePolicy::Easy,
+            Kind::Fluxion { policies, .. } => policies[list],
         }
-        self.scheduler_is_due = false;
-        Ok(())
     }
 
-    fn next_start(&self) -> Option<(JobId, Vec<Share>)> {
-        let in_line = self.jobs.iter().filter(|job| self.is_in_line(job) && job.priority > 0);
-        let mut line: Vec<&Job> = in_line.collect();
-        line.sort_by_key(|job| (self.lane_of(job), Reverse(job.priority), job.facts.id));
-        // Worst fit, which is the opposite of what the engine assumes.
-        let mut nodes = self.nodes(|_| true);
+    /// What a survey says of it.
+    pub fn describe(&self, cluster: &Cluster) -> killbot_engine::Scheduler {
+        let told = |list| match self.policy(list) {
+            QueuePolicy::Fcfs => Policy::FirstCome,
+            _ => Policy::Backfill,
+        };
+        let queues = cluster.queues.iter().enumerate();
+        let policies = queues.map(|(list, queue)| (queue.name.to_string(), told(list)));
+        killbot_engine::Scheduler {
+            policy: told(0),
+            queue_policies: self.is_fluxion().then(|| policies.collect()),
+            reserves_for_all: (0..cluster.queues.len())
+                .any(|list| !matches!(self.policy(list), QueuePolicy::Fcfs | QueuePolicy::Easy)),
+            whole_nodes: cluster.whole_nodes,
+        }
+    }
+
+    /// The starts of one pass, in order, if the jobs in line had these priorities.
+    pub fn pass(&self, world: &World, priority: impl Fn(&Job) -> u32) -> Vec<Start> {
+        let mut line: Vec<&Job> = world.in_line().filter(|job| priority(job) > 0).collect();
+        if line.is_empty() {
+            return Vec::new();
+        }
+        line.sort_unstable_by_key(|job| (self.list_of(job), Reverse(priority(job)), job.id()));
+        let nodes = world.nodes(|_| true);
+        let open = nodes.iter().fold(0, |open, n| open | Ranks::from(n.free.cores > 0) << n.rank);
+        // Reservations are costly to work out, and matter only to a later job that has room.
+        let has_room =
+            |job: &&Job| world.cluster.fits(job.demand.shape, &nodes, world.usable_by(job) & open);
+        line.truncate(line.iter().rposition(has_room).map_or(0, |last| last + 1));
+        match self.kind {
+            _ if line.is_empty() => Vec::new(),
+            Kind::Fluxion { depth, .. } => self.pass_by_queue(world, &line, nodes, depth),
+            _ => self.next_in_one_list(world, &line, &nodes).into_iter().collect(),
+        }
+    }
+
+    fn next_in_one_list(&self, world: &World, line: &[&Job], nodes: &[Node]) -> Option<Start> {
+        let start = |job: &&Job| Some((job.id(), self.place(world, job, nodes)?));
+        let (first, rest) = line.split_first()?;
+        if self.kind == Kind::Simple || world.fits(first, nodes) {
+            return start(first);
+        }
+        let leaves =
+            |job: &Job| if job.phase == Phase::Run { job.expires() } else { world.time + 5.0 };
+        let reserved = world.time_to_fit(first, leaves);
+        let ends_in_time = |job: &&&Job| {
+            let ends = world.time + job.time_limit();
+            reserved.is_none_or(|begins| ends <= begins && ends.is_finite())
+        };
+        rest.iter().filter(ends_in_time).find_map(start)
+    }
+
+    fn pass_by_queue(
+        &self,
+        world: &World,
+        line: &[&Job],
+        nodes: Vec<Node>,
+        depth: usize,
+    ) -> Vec<Start> {
+        let (mut timeline, mut starts) = (Timeline::new(world, nodes), Vec::new());
+        for list in line.chunk_by(|a, b| self.share_a_list(a, b)) {
+            let mut reservations = match self.policy(self.list_of(list[0])) {
+                QueuePolicy::Fcfs => 0,
+                QueuePolicy::Easy => 1,
+                QueuePolicy::Hybrid { reservations } => reservations,
+                QueuePolicy::Conservative => depth,
+            };
+            let mut seen = 0;
+            for job in list {
+                let place = |nodes: &[Node]| self.place(world, job, nodes);
+                if let Some(shares) = timeline.allocate(job, place) {
+                    starts.push((job.id(), shares));
+                } else if !self.backfills(job) {
+                    break;
+                } else if reservations > 0 {
+                    if !timeline.reserve(job, place) {
+                        // It is set aside, and does not count towards the depth.
+                        continue;
+                    }
+                    reservations -= 1;
+                }
+                seen += 1;
+                // A first-come pass that reaches the depth goes on at once.
+                if seen == depth && self.backfills(job) {
+                    break;
+                }
+            }
+        }
+        starts
+    }
+
+    fn place(&self, world: &World, job: &Job, nodes: &[Node]) -> Option<Vec<Share>> {
+        let (cluster, shape, usable) = (&world.cluster, job.demand.shape, world.usable_by(job));
+        if !cluster.fits(shape, nodes, usable) {
+            return None;
+        }
+        if self.fit == Fit::First {
+            return cluster.place(shape, nodes, usable);
+        }
+        let mut nodes: Vec<Node> = each_rank(usable).map(|rank| nodes[rank as usize]).collect();
         nodes.sort_by_key(|node| Reverse(node.free.cores));
-        let (mut blocked_lane, mut reservations) = (None, Vec::<Reservation>::new());
-        for job in line {
-            let lane = self.lane_of(job);
-            let backfills = self.scheduler.policy_of(lane) == Policy::Backfill;
-            if blocked_lane == Some(lane) && !backfills {
-                continue;
-            }
-            let ends = self.time + job.facts.time_limit.unwrap_or(f64::INFINITY);
-            let in_the_way = reservations.iter().filter(|r| ends > r.begins || ends.is_infinite());
-            let barred = in_the_way.fold(self.down, |barred, r| barred | r.ranks);
-            if let Some(mut shares) = self.place(job, &nodes, barred) {
-                shares.sort_by_key(|share| share.rank);
-                return Some((job.facts.id, shares));
-            }
-            if blocked_lane.replace(lane) != Some(lane) && backfills {
-                reservations.extend(self.reserve(job));
-            }
-        }
-        None
-    }
-
-    /// With one list the reservation is only a time, and so bars every node.
-    fn reserve(&self, job: &Job) -> Option<Reservation> {
-        let expires = |job: &Job| job.since + job.facts.time_limit.unwrap_or(f64::INFINITY);
-        let mut running: Vec<&Job> = self.jobs_in(Phase::Run).collect();
-        running.sort_by(|a, b| expires(a).total_cmp(&expires(b)));
-        let found = (0..=running.len()).find_map(|gone| {
-            let mut nodes: Vec<Node> = placing::idle(&self.capacities);
-            running[gone..].iter().for_each(|job| placing::occupy(&mut nodes, &job.shares));
-            let begins = running[..gone].last().map_or(self.time + 5.0, |job| expires(job));
-            Some(Reservation { begins, ranks: ranks(&self.place(job, &nodes, self.down)?) })
-        })?;
-        let one_list = self.scheduler.queue_policies.is_none();
-        Some(Reservation { ranks: if one_list { u8::MAX } else { found.ranks }, ..found })
+        let mut shares = placing::place(shape, cluster.whole_nodes, nodes)?;
+        shares.sort_by_key(|share| share.rank);
+        Some(shares)
     }
 }

@@ -1,221 +1,96 @@
-//! The instance as it truly is: nodes, jobs, and the passing of time.
+// SPDX-License-Identifier: LGPL-3.0-only
 
-use super::checks::{Checks, Rule, Tally, Verdict, Violation};
-use super::host::Answer;
-use super::sabotage::Sabotage;
+//! The instance as it truly is. The checkers judge from this, never from the engine's state.
+
+use super::cluster::{Cluster, Ranks};
+use super::job::{Demand, Job, Phase};
 use crate::placing::{self, Node};
-use fastrand::Rng;
-use killbot_engine::model::request::Shape;
-use killbot_engine::model::resources::{Amount, Share};
-use killbot_engine::{Engine, History, JobFacts, JobId, Query, Scheduler, Settings};
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Debug;
-use std::sync::Arc;
+use killbot_engine::model::resources::Share;
+use killbot_engine::settings::Handler;
+use killbot_engine::{JobId, Settings};
 
-/// More steps than this are a livelock.
-const MOST_STEPS: usize = 20_000;
+/// When every run begins.
+pub const DAWN: f64 = 1000.0;
 
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub enum Phase {
-    Depend,
-    Sched,
-    Run,
-    Cleanup,
-    /// Inactive, with nodes yet to be given back.
-    Housekeeping,
-    Gone,
-}
-
-/// Its id is its index.
-#[derive(Debug)]
-pub struct Job {
-    pub facts: JobFacts,
-    pub shape: Shape,
-    /// The ranks that its constraint allows, as bits.
-    pub allowed: u8,
-    pub runtime: f64,
-    pub phase: Phase,
-    /// When it entered its phase, in true time.
-    pub since: f64,
-    pub own_priority: u32,
-    /// What the scheduler goes by.
-    pub priority: u32,
-    pub expedited: bool,
-    /// flux-accounting's dependency is in place.
-    pub over_limit: bool,
-    pub shares: Vec<Share>,
-    /// What its eventlog says, by the host's clock.
-    pub history: History,
-}
-
-#[derive(Debug)]
-pub enum Event {
-    Submit,
-    Fault,
-    Calm,
-    Schedule,
-    Finish(JobId),
-    /// A warned job has saved its state.
-    LeaveEarly(JobId),
-    Retire(JobId),
-    ReleaseNode(JobId),
-    Load,
-    TakeSurvey {
-        load: u32,
-        query: Query,
-    },
-    Answer {
-        load: u32,
-        ticket: u64,
-        answer: Answer,
-    },
-    History {
-        load: u32,
-        job: JobId,
-    },
-}
-
-pub struct World {
-    pub rng: Rng,
-    pub sabotage: Option<Sabotage>,
-    pub time: f64,
-    /// How far the host's clock has been set back.
-    pub skew: f64,
-    agenda: BTreeMap<(u64, usize), Event>,
-    planned: usize,
-    /// Whether faults still strike, and when the run ends.
-    pub stormy: bool,
-    pub ends: f64,
-    /// Whether calls and replies fail too.
-    pub is_flaky: bool,
-
-    pub capacities: Vec<Amount>,
-    pub down: u8,
-    /// Each queue's name and ranks.
-    pub queues: Vec<(Arc<str>, u8)>,
-    pub stopped: BTreeSet<Arc<str>>,
-    pub scheduler: Scheduler,
-    pub scheduler_is_due: bool,
-    pub has_housekeeping: bool,
-    /// The running jobs and nodes allowed to each bank, if flux-accounting is loaded.
-    pub limits: Option<(u32, u32)>,
-    pub jobs: Vec<Job>,
-
-    pub engine: Option<Engine>,
+#[derive(Default)]
+pub struct Plugin {
+    pub settings: Settings,
+    pub is_paused: bool,
+    pub is_loaded: bool,
     pub loads: u32,
     /// Histories that this load has yet to be given.
     pub unread: usize,
-    pub settings: Settings,
-    pub paused: bool,
-    pub stored_kills: Vec<f64>,
+}
 
-    pub checks: Checks,
-    traced: bool,
+impl Plugin {
+    /// Whether it is there and set to keep every rule.
+    pub fn is_in_charge(&self) -> bool {
+        let Settings { handler, dry_run, .. } = self.settings;
+        let is_ready = self.is_loaded && self.unread == 0;
+        is_ready && !self.is_paused && !dry_run && handler == Handler::Minkill
+    }
+}
+
+pub struct World {
+    pub time: f64,
+    /// How far the host's clock has been set back.
+    pub skew: f64,
+    pub cluster: Cluster,
+    pub plugin: Plugin,
+    /// A job's id is its index.
+    jobs: Vec<Job>,
+    /// Those that are not gone, in order.
+    present: Vec<JobId>,
 }
 
 impl World {
-    pub fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
-        let mut world = Self {
-            rng: Rng::with_seed(seed),
-            sabotage,
-            time: 1000.0,
-            skew: 0.0,
-            agenda: BTreeMap::new(),
-            planned: 0,
-            stormy: true,
-            is_flaky: false,
-            ends: f64::INFINITY,
-            capacities: Vec::new(),
-            down: 0,
-            queues: Vec::new(),
-            stopped: BTreeSet::new(),
-            scheduler: Scheduler::default(),
-            scheduler_is_due: false,
-            has_housekeeping: false,
-            limits: None,
-            jobs: Vec::new(),
-            engine: None,
-            loads: 0,
-            unread: 0,
-            settings: Settings::default(),
-            paused: false,
-            stored_kills: Vec::new(),
-            checks: Checks::default(),
-            traced: std::env::var_os("KILLBOT_TRACE").is_some(),
-        };
-        world.write_script();
-        world
-    }
-
-    pub fn run(mut self) -> Result<Tally, Violation> {
-        let verdict = self.run_to_rest().and_then(|()| self.check_at_rest());
-        let verdict = verdict.and_then(|()| self.unload());
-        if verdict.is_err() {
-            self.jobs.iter().filter(|job| job.phase < Phase::Gone).for_each(|job| self.trace(job));
-            self.trace(&verdict);
-        }
-        verdict.map(|()| self.checks.tally)
-    }
-
-    pub fn run_to_rest(&mut self) -> Verdict {
-        for _ in 0..MOST_STEPS {
-            let due =
-                self.agenda.first_key_value().map_or(f64::INFINITY, |e| f64::from_bits(e.0.0));
-            let wakes = self.wake_time();
-            if due.min(wakes) > self.ends {
-                return Ok(());
-            }
-            self.time = self.time.max(due.min(wakes));
-            self.check_handovers()?;
-            if wakes < due {
-                self.poll()?;
-            } else if let Some((_, event)) = self.agenda.pop_first() {
-                self.trace(&event);
-                self.happen(event)?;
-            }
-        }
-        Err(Violation { rule: Rule::Sleeps, job: None })
-    }
-
-    fn happen(&mut self, event: Event) -> Verdict {
-        match event {
-            Event::Submit => self.submit(),
-            Event::Fault => return self.strike(),
-            Event::Calm => self.calm(),
-            Event::Schedule => return self.schedule(),
-            Event::Finish(id) if self.job(id).phase == Phase::Run => {
-                self.note_finish();
-                self.stop(id, false);
-            }
-            Event::LeaveEarly(id) if self.job(id).history.warning.is_some() => self.stop(id, false),
-            Event::Finish(_) | Event::LeaveEarly(_) => {}
-            Event::Retire(id) => self.retire(id),
-            Event::ReleaseNode(id) => self.release_node(id),
-            Event::Load => self.load(),
-            Event::TakeSurvey { load, query } => return self.take_survey(load, &query),
-            Event::Answer { load, ticket, answer } => {
-                // It is late, so it may describe what is no longer so.
-                self.note_upset(0.0);
-                self.deliver(load, ticket, answer);
-            }
-            Event::History { load, job } => self.deliver_history(load, job),
-        }
-        Ok(())
-    }
-
-    pub fn after(&mut self, delay: f64, event: Event) {
-        self.planned += 1;
-        self.agenda.insert(((self.time + delay).to_bits(), self.planned), event);
+    pub fn new(cluster: Cluster, settings: Settings) -> Self {
+        let plugin = Plugin { settings, ..Plugin::default() };
+        Self { time: DAWN, skew: 0.0, cluster, plugin, jobs: Vec::new(), present: Vec::new() }
     }
 
     pub fn clock(&self) -> f64 {
         self.time - self.skew
     }
 
-    pub fn trace(&self, what: &impl Debug) {
-        if self.traced {
-            println!("{:9.3} {what:?}", self.clock());
+    pub fn next_id(&self) -> JobId {
+        JobId(self.jobs.len() as u64)
+    }
+
+    pub fn add(&mut self, job: Job) {
+        self.present.push(job.id());
+        self.jobs.push(Job { waiting_since: self.time, ..job });
+    }
+
+    pub fn enter(&mut self, id: JobId, phase: Phase) {
+        let (time, clock, job) = (self.time, Some(self.clock()), self.job_mut(id));
+        job.phase = phase;
+        match phase {
+            Phase::Depend | Phase::Sched => job.history.waiting_since = clock,
+            Phase::Run => (job.history.running_since, job.started) = (clock, time),
+            Phase::Cleanup | Phase::Housekeeping => job.history.leaving_since = clock,
+            Phase::Gone => {
+                job.shares.clear();
+                self.present.retain(|&other| other != id);
+            }
         }
+    }
+
+    /// An owner's hold, which is priority 0, makes a job begin its wait again.
+    pub fn reprioritize(&mut self, id: JobId, own: u32, effective: u32) {
+        let (time, clock, job) = (self.time, self.clock(), self.job_mut(id));
+        if own == 0 {
+            job.history.waiting_since = None;
+        } else if job.own_priority == 0 {
+            (job.waiting_since, job.history.waiting_since) = (time, Some(clock));
+        }
+        (job.own_priority, job.priority) = (own, effective);
+    }
+
+    pub fn update(&mut self, id: JobId, demand: Demand) {
+        let (queue, job) = (self.cluster.queues[demand.queue].name.clone(), self.job_mut(id));
+        (job.demand, job.priority) = (demand, job.own_priority);
+        (job.facts.queue, job.facts.request) = (queue, Ok(demand.request().into()));
     }
 
     pub fn job(&self, id: JobId) -> &Job {
@@ -226,72 +101,73 @@ impl World {
         &mut self.jobs[id.0 as usize]
     }
 
-    pub fn jobs_in(&self, phase: Phase) -> impl Iterator<Item = &Job> {
-        self.jobs.iter().filter(move |job| job.phase == phase)
+    pub fn every_job_ever(&self) -> &[Job] {
+        &self.jobs
+    }
+
+    pub fn jobs(&self) -> impl Iterator<Item = &Job> + Clone {
+        self.present.iter().map(|&id| self.job(id))
+    }
+
+    pub fn jobs_in(&self, phase: Phase) -> impl Iterator<Item = &Job> + Clone {
+        self.jobs().filter(move |job| job.phase == phase)
+    }
+
+    /// Whether the scheduler would consider the job, were it not for the plugin.
+    pub fn is_in_line(&self, job: &Job) -> bool {
+        job.phase == Phase::Sched
+            && job.own_priority > 0
+            && !self.cluster.queues[job.demand.queue].is_stopped
+    }
+
+    pub fn in_line(&self) -> impl Iterator<Item = &Job> + Clone {
+        self.jobs().filter(|job| self.is_in_line(job))
     }
 
     /// The nodes, with only those jobs on them for which `stays` is true.
     pub fn nodes(&self, stays: impl Fn(&Job) -> bool) -> Vec<Node> {
-        let mut nodes = placing::idle(&self.capacities);
-        for job in self.jobs.iter().filter(|job| !job.shares.is_empty() && stays(job)) {
+        let mut nodes = placing::idle(&self.cluster.capacities);
+        for job in self.jobs().filter(|job| !job.shares.is_empty() && stays(job)) {
             placing::occupy(&mut nodes, &job.shares);
         }
         nodes
     }
 
-    pub fn place(&self, job: &Job, nodes: &[Node], down: u8) -> Option<Vec<Share>> {
-        let usable = nodes.iter().filter(|node| (job.allowed & !down) >> node.rank & 1 == 1);
-        placing::place(job.shape, self.scheduler.whole_nodes, usable.copied())
+    pub fn usable_by(&self, job: &Job) -> Ranks {
+        job.demand.allowed & !self.cluster.down
     }
 
-    pub fn enter(&mut self, id: JobId, phase: Phase, cancelled: bool) {
-        let (time, clock, job) = (self.time, Some(self.clock()), self.job_mut(id));
-        (job.phase, job.since) = (phase, time);
-        match phase {
-            Phase::Depend | Phase::Sched => job.history.waiting_since = clock,
-            Phase::Run => job.history.running_since = clock,
-            _ => job.history.leaving_since = clock,
-        }
-        self.trace(&(id, phase, &self.job(id).shares));
-        self.report_state(id, cancelled);
-        self.wake_scheduler();
+    pub fn fits(&self, job: &Job, nodes: &[Node]) -> bool {
+        self.cluster.fits(job.demand.shape, nodes, self.usable_by(job))
     }
 
-    pub fn start(&mut self, id: JobId, shares: Vec<Share>) {
-        self.job_mut(id).shares = shares;
-        self.enter(id, Phase::Run, false);
-        self.after(self.job(id).runtime, Event::Finish(id));
+    pub fn fits_after_kills(&self, job: &Job) -> bool {
+        self.fits(job, &self.nodes(|other| other.outlasts(job)))
     }
 
-    pub fn stop(&mut self, id: JobId, cancelled: bool) {
-        if self.job(id).phase >= Phase::Cleanup {
-            return;
-        }
-        self.enter(id, Phase::Cleanup, cancelled);
-        let delay = if self.job(id).shares.is_empty() { 0.0 } else { self.time_to_exit() };
-        self.after(delay, Event::Retire(id));
+    /// When a job would first fit, if each job with nodes left them at the time that `leaves` gives.
+    /// It is infinite if that takes a job that never leaves, and None if no time would do.
+    pub fn time_to_fit(&self, job: &Job, leaves: impl Fn(&Job) -> f64) -> Option<f64> {
+        self.time_to_fit_beside(job, leaves, None)
     }
 
-    fn retire(&mut self, id: JobId) {
-        if self.has_housekeeping {
-            self.enter(id, Phase::Housekeeping, false);
-            let delay = self.time_to_exit();
-            self.after(delay, Event::ReleaseNode(id));
-        } else {
-            self.job_mut(id).shares.clear();
-            self.enter(id, Phase::Gone, false);
-        }
-        self.review_limits();
-    }
-
-    fn release_node(&mut self, id: JobId) {
-        let job = self.job_mut(id);
-        job.shares.pop();
-        if job.shares.is_empty() {
-            job.phase = Phase::Gone;
-        } else {
-            self.after(0.5, Event::ReleaseNode(id));
-        }
-        self.wake_scheduler();
+    /// The same, with some more shares taken until a time.
+    pub fn time_to_fit_beside(
+        &self,
+        job: &Job,
+        leaves: impl Fn(&Job) -> f64,
+        more: Option<(f64, &[Share])>,
+    ) -> Option<f64> {
+        let placed = self.jobs().filter(|other| !other.shares.is_empty());
+        let mut ends: Vec<_> =
+            placed.map(|other| (leaves(other), &other.shares[..])).chain(more).collect();
+        ends.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let mut nodes = placing::idle(&self.cluster.capacities);
+        ends.iter().for_each(|(_, shares)| placing::occupy(&mut nodes, shares));
+        let found = std::iter::once((self.time, &[][..])).chain(ends).find(|(_, shares)| {
+            placing::vacate(&mut nodes, shares);
+            self.fits(job, &nodes)
+        });
+        found.map(|(time, _)| time.max(self.time))
     }
 }

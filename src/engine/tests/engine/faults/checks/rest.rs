@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! A plan is stable, and with no outside event the engine comes to rest.
+
+use super::Rule;
+use super::scene::{Checker, Fault, Findings, Scene, Seen};
+use killbot_engine::record::Event;
+use killbot_engine::{Action, JobId};
+use std::collections::BTreeMap;
+
+/// Longer than a promise, `kill-after`, `patience`, a grace and two timeouts of a plan, end to end.
+const SETTLING: f64 = 200.0;
+/// Enough for a job to be held and let go around each of those.
+const MOST_CHANGES: u32 = 12;
+/// Time for a few passes.
+const MOMENT: f64 = 0.25;
+
+/// A quiet spell is a time in which no job comes, starts, stops or gives back nodes, and no fault
+/// strikes. Nothing else excuses these. In one spell:
+///
+/// - `NoRepeatedWarning`: no victim is warned twice for one preemptor.
+/// - `StablePlan`: no victim is reprieved, and within a `MOMENT` warned again for the same preemptor,
+///   unless the settings have just changed, which may close every plan.
+/// - `Rest`: no job's priority is set more than `MOST_CHANGES` times. After `SETTLING` there is no
+///   priority change, nudge, gate, warning, end or decision at all.
+#[derive(Default)]
+pub struct Rest {
+    quiet_since: f64,
+    settings_changed: f64,
+    warned: Vec<(JobId, JobId)>,
+    reprieved: BTreeMap<(JobId, JobId), f64>,
+    changes: BTreeMap<JobId, u32>,
+}
+
+impl Checker for Rest {
+    fn observe(&mut self, Scene { world, .. }: &Scene, seen: Seen, findings: &mut Findings) {
+        if seen.is_change() {
+            let is_new = matches!(seen, Seen::Fault(Fault::Settings));
+            let settings_changed = if is_new { world.time } else { self.settings_changed };
+            *self = Self { quiet_since: world.time, settings_changed, ..Self::default() };
+        }
+        let Seen::Action(action) = seen else { return };
+        let job = match *action {
+            Action::Warn { job, warning, .. } => {
+                let (pair, victim) = ((job, warning.waiter), world.job(job));
+                findings.require(!self.warned.contains(&pair), Rule::NoRepeatedWarning, victim);
+                let flickers = self.reprieved.get(&pair).is_some_and(|t| world.time < t + MOMENT);
+                findings.require(!flickers, Rule::StablePlan, victim);
+                self.warned.push(pair);
+                job
+            }
+            Action::Reprieve { job, waiter } if world.time > self.settings_changed + MOMENT => {
+                self.reprieved.insert((job, waiter), world.time);
+                job
+            }
+            Action::SetPriority { job, .. } => {
+                let changes = self.changes.entry(job).or_default();
+                *changes += 1;
+                findings.require(*changes <= MOST_CHANGES, Rule::Rest, world.job(job));
+                job
+            }
+            Action::Nudge { job, .. } | Action::Gate { job, .. } | Action::End { job, .. } => job,
+            Action::Record(ref record) => match record.event {
+                Event::Decision { id, .. } => id.waiter,
+                _ => return,
+            },
+            _ => return,
+        };
+        findings.require(world.time < self.quiet_since + SETTLING, Rule::Rest, world.job(job));
+    }
+}

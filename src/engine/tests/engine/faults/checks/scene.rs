@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! What a checker is shown.
+
+use super::Rule;
+use super::upsets::Upsets;
+use crate::faults::accounting::Accounting;
+use crate::faults::cluster::Ranks;
+use crate::faults::job::Job;
+use crate::faults::scheduler::Scheduler;
+use crate::faults::world::World;
+use killbot_engine::model::resources::Share;
+use killbot_engine::{Action, JobId, Settings};
+
+/// Rounding, in sums of times.
+pub const INSTANT: f64 = 1e-6;
+/// Ample for the engine to react to what it has been told.
+pub const REACTION: f64 = 1.5;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stop {
+    /// By itself, whether on a warning or at the end of its work.
+    Exit,
+    Cancel,
+    Kill {
+        by: JobId,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fault {
+    /// The plugin went, or is being loaded among active jobs.
+    Outage,
+    Pause,
+    Settings,
+    /// It was set back.
+    Clock,
+    Stall,
+    /// It failed, or its answer was garbled, late or lost.
+    Survey,
+    /// One was stopped or started.
+    Queue,
+    /// Or an undrain.
+    Drain(Ranks),
+    Stuck(Ranks),
+    /// It was cancelled, held, moved or given a new priority, or its victim could not be ended.
+    Job(JobId),
+}
+
+/// An action, a start and a stop are shown just before they take effect, and the rest just after.
+#[derive(Clone, Copy)]
+pub enum Seen<'a> {
+    /// Time has passed.
+    Time,
+    Action(&'a Action),
+    /// A job has entered SCHED.
+    Arrival(JobId),
+    Start {
+        job: JobId,
+        shares: &'a [Share],
+    },
+    Stop {
+        job: JobId,
+        how: Stop,
+    },
+    /// Any other step in a job's life.
+    Change,
+    Fault(Fault),
+    /// The engine has been given a survey that was true at this time.
+    Surveyed {
+        taken: f64,
+    },
+    /// The engine has no more actions for now.
+    RanDry,
+    Unloaded,
+    /// The storm is over, and nothing has happened for minutes.
+    Rest,
+    /// What the engine then takes to be free.
+    Ledger(&'a [Share]),
+}
+
+impl Seen<'_> {
+    /// Whether it gives the engine a reason to act.
+    pub fn is_change(self) -> bool {
+        use Seen::{Arrival, Change, Fault, Start, Stop};
+        matches!(self, Arrival(_) | Start { .. } | Stop { .. } | Change | Fault(_))
+    }
+}
+
+pub struct Scene<'a> {
+    pub world: &'a World,
+    pub scheduler: &'a Scheduler,
+    pub accounting: &'a Accounting,
+    pub upsets: &'a Upsets,
+    pub handover: f64,
+}
+
+impl Scene<'_> {
+    pub fn settings(&self) -> &Settings {
+        &self.world.plugin.settings
+    }
+
+    /// Whether the job is pending, and a victim has stopped for it within the handover time.
+    pub fn is_owed_a_start(&self, job: &Job) -> bool {
+        job.is_pending() && self.world.time <= job.last_victim + self.handover
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Violation {
+    pub rule: Rule,
+    pub job: Option<JobId>,
+}
+
+#[derive(Default)]
+pub struct Findings(pub Vec<Violation>);
+
+impl Findings {
+    pub fn require(&mut self, holds: bool, rule: Rule, job: &Job) {
+        self.0.extend((!holds).then_some(Violation { rule, job: Some(job.id()) }));
+    }
+}
+
+pub trait Checker {
+    fn observe(&mut self, scene: &Scene, seen: Seen, findings: &mut Findings);
+}

@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! Backfill sees through preemptible jobs.
+
+use super::Rule;
+use super::scene::{Checker, Findings, REACTION, Scene, Seen};
+use crate::faults::job::{Job, Phase};
+use killbot_engine::settings::Scope;
+
+/// `NotStarved`: under backfill, no job starts that puts off the first job of its list, standby
+/// jobs aside, by more than the grace, `patience` and the handover time. That job's start is
+/// reckoned with each job that it may displace ending when its promise does, and the rest at their
+/// time limits. It is judged once that job has waited for `kill-after`, and only where that
+/// reckoning is earlier than the scheduler's own.
+///
+/// It is excused if the job that starts is expedited or has had a kill made for it; if `scope`,
+/// `max-kills` or `max-plans` could forbid the kills; if the plugin is not in charge; and by
+/// `Upsets::may_lag`.
+pub struct Starvation;
+
+/// When a job that starts at this time is out of the way of `first`.
+fn leaves(first: &Job, job: &Job, start: f64) -> f64 {
+    let promise =
+        if first.may_displace(job) { job.prolog + job.facts.class } else { f64::INFINITY };
+    start + job.time_limit().min(promise)
+}
+
+fn clears(first: &Job) -> impl Fn(&Job) -> f64 {
+    |job| if job.phase == Phase::Run { leaves(first, job, job.started) } else { 0.0 }
+}
+
+/// Whether a job would outlast such a reservation of any better job, in a list that backfills.
+/// This is generous, as it only says which holds the rule could demand.
+pub fn may_be_held_for_a_reservation(scene: &Scene, job: &Job) -> bool {
+    let world = scene.world;
+    world.in_line().any(|first| {
+        let competes = scene.scheduler.share_a_list(first, job)
+            || first.demand.allowed & job.demand.allowed != 0;
+        !first.is_standby()
+            && first.outranks(job)
+            && competes
+            && scene.scheduler.backfills(first)
+            && world.time_to_fit(first, clears(first)).is_some_and(|begins| {
+                let seen_through =
+                    world.time_to_fit(first, Job::expires).is_some_and(|t| begins < t);
+                seen_through && leaves(first, job, world.time) > begins
+            })
+    })
+}
+
+impl Checker for Starvation {
+    fn observe(&mut self, scene: &Scene, seen: Seen, findings: &mut Findings) {
+        let Seen::Start { job, shares } = seen else { return };
+        let (world, settings, job) = (scene.world, scene.settings(), scene.world.job(job));
+        let may_kill =
+            world.plugin.is_in_charge() && settings.scope == Scope::Any && settings.max_kills == 0;
+        let is_exempt = job.expedited || scene.is_owed_a_start(job);
+        if !scene.scheduler.backfills(job) || !may_kill || is_exempt || scene.upsets.may_lag(world)
+        {
+            return;
+        }
+        let list = world.in_line().filter(|other| scene.scheduler.share_a_list(job, other));
+        let first = list.filter(|other| !other.is_standby()).min_by_key(|other| other.own_place());
+        let Some(first) = first.filter(|first| first.outranks(job)) else { return };
+        let is_ripe = first.waiting_since + settings.kill_after + REACTION <= world.time;
+        let may_have_given_up = first.last_victim.is_finite() && !scene.is_owed_a_start(first);
+        if !is_ripe || may_have_given_up {
+            return;
+        }
+        let Some(begins) = world.time_to_fit(first, clears(first)) else { return };
+        let latest = begins + settings.grace + settings.patience + scene.handover;
+        let beside = Some((leaves(first, job, world.time), shares));
+        let is_later = |time: Option<f64>| time.is_some_and(|time| time > latest);
+        let starves = is_later(world.time_to_fit_beside(first, clears(first), beside))
+            && is_later(world.time_to_fit(first, |job| {
+                if job.phase == Phase::Run { job.expires() } else { 0.0 }
+            }));
+        findings.require(!starves, Rule::NotStarved, job);
+    }
+}

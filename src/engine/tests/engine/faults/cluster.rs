@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! The nodes and queues of an instance.
+
+use crate::placing::{self, Node};
+use killbot_engine::model::request::Shape;
+use killbot_engine::model::resources::{Amount, Share};
+use std::sync::Arc;
+
+/// A set of nodes, a bit for each.
+pub type Ranks = u64;
+
+pub fn ranks_of(shares: &[Share]) -> Ranks {
+    shares.iter().fold(0, |ranks, share| ranks | 1 << share.rank)
+}
+
+pub fn each_rank(ranks: Ranks) -> impl Iterator<Item = u32> {
+    let nonempty = |ranks: Ranks| (ranks != 0).then_some(ranks);
+    std::iter::successors(nonempty(ranks), move |ranks| nonempty(ranks & (ranks - 1)))
+        .map(Ranks::trailing_zeros)
+}
+
+#[derive(Clone)]
+pub struct Queue {
+    pub name: Arc<str>,
+    pub ranks: Ranks,
+    pub is_stopped: bool,
+}
+
+impl Queue {
+    pub fn new(name: &str, ranks: Ranks) -> Self {
+        Self { name: name.into(), ranks, is_stopped: false }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Cluster {
+    pub capacities: Vec<Amount>,
+    /// In order of name.
+    pub queues: Vec<Queue>,
+    pub down: Ranks,
+    /// Every job gets whole nodes.
+    pub whole_nodes: bool,
+    pub has_housekeeping: bool,
+    pub longest_prolog: f64,
+}
+
+impl Cluster {
+    pub fn ranks(&self) -> Ranks {
+        Ranks::MAX >> (Ranks::BITS - self.capacities.len() as u32)
+    }
+
+    pub fn takes_whole_nodes(&self, shape: Shape) -> bool {
+        self.whole_nodes || matches!(shape, Shape::Nodes { exclusive: true, .. })
+    }
+
+    /// First fit on `usable`. `nodes` must be all the nodes, in rank order.
+    pub fn place(&self, shape: Shape, nodes: &[Node], usable: Ranks) -> Option<Vec<Share>> {
+        placing::place(shape, self.whole_nodes, each_rank(usable).map(|rank| nodes[rank as usize]))
+    }
+
+    /// How many of a request's slots, or nodes, one node has room for.
+    pub fn room_on(&self, shape: Shape, node: &Node) -> u32 {
+        match shape {
+            _ if self.takes_whole_nodes(shape) && node.free != node.capacity => 0,
+            Shape::Slots { each, .. } => node.free.holds(each),
+            Shape::Nodes { each, .. } => node.free.covers(each).into(),
+        }
+    }
+
+    /// Whether `place` would succeed.
+    pub fn fits(&self, shape: Shape, nodes: &[Node], usable: Ranks) -> bool {
+        let room = each_rank(usable).map(|rank| self.room_on(shape, &nodes[rank as usize]));
+        room.sum::<u32>() >= shape.count()
+    }
+}

@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! A job as it truly is. Its times are true times, except in its history.
+
+use super::cluster::{Ranks, each_rank};
+use killbot_engine::model::constraint::Constraint;
+use killbot_engine::model::request::{Request, Shape};
+use killbot_engine::model::resources::Share;
+use killbot_engine::{History, JobFacts, JobId};
+use std::cmp::Reverse;
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Phase {
+    Depend,
+    Sched,
+    /// From the allocation on, so the prolog is part of it.
+    Run,
+    Cleanup,
+    /// Inactive, with nodes yet to be given back.
+    Housekeeping,
+    Gone,
+}
+
+/// What a job asks for, and in which of the cluster's queues.
+#[derive(Clone, Copy)]
+pub struct Demand {
+    pub queue: usize,
+    pub shape: Shape,
+    pub allowed: Ranks,
+}
+
+impl Demand {
+    pub fn request(self) -> Request {
+        let constraint = Constraint::Ranks(each_rank(self.allowed).collect());
+        Request { constraint, ..Request::new(self.shape) }
+    }
+}
+
+pub struct Job {
+    pub facts: JobFacts,
+    pub demand: Demand,
+    pub prolog: f64,
+    pub runtime: f64,
+    pub own_priority: u32,
+    /// What the scheduler goes by.
+    pub priority: u32,
+    pub expedited: bool,
+
+    pub phase: Phase,
+    /// When it was submitted, or last released by its owner.
+    pub waiting_since: f64,
+    pub started: f64,
+    pub shares: Vec<Share>,
+    /// flux-accounting's dependency is in place.
+    pub over_limit: bool,
+    /// Its cleanup or housekeeping outlasts any plan.
+    pub is_stuck: bool,
+    /// When a victim last stopped running for it.
+    pub last_victim: f64,
+    /// It is to be submitted again once it is inactive.
+    pub comes_back: bool,
+    /// What its eventlog says, by the host's clock.
+    pub history: History,
+}
+
+impl Job {
+    /// A priority of `u32::MAX` is an operator's expedite.
+    pub fn new(facts: JobFacts, demand: Demand, prolog: f64, runtime: f64, priority: u32) -> Self {
+        Self {
+            facts,
+            demand,
+            prolog,
+            runtime,
+            own_priority: priority,
+            priority,
+            expedited: priority == u32::MAX,
+            phase: Phase::Depend,
+            waiting_since: f64::INFINITY,
+            started: f64::INFINITY,
+            shares: Vec::new(),
+            over_limit: false,
+            is_stuck: false,
+            last_victim: f64::NEG_INFINITY,
+            comes_back: false,
+            history: History::default(),
+        }
+    }
+
+    /// The same request as a new job, with one requeue fewer and no expedite.
+    pub fn requeued(&self, id: JobId) -> Self {
+        let mut facts = JobFacts { id, ..self.facts.clone() };
+        facts.wishes.requeue -= 1;
+        let priority = if self.expedited { 16 } else { self.own_priority };
+        Self::new(facts, self.demand, self.prolog, self.runtime, priority)
+    }
+
+    pub fn id(&self) -> JobId {
+        self.facts.id
+    }
+
+    pub fn is_standby(&self) -> bool {
+        self.facts.is_standby()
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.phase <= Phase::Sched
+    }
+
+    /// By the plugin, not by its owner.
+    pub fn is_held(&self) -> bool {
+        self.priority == 0 && self.own_priority > 0
+    }
+
+    pub fn is_lifted(&self) -> bool {
+        self.priority > self.own_priority
+    }
+
+    /// Its place in a list with no lifts or holds. The least is first.
+    pub fn own_place(&self) -> (Reverse<u32>, JobId) {
+        (Reverse(self.own_priority), self.id())
+    }
+
+    pub fn place(&self) -> (Reverse<u32>, JobId) {
+        (Reverse(self.priority), self.id())
+    }
+
+    pub fn outranks(&self, other: &Self) -> bool {
+        self.own_place() < other.own_place()
+    }
+
+    pub fn may_displace(&self, other: &Self) -> bool {
+        other.facts.class < self.facts.class
+    }
+
+    /// Whether it would be running still, if all that `preemptor` may displace were gone.
+    pub fn outlasts(&self, preemptor: &Self) -> bool {
+        self.phase == Phase::Run && !preemptor.may_displace(self)
+    }
+
+    pub fn time_limit(&self) -> f64 {
+        self.facts.time_limit.unwrap_or(f64::INFINITY)
+    }
+
+    pub fn expires(&self) -> f64 {
+        self.started + self.time_limit()
+    }
+}
