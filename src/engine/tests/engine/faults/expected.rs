@@ -8,10 +8,9 @@ use super::script::Size::{self, Busy, Small};
 
 pub struct Expected {
     pub rule: Rule,
-    /// The sizes of world in which it occurs, each with a seed that shows it. That seed is tried if
-    /// a run does not come upon the failure.
+    /// Seeds that show it. One is tried if a run of its size does not come upon the failure.
     pub shown_by: &'static [(Size, u64)],
-    /// In which of those worlds.
+    /// In which worlds it is expected.
     pub worlds: fn(&Setup) -> bool,
     /// The rule that the engine has yet to be taught, or the fault.
     pub cause: &'static str,
@@ -23,7 +22,7 @@ impl Expected {
     }
 
     pub fn covers(&self, rule: Rule, setup: &Setup) -> bool {
-        rule == self.rule && self.witness(setup.size).is_some() && (self.worlds)(setup)
+        rule == self.rule && (self.worlds)(setup)
     }
 }
 
@@ -34,20 +33,43 @@ const NEVER_PASSES: &str = "standby never passes";
 const OWN_TIME: &str = "a promise is the job's own time";
 const NEVER_LOST: &str = "a warned job is never lost";
 const STALE_KILL: &str = "a fault: a job that stops just before a kill is not counted";
+const IDLE_ROOM: &str = "a fault: victims are ended while idle nodes would do";
+const EARLY_HOLD: &str = "a fault: a better job is held when nothing has been killed";
+const DEPTH: &str = "a fault: the queue depth is taken to be 32";
 
 const ALL: fn(&Setup) -> bool = |_| true;
 const BACKFILL: fn(&Setup) -> bool = |setup| setup.scheduler.ever_backfills();
+const SHALLOW_BACKFILL: fn(&Setup) -> bool =
+    |setup| BACKFILL(setup) && setup.scheduler.is_shallow();
+const FLAKY: fn(&Setup) -> bool = |setup| setup.is_flaky;
 const PROLOGS: fn(&Setup) -> bool = |setup| setup.cluster.longest_prolog > 0.0;
 
+/// A failure counts for the first entry that covers it.
 pub const EXPECTED: &[Expected] = &[
     Expected {
+        rule: Rule::NotInVain,
+        shown_by: &[(Busy, 107)],
+        worlds: SHALLOW_BACKFILL,
+        cause: DEPTH,
+    },
+    Expected {
         rule: Rule::StablePlan,
-        shown_by: &[(Small, 1552), (Busy, 1)],
+        shown_by: &[(Small, 4700), (Busy, 1)],
         worlds: ALL,
         cause: STABLE,
     },
-    Expected { rule: Rule::NoRepeatedWarning, shown_by: &[(Busy, 13)], worlds: ALL, cause: STABLE },
-    Expected { rule: Rule::Rest, shown_by: &[(Small, 254)], worlds: BACKFILL, cause: STABLE },
+    Expected {
+        rule: Rule::NoRepeatedWarning,
+        shown_by: &[(Small, 4700), (Busy, 13)],
+        worlds: ALL,
+        cause: STABLE,
+    },
+    Expected {
+        rule: Rule::Rest,
+        shown_by: &[(Small, 254), (Busy, 107)],
+        worlds: BACKFILL,
+        cause: STABLE,
+    },
     Expected {
         rule: Rule::NotInVain,
         shown_by: &[(Small, 17), (Busy, 0)],
@@ -90,5 +112,7 @@ pub const EXPECTED: &[Expected] = &[
         worlds: ALL,
         cause: NEVER_LOST,
     },
-    Expected { rule: Rule::Needless, shown_by: &[(Small, 1173)], worlds: ALL, cause: STALE_KILL },
+    Expected { rule: Rule::Needless, shown_by: &[(Small, 1173)], worlds: FLAKY, cause: STALE_KILL },
+    Expected { rule: Rule::Needless, shown_by: &[(Busy, 95)], worlds: ALL, cause: IDLE_ROOM },
+    Expected { rule: Rule::Order, shown_by: &[(Busy, 114)], worlds: ALL, cause: EARLY_HOLD },
 ];

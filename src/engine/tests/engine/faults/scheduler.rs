@@ -11,6 +11,9 @@ use killbot_engine::model::resources::Share;
 use killbot_engine::{JobId, Policy};
 use std::cmp::Reverse;
 
+/// Fluxion's default queue depth.
+pub const USUAL_DEPTH: usize = 32;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum QueuePolicy {
     Fcfs,
@@ -48,6 +51,10 @@ impl Scheduler {
         matches!(self.kind, Kind::Fluxion { .. })
     }
 
+    pub fn is_shallow(&self) -> bool {
+        matches!(self.kind, Kind::Fluxion { depth, .. } if depth < USUAL_DEPTH)
+    }
+
     pub fn list_of(&self, job: &Job) -> usize {
         if self.is_fluxion() { job.demand.queue } else { 0 }
     }
@@ -75,7 +82,7 @@ impl Scheduler {
         }
     }
 
-    /// What a survey says of it.
+    /// What a survey says of it. A survey has no place for the queue and reservation depths.
     pub fn describe(&self, cluster: &Cluster) -> killbot_engine::Scheduler {
         let told = |list| match self.policy(list) {
             QueuePolicy::Fcfs => Policy::FirstCome,

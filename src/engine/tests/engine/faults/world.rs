@@ -145,8 +145,8 @@ impl World {
         self.fits(job, &self.nodes(|other| other.outlasts(job)))
     }
 
-    /// When a job would first fit, if each job with nodes left them at the time that `leaves` gives.
-    /// It is infinite if that takes a job that never leaves, and None if no time would do.
+    /// When a job would first fit, if each job with nodes left them at the time that `leaves`
+    /// gives. It is infinite if that takes a job that never leaves, and None if no time would do.
     pub fn time_to_fit(&self, job: &Job, leaves: impl Fn(&Job) -> f64) -> Option<f64> {
         self.time_to_fit_beside(job, leaves, None)
     }

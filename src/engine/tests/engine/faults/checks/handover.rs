@@ -21,8 +21,9 @@ struct Debt {
 /// - `NotInVain`: within the handover time the preemptor starts, or a better job starts on one of
 ///   that victim's nodes. A better job is expedited, or outranks the preemptor and is not one that
 ///   it may displace.
-/// - `NotTakenBack`: until then no job that the preemptor may displace starts on one of those nodes,
-///   unless it is expedited, or it takes nothing that the preemptor needs to fit once cleanups end.
+/// - `NotTakenBack`: until then no job that the preemptor may displace starts on one of those
+///   nodes, unless it is expedited, or it takes nothing that the preemptor needs to fit once
+///   cleanups end.
 ///
 /// No submission excuses a debt. A fault does if it touches the debt, and lasts past the survey on
 /// which the kill rested: see `touches`. So does an operator's expedite, which no plugin can hold:

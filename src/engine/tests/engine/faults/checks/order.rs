@@ -8,8 +8,8 @@ use super::starvation::may_be_held_for_a_reservation;
 use crate::faults::job::Job;
 use crate::placing;
 
-/// A job is passed when it is in line and not standby, and a job of its list that it outranks starts
-/// ahead of it by a lift or a hold.
+/// A job is passed when it is in line and not standby, and a job of its list that it outranks
+/// starts ahead of it by a lift or a hold.
 ///
 /// - `Order`: no job is passed that the scheduler would start now, with no lifts, holds or standby
 ///   jobs, if it then no longer has room.
@@ -20,10 +20,7 @@ use crate::placing;
 pub struct Order;
 
 fn yields_to_a_kill(scene: &Scene, passed: &Job) -> bool {
-    let now = scene.world.time;
-    // The engine cannot act between two starts of one pass.
-    let is_owed = |job: &&Job| job.started >= now && now <= job.last_victim + scene.handover;
-    let mut preemptors = scene.world.jobs().filter(is_owed);
+    let mut preemptors = scene.world.jobs().filter(|job| scene.is_owed_a_start(job));
     preemptors.any(|job| job.id() != passed.id() && (passed.is_held() || job.may_displace(passed)))
 }
 
@@ -41,14 +38,14 @@ impl Checker for Order {
                 && !(other.is_held() && may_be_held_for_a_reservation(scene, other))
         });
         for other in passed {
-            findings.require(!job.is_lifted() || scheduler.backfills(job), Rule::LiftOrder, job);
+            findings.require(!job.is_lifted() || scheduler.backfills(job), Rule::LiftOrder, other);
             let mut nodes = world.nodes(|_| true);
             placing::occupy(&mut nodes, shares);
             let undisturbed =
                 |job: &Job| if job.is_standby() && !job.expedited { 0 } else { job.own_priority };
             let would_start =
                 || scheduler.pass(world, undisturbed).iter().any(|s| s.0 == other.id());
-            findings.require(world.fits(other, &nodes) || !would_start(), Rule::Order, job);
+            findings.require(world.fits(other, &nodes) || !would_start(), Rule::Order, other);
         }
     }
 }

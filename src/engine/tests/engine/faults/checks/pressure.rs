@@ -13,8 +13,9 @@ use killbot_engine::{Action, Settings};
 /// - `KillAfter`: a job is warned or ended only for one that has waited for `kill-after` since its
 ///   submission or its owner's release. Plans outlive a change of settings, so this is the least
 ///   `kill-after` in force during that wait.
-/// - `FitBeforeKill`: under `minkill`, a job is ended only for one that would fit if all that it may
-///   displace were gone. Nodes that are down count only if a drain has struck since the last survey.
+/// - `FitBeforeKill`: under `minkill`, a job is ended only for one that would fit if all that it
+///   may displace were gone. Nodes that are down count only if a drain has struck since the last
+///   survey.
 pub struct Pressure {
     kill_after: f64,
     /// Each earlier `kill-after`, and until when it was in force.

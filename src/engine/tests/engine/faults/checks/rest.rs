@@ -19,8 +19,8 @@ const MOMENT: f64 = 0.25;
 /// strikes. Nothing else excuses these. In one spell:
 ///
 /// - `NoRepeatedWarning`: no victim is warned twice for one preemptor.
-/// - `StablePlan`: no victim is reprieved, and within a `MOMENT` warned again for the same preemptor,
-///   unless the settings have just changed, which may close every plan.
+/// - `StablePlan`: no victim is reprieved, and within a `MOMENT` warned again for the same
+///   preemptor, unless the settings have just changed, which may close every plan.
 /// - `Rest`: no job's priority is set more than `MOST_CHANGES` times. After `SETTLING` there is no
 ///   priority change, nudge, gate, warning, end or decision at all.
 #[derive(Default)]

@@ -8,6 +8,7 @@ use crate::faults::accounting::Accounting;
 use crate::faults::cluster::Ranks;
 use crate::faults::job::Job;
 use crate::faults::scheduler::Scheduler;
+use crate::faults::script::LONGEST_PLAN_TIMEOUT;
 use crate::faults::world::World;
 use killbot_engine::model::resources::Share;
 use killbot_engine::{Action, JobId, Settings};
@@ -100,9 +101,12 @@ impl Scene<'_> {
         &self.world.plugin.settings
     }
 
-    /// Whether the job is pending, and a victim has stopped for it within the handover time.
+    /// Whether a kill may still be being seen through: a victim has stopped for the job within the
+    /// longest `plan-timeout`, and the job is pending. One that started in the scheduler's present
+    /// pass counts too, as the engine cannot act between two starts.
     pub fn is_owed_a_start(&self, job: &Job) -> bool {
-        job.is_pending() && self.world.time <= job.last_victim + self.handover
+        let now = self.world.time;
+        (job.is_pending() || job.started == now) && now <= job.last_victim + LONGEST_PLAN_TIMEOUT
     }
 }
 

@@ -63,7 +63,8 @@ impl Checker for Starvation {
         let first = list.filter(|other| !other.is_standby()).min_by_key(|other| other.own_place());
         let Some(first) = first.filter(|first| first.outranks(job)) else { return };
         let is_ripe = first.waiting_since + settings.kill_after + REACTION <= world.time;
-        let may_have_given_up = first.last_victim.is_finite() && !scene.is_owed_a_start(first);
+        let may_have_given_up =
+            first.last_victim.is_finite() && first.last_victim + scene.handover < world.time;
         if !is_ripe || may_have_given_up {
             return;
         }

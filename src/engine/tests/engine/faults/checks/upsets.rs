@@ -18,7 +18,7 @@ pub struct Upsets {
     /// When the engine's latest survey was true, and the latest on which it has acted in full.
     surveyed: f64,
     acted_on: f64,
-    /// A job has come into line or moved since the engine last ran dry.
+    /// A job has come into line or moved, and the engine has yet to have its turn.
     has_news: bool,
 }
 
@@ -36,6 +36,8 @@ impl Upsets {
                 self.has_news |= matches!(fault, Fault::Job(_));
             }
             Seen::Arrival(_) => self.has_news = true,
+            // Time passes only when the engine does not want to be polled.
+            Seen::Time => self.has_news = false,
             Seen::Surveyed { taken } => self.surveyed = taken,
             Seen::RanDry => (self.acted_on, self.has_news) = (self.surveyed, false),
             _ => {}
@@ -47,8 +49,8 @@ impl Upsets {
         self.faults.iter().filter(|fault| fault.1 >= self.surveyed).map(|fault| fault.0)
     }
 
-    /// Whether lifts and holds may rightly be out of date. That is so until the engine has been
-    /// polled dry after a job came or moved; and after a fault, until it has acted on a later
+    /// Whether lifts and holds may rightly be out of date. That is so until the engine has had its
+    /// turn after a job came or moved; and after a fault, until it has acted on a later
     /// survey or has had time to ask for one.
     pub fn may_lag(&self, world: &World) -> bool {
         let lags = |&(fault, until): &(Fault, f64)| {

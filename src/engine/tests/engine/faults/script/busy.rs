@@ -2,7 +2,7 @@
 
 //! Busy worlds: a full centre with time compressed, so that jobs run for seconds.
 
-use super::{AGES, Setup, Size, any_scheduler};
+use super::{AGES, LONGEST_PLAN_TIMEOUT, Setup, Size, any_scheduler};
 use crate::faults::accounting::{Accounting, BANKS};
 use crate::faults::cluster::{Cluster, Queue, Ranks};
 use crate::faults::job::{Demand, Job};
@@ -40,7 +40,7 @@ pub fn setup(rng: &mut Rng) -> Setup {
     let settings = Settings {
         kill_after: 2.0,
         grace: pick(rng, &[0.0, 2.0, 2.0, 2.0, 5.0]),
-        plan_timeout: 40.0,
+        plan_timeout: LONGEST_PLAN_TIMEOUT,
         ..Settings::default()
     };
     Setup {

@@ -9,7 +9,7 @@ use super::accounting::Accounting;
 use super::agenda::Event;
 use super::cluster::{Cluster, Ranks};
 use super::job::{Demand, Job, Phase};
-use super::scheduler::{Fit, Kind, QueuePolicy, Scheduler};
+use super::scheduler::{Fit, Kind, QueuePolicy, Scheduler, USUAL_DEPTH};
 use super::world::World;
 use crate::seeds::{one_in, pick};
 use fastrand::Rng;
@@ -18,6 +18,7 @@ use killbot_engine::{JobId, Settings};
 
 /// Longer than any run.
 const AGES: f64 = 1e5;
+pub const LONGEST_PLAN_TIMEOUT: f64 = 40.0;
 /// A stuck epilog or housekeeping outlasts any plan.
 pub const STUCK_FOR: f64 = 70.0;
 
@@ -71,7 +72,8 @@ pub enum Strike {
 
 pub struct Script {
     pub setup: Setup,
-    /// Jobs have a generator to themselves, so that a change in the engine leaves them as they were.
+    /// Jobs have a generator to themselves, so that a change in the engine leaves them as they
+    /// were.
     jobs: Rng,
     luck: Rng,
     is_calm: bool,
@@ -83,7 +85,10 @@ fn any_scheduler(rng: &mut Rng, queues: usize, fluxion: bool) -> Scheduler {
     let (usual, mixed) = (pick(rng, &choices), one_in(rng, 8));
     let policies = (0..queues).map(|_| if mixed { pick(rng, &choices) } else { usual }).collect();
     let kind = match fluxion {
-        true => Kind::Fluxion { policies, depth: pick(rng, &[32, 32, 32, 3]) },
+        true => Kind::Fluxion {
+            policies,
+            depth: pick(rng, &[USUAL_DEPTH, USUAL_DEPTH, USUAL_DEPTH, 3]),
+        },
         false => pick(rng, &[Kind::Simple, Kind::Backfill]),
     };
     Scheduler { kind, fit: pick(rng, &[Fit::First, Fit::Worst]) }

@@ -2,7 +2,7 @@
 
 //! Small worlds: a few nodes and jobs of every shape, under any settings.
 
-use super::{AGES, Setup, Size, any_scheduler};
+use super::{AGES, LONGEST_PLAN_TIMEOUT, Setup, Size, any_scheduler};
 use crate::faults::accounting::{Accounting, BANKS, Limits};
 use crate::faults::cluster::{Cluster, Queue, Ranks};
 use crate::faults::job::{Demand, Job};
@@ -59,7 +59,7 @@ pub fn settings(rng: &mut Rng) -> Settings {
         scope: if one_in(rng, 8) { narrow } else { Scope::Any },
         patience: pick(rng, &[0.0, 0.0, 20.0]),
         grace: pick(rng, &[0.0, 0.0, 5.0, 15.0]),
-        plan_timeout: pick(rng, &[20.0, 40.0]),
+        plan_timeout: pick(rng, &[20.0, LONGEST_PLAN_TIMEOUT]),
         max_plans: rng.u32(1..4),
         max_kills: pick(rng, &[0, 0, 0, 1, 3]),
         max_kills_period: 30.0,
