@@ -10,7 +10,8 @@ use std::collections::BTreeMap;
 /// A job that asked for it is requeued by the time that the engine next runs dry or is unloaded:
 ///
 /// - `VictimRequeued`: if it is ended, or exits while its warning stands.
-/// - `ReprievedRequeued`: if it was reprieved, and exits before that warning's deadline.
+/// - `ReprievedRequeued`: if it was reprieved, and exits before that warning's deadline or
+///   before the reprieve reaches it.
 ///
 /// It is excused if the job stops while the plugin is away or reading histories, or the plugin
 /// crashes first.
@@ -39,6 +40,10 @@ impl Checker for Requeue {
                 self.owed.push((job, rule));
             }
             Seen::Action(Action::Requeue { job, .. }) => self.owed.retain(|owed| owed.0 != *job),
+            Seen::Action(Action::Reprieve { job, .. }) => {
+                let late = self.owed.iter_mut().filter(|owed| owed.0 == *job);
+                late.for_each(|owed| owed.1 = Rule::ReprievedRequeued);
+            }
             Seen::Fault(Fault::Outage) => self.owed.clear(),
             Seen::RanDry | Seen::Unloaded => {
                 self.owed
