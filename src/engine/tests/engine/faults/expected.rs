@@ -32,8 +32,6 @@ const SEES_THROUGH: &str = "backfill sees through preemptible jobs";
 const NEVER_PASSES: &str = "standby never passes";
 const OWN_TIME: &str = "a promise is the job's own time";
 const NEVER_LOST: &str = "a warned job is never lost";
-const STALE_KILL: &str = "a fault: a job that stops just before a kill is not counted";
-const IDLE_ROOM: &str = "a fault: victims are ended while idle nodes would do";
 const EARLY_HOLD: &str = "a fault: a better job is held when nothing has been killed";
 const DEPTH: &str = "a fault: the queue depth is taken to be 32";
 
@@ -41,7 +39,6 @@ const ALL: fn(&Setup) -> bool = |_| true;
 const BACKFILL: fn(&Setup) -> bool = |setup| setup.scheduler.ever_backfills();
 const SHALLOW_BACKFILL: fn(&Setup) -> bool =
     |setup| BACKFILL(setup) && setup.scheduler.is_shallow();
-const FLAKY: fn(&Setup) -> bool = |setup| setup.is_flaky;
 const PROLOGS: fn(&Setup) -> bool = |setup| setup.cluster.longest_prolog > 0.0;
 
 /// A failure counts for the first entry that covers it.
@@ -112,7 +109,5 @@ pub const EXPECTED: &[Expected] = &[
         worlds: ALL,
         cause: NEVER_LOST,
     },
-    Expected { rule: Rule::Needless, shown_by: &[(Small, 1173)], worlds: FLAKY, cause: STALE_KILL },
-    Expected { rule: Rule::Needless, shown_by: &[(Busy, 95)], worlds: ALL, cause: IDLE_ROOM },
     Expected { rule: Rule::Order, shown_by: &[(Busy, 114)], worlds: ALL, cause: EARLY_HOLD },
 ];
