@@ -21,7 +21,7 @@ use crate::scheduler::model_of;
 use crate::search::{Cheapest, Chooser, Problem};
 use crate::settings::{Handler, Settings};
 use crate::state::{Cluster, Inventory, Job, JobSet, Revision, Stage};
-use crate::survey::{LimitSurvey, Query, Scheduler, Survey};
+use crate::survey::{LimitSurvey, Query, Scheduler, SchedulerDetails, Survey};
 use crate::view::{Counters, JobSnapshot, Page, Preemptible, Status, Why};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -351,6 +351,14 @@ impl Engine {
         self.start_afresh(false);
     }
 
+    /// To be called before [`Engine::handle_survey`], with what was learned in that survey.
+    pub fn set_scheduler_details(&mut self, details: SchedulerDetails) {
+        if details != self.instance.cluster.scheduler_details {
+            self.instance_mut().cluster.scheduler_details = details;
+            self.start_afresh(false);
+        }
+    }
+
     /// Takes up what [`Engine::recent_kills`] gave before a reload.
     pub fn set_recent_kills(&mut self, times: impl IntoIterator<Item = f64>) {
         self.plans.set_recent_kills(times.into_iter().map(Instant::from_seconds));
@@ -465,6 +473,21 @@ impl Engine {
             _ => {}
         }
         self.pace.hurry();
+    }
+
+    /// A job that has just been reported to run is in its prolog, and may not be ended. That is
+    /// over with [`Engine::handle_start`], or with a history that says when it was.
+    pub fn handle_prolog(&mut self, now: f64, id: JobId) {
+        let now = self.advance(now);
+        self.instance_mut().cluster.jobs.set_in_prolog(now, id, true);
+    }
+
+    /// A job's `start` event: its promise and its work count from now.
+    pub fn handle_start(&mut self, now: f64, id: JobId) {
+        let now = self.advance(now);
+        if self.instance_mut().cluster.jobs.set_in_prolog(now, id, false) {
+            self.pace.note_move(None);
+        }
     }
 
     /// A running job has just saved its state. Returns whether it is running.
@@ -598,6 +621,13 @@ impl Engine {
 
     fn has_plans(&self) -> bool {
         self.plans.preemptors().next().is_some()
+    }
+
+    /// The first few pending jobs whose requests are not modelled, and which may have reservations.
+    pub fn unmodelled_blockers(&self) -> impl Iterator<Item = JobId> + '_ {
+        let jobs = &self.instance.cluster.jobs;
+        let first = jobs.pending().normal().iter().take(256).map(|place| place.1);
+        first.filter(|&id| jobs[id].facts.request.is_err()).take(32)
     }
 
     /// The jobs that have plans.

@@ -134,6 +134,7 @@ pub struct Warning {
 pub struct History {
     /// When it began to wait, for its dependencies or for the scheduler.
     pub waiting_since: Option<f64>,
+    /// When its prolog ended.
     pub running_since: Option<f64>,
     pub leaving_since: Option<f64>,
     pub bypassed_scheduler: bool,

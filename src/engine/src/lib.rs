@@ -40,4 +40,6 @@ pub use reason::Reason;
 pub use settings::Settings;
 pub use state::Inventory;
 pub use stored::GATE_PREFIX;
-pub use survey::{Housekeeping, LimitSurvey, Policy, Query, Scheduler, Survey};
+pub use survey::{
+    Depths, Housekeeping, LimitSurvey, Policy, Query, Scheduler, SchedulerDetails, Survey,
+};

@@ -26,10 +26,14 @@ pub fn preview(
     let mut engine = Engine::new(Settings { dry_run: true, ..cluster.settings.clone() });
     engine.set_inventory(Inventory::from_r(&cluster.execution)?);
     engine.set_recent_kills(cluster.recent_kills.iter().copied());
+    engine.set_scheduler_details(cluster.scheduler_details.clone());
     for JobSnapshot { facts, state, history } in jobs {
         let id = facts.id;
         engine.handle_job(now, facts);
         engine.handle_state(now, id, state);
+        if history.running_since.is_none() {
+            engine.handle_prolog(now, id);
+        }
         engine.expect_history(id);
         engine.handle_history(now, id, History { warning: None, ..history });
     }

@@ -129,10 +129,8 @@ pub fn history(eventlog: &[Entry], shift: f64) -> History {
             "priority" if context["priority"] != 0 => {
                 history.waiting_since = history.waiting_since.or(time)
             }
-            "alloc" => {
-                history.running_since = time;
-                history.bypassed_scheduler = context["bypass"] == true;
-            }
+            "alloc" => history.bypassed_scheduler = context["bypass"] == true,
+            "start" => history.running_since = history.running_since.or(time),
             "finish" => history.leaving_since = history.leaving_since.or(time),
             "exception" if context["severity"] == 0 => {
                 history.leaving_since = history.leaving_since.or(time);

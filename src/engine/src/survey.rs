@@ -72,6 +72,27 @@ pub struct Scheduler {
     pub whole_nodes: bool,
 }
 
+/// What the scheduler has said of itself, beyond its kind. The default is a scheduler that has
+/// said nothing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct SchedulerDetails {
+    /// By the queue of each of Fluxion's lists. The anonymous queue's name is empty.
+    pub depths: BTreeMap<Arc<str>, Depths>,
+    /// Each virtual queue's parent, in whose list its jobs wait.
+    pub parents: BTreeMap<Arc<str>, Arc<str>>,
+    /// `sched.t_estimate`: when the reservations of [`crate::Engine::unmodelled_blockers`] begin.
+    pub estimates: Vec<(JobId, f64)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Depths {
+    /// How many jobs one scheduling loop looks at.
+    pub queue: usize,
+    /// How many of those get a reservation if they cannot start; 0 under `fcfs`.
+    pub reservations: usize,
+}
+
 impl Scheduler {
     /// The list in which a queue's jobs wait.
     pub fn lane(&self, queue: &Arc<str>) -> Arc<str> {

@@ -5,7 +5,7 @@ use crate::model::job_id::JobId;
 use crate::model::resources::Execution;
 use crate::reason::Reason;
 use crate::settings::Settings;
-use crate::survey::Survey;
+use crate::survey::{SchedulerDetails, Survey};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -172,5 +172,7 @@ pub struct ClusterSnapshot {
     /// Of the instance's R.
     pub execution: Execution,
     pub survey: Survey,
+    #[serde(default)]
+    pub scheduler_details: SchedulerDetails,
     pub recent_kills: Vec<f64>,
 }

@@ -20,7 +20,7 @@ pub fn grace(settings: &Settings, victim: &Running) -> Duration {
 /// From when a job can be chosen: its grace may overlap the end of its promise.
 #[inline]
 pub fn eligible_from(settings: &Settings, job: &Running) -> Instant {
-    job.promise_ends() - grace(settings, job)
+    if job.is_in_prolog { Instant::NEVER } else { job.promise_ends() - grace(settings, job) }
 }
 
 /// When a victim that is warned now may be ended.

@@ -179,6 +179,13 @@ impl JobTable {
         job.is_some_and(|job| std::mem::replace(&mut job.expires, expires) != expires)
     }
 
+    /// Returns whether that is news.
+    pub fn set_in_prolog(&mut self, now: Instant, id: JobId, is_in_prolog: bool) -> bool {
+        let job = self.running.get_mut(&id).filter(|job| job.is_in_prolog != is_in_prolog);
+        job.map(|job| (job.is_in_prolog, job.started, job.saved) = (is_in_prolog, now, now))
+            .is_some()
+    }
+
     /// Returns whether the job is running.
     pub fn checkpoint(&mut self, now: Instant, id: JobId) -> bool {
         self.running.get_mut(&id).map(|job| job.saved = now).is_some()
@@ -217,6 +224,7 @@ impl JobTable {
         }
         if let Some(job) = self.running.get_mut(&id) {
             let checkpoint = job.checkpoint().or(instant(history.checkpoint));
+            job.is_in_prolog &= history.running_since.is_none();
             job.started.bring_forward(instant(history.running_since).unwrap_or(Instant::NEVER));
             job.saved = checkpoint.unwrap_or(job.started);
             if history.bypassed_scheduler {

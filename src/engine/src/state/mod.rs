@@ -21,7 +21,7 @@ use crate::job::{Allocation, History};
 use crate::model::job_id::JobId;
 use crate::model::resources::Share;
 use crate::model::time::Instant;
-use crate::survey::Survey;
+use crate::survey::{SchedulerDetails, Survey};
 
 /// Iteration order depends only on the operations, so a replay gives the same result.
 pub type JobMap<T> = indexmap::IndexMap<JobId, T, rustc_hash::FxBuildHasher>;
@@ -34,6 +34,7 @@ pub struct Cluster {
     pub nodes: Nodes,
     ledger: Ledger,
     survey: Survey,
+    pub scheduler_details: SchedulerDetails,
 }
 
 impl Cluster {

@@ -16,7 +16,9 @@ use std::sync::Arc;
 pub struct Running {
     pub class: Class,
     promise: Promise,
+    /// Its promise and its work count from here. In its prolog, this is its allocation.
     pub started: Instant,
+    pub is_in_prolog: bool,
     /// When it started or last saved its state.
     pub saved: Instant,
     pub expires: Instant,
@@ -38,6 +40,7 @@ impl Running {
             class: facts.class(),
             promise: facts.promise(),
             started: now,
+            is_in_prolog: false,
             saved: now,
             expires: allocation.expires(),
             grace: Duration::or_forever(facts.wishes.grace),
@@ -59,6 +62,12 @@ impl Running {
     #[inline]
     pub fn promise_ends(&self) -> Instant {
         self.promise.ends(self.started)
+    }
+
+    /// The same, if a prolog that is not over were to end now.
+    #[inline]
+    pub fn promise_ends_after(&self, now: Instant) -> Instant {
+        self.promise.ends(if self.is_in_prolog { now } else { self.started })
     }
 
     pub fn checkpoint(&self) -> Option<Instant> {
