@@ -1,3 +1,5 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! `killbot.so`: the jobtap plugin. docs/architecture.md describes it.
 
 #![deny(unsafe_code)]
@@ -17,6 +19,6 @@ use std::ffi::c_int;
 #[allow(unsafe_code)]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flux_plugin_init(plugin: *mut flux_plugin_t) -> c_int {
-    // SAFETY: the caller promises what `install` requires.
+    // SAFETY: the caller guarantees what `install` requires.
     unsafe { ffi::install::<plugin::Killbot>(plugin) }
 }

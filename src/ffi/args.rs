@@ -1,3 +1,5 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! A callback's arguments.
 
 use super::sys::{self, FLUX_PLUGIN_ARG_IN as IN, FLUX_PLUGIN_ARG_OUT as OUT};

@@ -1,6 +1,8 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! Where Flux calls in.
 
-use super::gate::{Gate, Observer};
+use super::barrier::{Observer, PanicBarrier};
 use super::{Args, Host, Request, c_text_within, check, non_null, sys};
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -19,7 +21,7 @@ pub struct Service {
 /// The safe side of the boundary. Its methods may be entered again from within themselves.
 pub trait Plugin: Observer + 'static {
     const NAME: &CStr;
-    /// Flux tries these in turn for every callback, so the commonest should come first.
+    /// Flux tries these in order for every callback, so the commonest should come first.
     const TOPICS: &[&CStr];
     const SERVICES: &[Service];
 
@@ -43,8 +45,8 @@ struct Instance<P> {
 ///
 /// `raw` must be a jobtap plugin that the job manager is loading, on the calling thread.
 pub unsafe fn install<P: Plugin>(raw: *mut sys::flux_plugin_t) -> c_int {
-    // SAFETY: as the caller promises.
-    let installed = Gate::default().pass(|| unsafe { try_install::<P>(raw) });
+    // SAFETY: as the caller guarantees.
+    let installed = PanicBarrier::default().pass(|| unsafe { try_install::<P>(raw) });
     if matches!(installed, Some(Ok(()))) { 0 } else { -1 }
 }
 
@@ -57,7 +59,7 @@ unsafe fn try_install<P: Plugin>(raw: *mut sys::flux_plugin_t) -> io::Result<()>
     let (timer, handler) = (Cell::new(ptr::null_mut()), Cell::new((None, ptr::null_mut())));
     let host = Rc::new(Host { plugin: raw, handle, timer, tasks: Rc::default(), handler });
     let plugin = Rc::new(P::new(host.clone()));
-    host.tasks.gate.0.get_or_init(|| Rc::<P>::downgrade(&plugin));
+    host.tasks.barrier.0.get_or_init(|| Rc::<P>::downgrade(&plugin));
     let data: *mut c_void = Box::into_raw(Box::new(Instance { host: host.clone(), plugin })).cast();
 
     // SAFETY: `raw` and `handle` are valid. Once Flux owns `data` it frees it last of all that
@@ -96,10 +98,10 @@ unsafe extern "C" fn on_callback<P: Plugin>(
             unsafe { sys::killbot_error(host.plugin, args.as_ptr(), text.as_ptr()) }
         })
     };
-    let gate = &host.tasks.gate;
+    let barrier = &host.tasks.barrier;
     // The plugin knows what answer is harmless once it has failed: for an update that is "no",
     // and for a notification "yes", or later plugins would not hear of it.
-    match gate.pass(call).or_else(|| gate.pass(call)) {
+    match barrier.pass(call).or_else(|| barrier.pass(call)) {
         Some(Err(_)) => -1,
         _ => 0,
     }
@@ -114,7 +116,9 @@ unsafe extern "C" fn on_request<P: Plugin>(
     // SAFETY: `data` is the instance that we registered.
     let Instance { host, plugin } = unsafe { &*data.cast::<Instance<P>>() };
     // SAFETY: Flux hands a request handler a valid request.
-    host.tasks.gate.pass_timed(|| plugin.request(unsafe { Request::new(host.clone(), message) }));
+    host.tasks
+        .barrier
+        .pass_timed(|| plugin.request(unsafe { Request::new(host.clone(), message) }));
 }
 
 unsafe extern "C" fn on_timer<P: Plugin>(
@@ -125,14 +129,14 @@ unsafe extern "C" fn on_timer<P: Plugin>(
 ) {
     // SAFETY: `data` is the instance that we registered.
     let Instance { host, plugin } = unsafe { &*data.cast::<Instance<P>>() };
-    host.tasks.gate.pass_timed(|| plugin.wake());
+    host.tasks.barrier.pass_timed(|| plugin.wake());
 }
 
 unsafe extern "C" fn on_unload<P: Plugin>(data: *mut c_void) {
     // SAFETY: `data` came from `Box::into_raw`, and this is the last call made with it.
     let instance = unsafe { Box::from_raw(data.cast::<Instance<P>>()) };
     let tasks = instance.host.tasks.clone();
-    tasks.gate.pass(|| instance.host.close());
-    tasks.gate.pass(|| instance.plugin.unload());
-    tasks.gate.pass(|| drop(instance));
+    tasks.barrier.pass(|| instance.host.close());
+    tasks.barrier.pass(|| instance.plugin.unload());
+    tasks.barrier.pass(|| drop(instance));
 }

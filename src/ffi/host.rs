@@ -1,3 +1,5 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! The job manager, as the plugin may act on it.
 
 use super::tasks::Tasks;
@@ -59,7 +61,7 @@ impl Host {
 
     /// Has [`super::Plugin::wake`] called after `delay` seconds, and at no time set before.
     ///
-    /// The reactor counts from the start of its turn, so the call may come early. Never update its
+    /// The reactor counts from when it last woke, so the call may come early. Never update its
     /// clock: the job manager has its own copy of libev, whose timers would then all expire.
     pub fn wake_after(&self, delay: f64) {
         let timer = self.timer.get();
@@ -113,7 +115,7 @@ impl Host {
         check(unsafe { sys::flux_jobtap_reprioritize_job(self.plugin, job, priority) })
     }
 
-    /// Has the priority plugins work out every waiting job's priority again. Refused while
+    /// Has the priority plugins work out every pending job's priority again. Refused while
     /// unloading, when the job manager may already have destroyed its queues.
     pub fn recompute_priorities(&self) -> io::Result<()> {
         if self.timer.get().is_null() {

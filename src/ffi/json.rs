@@ -1,3 +1,5 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! Reads Flux's JSON where it lies. Having Flux unpack and serialize the same fields doubles the
 //! plugin's share of the job manager's time.
 

@@ -1,3 +1,5 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! The boundary with Flux, and all of the plugin's unsafe code.
 //!
 //! The `SAFETY` comments rest on three invariants, which docs/architecture.md explains:
@@ -5,11 +7,11 @@
 //! - **One thread.** Flux calls us only on the job manager's thread. No type here is `Send`.
 //! - **Live host.** Every [`Host`], `Reply` and [`Request`] is owned by the plugin's state or
 //!   its tasks, and those are dropped while Flux is still destroying the plugin.
-//! - **No unwinding.** Every call from Flux passes through `gate`.
+//! - **No unwinding.** Every call from Flux passes through `barrier`.
 
 mod args;
+mod barrier;
 mod entry;
-mod gate;
 mod host;
 mod json;
 mod reply;
@@ -18,8 +20,8 @@ mod sys;
 mod tasks;
 
 pub use args::{Args, JobHeader, JobState};
+pub use barrier::Observer;
 pub use entry::{Plugin, Service, install};
-pub use gate::Observer;
 pub use host::{Host, Level};
 pub use json::Json;
 pub use reply::{Credential, KvsChange};
@@ -46,7 +48,7 @@ unsafe fn owned_text(text: *const c_char) -> String {
     if text.is_null() {
         return String::new();
     }
-    // SAFETY: it is not null, so the caller promises a C string.
+    // SAFETY: it is not null, so the caller guarantees a C string.
     unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
 }
 

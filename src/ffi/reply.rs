@@ -1,3 +1,5 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! Requests to other services. Each is sent when it is made, and its reply can be awaited.
 
 use super::tasks::Tasks;
@@ -32,7 +34,7 @@ pub enum KvsChange {
 struct Slot {
     tasks: Rc<Tasks>,
     arrived: Cell<bool>,
-    waiter: Cell<Option<u64>>,
+    task: Cell<Option<u64>>,
 }
 
 /// Resolves to the payload. Dropping it forgets the request, but does not recall it.
@@ -121,7 +123,7 @@ impl Host {
         timeout: f64,
     ) -> Reply {
         let slot =
-            Slot { tasks: self.tasks.clone(), arrived: Cell::new(false), waiter: Cell::new(None) };
+            Slot { tasks: self.tasks.clone(), arrived: Cell::new(false), task: Cell::new(None) };
         let slot = Rc::new(slot);
         let future = future.and_then(|future| {
             let data = Rc::as_ptr(&slot).cast_mut().cast();
@@ -139,13 +141,13 @@ impl Host {
 unsafe extern "C" fn on_arrival(_: *mut sys::flux_future_t, data: *mut c_void) {
     // SAFETY: the future still exists, so its reply does, and so does the slot. The task may
     // drop all three, so nothing of the slot is used once the task runs.
-    let (tasks, waiter) = unsafe {
+    let (tasks, task) = unsafe {
         let slot = &*data.cast::<Slot>();
         slot.arrived.set(true);
-        (slot.tasks.clone(), slot.waiter.get())
+        (slot.tasks.clone(), slot.task.get())
     };
-    if let Some(waiter) = waiter {
-        tasks.gate.pass_timed(|| tasks.resume(waiter));
+    if let Some(task) = task {
+        tasks.barrier.pass_timed(|| tasks.resume(task));
     }
 }
 
@@ -158,7 +160,7 @@ impl Future for Reply {
             Err(error) => return Poll::Ready(Err(io::Error::new(error.kind(), error.to_string()))),
         };
         if !self.slot.arrived.get() {
-            self.slot.waiter.set(Some(self.slot.tasks.current()));
+            self.slot.task.set(Some(self.slot.tasks.current()));
             return Poll::Pending;
         }
         let mut payload = ptr::null();

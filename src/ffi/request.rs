@@ -1,3 +1,5 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! A request to one of the plugin's services.
 
 use super::{Host, Level, c_text, check, owned_text, sys};

@@ -1,3 +1,5 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! The functions and constants that we use, of Flux, of its JSON library and of the shim.
 //!
 //! With Flux's headers and libclang, bindgen's bindings are called, and each declaration here

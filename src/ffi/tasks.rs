@@ -1,8 +1,10 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! Runs async tasks on Flux's reactor, so that a series of requests reads from top to bottom.
 //!
 //! The executors on crates.io keep thread-locals with destructors, which do not survive `dlclose`.
 
-use super::gate::Gate;
+use super::barrier::PanicBarrier;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::pin::Pin;
@@ -17,7 +19,7 @@ pub(super) struct Tasks {
     spawned: Cell<u64>,
     current: Cell<u64>,
     closed: Cell<bool>,
-    pub gate: Gate,
+    pub barrier: PanicBarrier,
 }
 
 impl Tasks {

@@ -179,7 +179,7 @@ impl Observer for Killbot {
         }
     }
 
-    fn turn_took(&self, seconds: f64) {
+    fn call_took(&self, seconds: f64) {
         if seconds > self.longest_turn.get() {
             self.longest_turn.set(seconds);
             self.host.log(Level::Debug, &format!("longest turn so far: {:.2} ms", seconds * 1e3));

@@ -1,3 +1,5 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! Replays what t/scripts/record.py recorded in real instances, through the plugin's decoding.
 
 use super::answers::{self, ResourceStatus};

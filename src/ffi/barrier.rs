@@ -1,18 +1,20 @@
-//! The one gate through which Flux calls in. It keeps a panic from reaching Flux.
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! The panic barrier. Every call from Flux passes it, and no panic passes it on the way back.
 
 use std::cell::OnceCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Weak;
 
-/// Hears what happens at the gate.
+/// Hears what happens at the barrier.
 pub trait Observer {
     fn panicked(&self, message: &str);
     /// A timer, request or reply has used this many seconds of the thread's CPU time.
-    fn turn_took(&self, seconds: f64);
+    fn call_took(&self, seconds: f64);
 }
 
 #[derive(Default)]
-pub(super) struct Gate(pub OnceCell<Weak<dyn Observer>>);
+pub(super) struct PanicBarrier(pub OnceCell<Weak<dyn Observer>>);
 
 fn thread_seconds() -> f64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
@@ -21,7 +23,7 @@ fn thread_seconds() -> f64 {
     time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
 }
 
-impl Gate {
+impl PanicBarrier {
     /// None if `work` panicked.
     pub fn pass<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
         let payload = match catch_unwind(AssertUnwindSafe(work)) {
@@ -38,7 +40,7 @@ impl Gate {
     pub fn pass_timed(&self, work: impl FnOnce()) {
         let began = thread_seconds();
         self.pass(work);
-        self.tell(|observer| observer.turn_took(thread_seconds() - began));
+        self.tell(|observer| observer.call_took(thread_seconds() - began));
     }
 
     fn tell(&self, news: impl FnOnce(&dyn Observer)) {
