@@ -4,11 +4,13 @@
 
 use std::cell::OnceCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::rc::Weak;
+use std::rc::{Rc, Weak};
 
 /// Hears what happens at the barrier.
 pub trait Observer {
     fn panicked(&self, message: &str);
+    /// A reply has let a task go on, which may have left work to do.
+    fn task_ran(&self);
     /// A timer, request or reply has used this many seconds of the thread's CPU time.
     fn call_took(&self, seconds: f64);
 }
@@ -43,8 +45,12 @@ impl PanicBarrier {
         self.tell(|observer| observer.call_took(thread_seconds() - began));
     }
 
+    pub fn observer(&self) -> Option<Rc<dyn Observer>> {
+        self.0.get()?.upgrade()
+    }
+
     fn tell(&self, news: impl FnOnce(&dyn Observer)) {
-        if let Some(observer) = self.0.get().and_then(Weak::upgrade) {
+        if let Some(observer) = self.observer() {
             // A panic here has nowhere left to be reported.
             let _ = catch_unwind(AssertUnwindSafe(|| news(&*observer)));
         }

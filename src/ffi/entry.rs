@@ -28,11 +28,11 @@ pub trait Plugin: Observer + 'static {
     /// Must have no effect: Flux makes a second instance before it refuses a second load.
     fn new(host: Rc<Host>) -> Self;
     /// An error refuses what the callback is about. After a panic this is called once more.
-    fn callback(self: &Rc<Self>, topic: &str, args: &Args) -> Result<(), String>;
-    fn request(self: &Rc<Self>, request: Request);
-    fn wake(self: &Rc<Self>);
+    fn callback(&self, topic: &str, args: &Args) -> Result<(), String>;
+    fn request(&self, request: Request);
+    fn wake(&self);
     /// Requests can still be sent, but no reply will come.
-    fn unload(self: &Rc<Self>);
+    fn unload(&self);
 }
 
 /// What Flux holds for us, and hands back with each call.

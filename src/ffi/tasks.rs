@@ -38,6 +38,9 @@ impl Tasks {
         let task = self.waiting.borrow_mut().remove(&number);
         if let Some(task) = task {
             self.run(number, task);
+            if let Some(observer) = self.barrier.observer() {
+                observer.task_ran();
+            }
         }
     }
 

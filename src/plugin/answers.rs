@@ -1,3 +1,5 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! The answers of Flux's services, as far as a survey needs them.
 
 use killbot_engine::model::idset::IdSet;

@@ -1,3 +1,5 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! The engine's time: the wall clock's at load, and steady from then on.
 //!
 //! A step of the wall clock therefore shortens no promise and no grace.

@@ -1,3 +1,5 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! From a callback's arguments to the engine's facts. The rest of a jobspec is never looked at.
 
 use crate::ffi::Json;
@@ -36,7 +38,7 @@ impl<'a> Tree<'a> for Json<'a> {
 }
 
 /// What matters to us in the rest of the instance's configuration.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct InstanceConfig {
     pub private_mode: bool,
     /// The anonymous queue's name is empty.
@@ -130,7 +132,7 @@ pub fn wishes<'a>(job: impl Tree<'a>) -> Result<Wishes, ParseError> {
 }
 
 /// What a job's R gives it, and when its time limit ends.
-pub fn holding<'a>(job: impl Tree<'a>) -> io::Result<(Vec<Share>, Option<f64>)> {
+pub fn allocated<'a>(job: impl Tree<'a>) -> io::Result<(Vec<Share>, Option<f64>)> {
     let execution = job.at(&[c"R", c"execution"]);
     // Host names and properties can be long, and are the instance's own in any case.
     let wanted = [("R_lite", c"R_lite"), ("expiration", c"expiration")].into_iter();

@@ -1,3 +1,5 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! Faults that the test suite asks for. A release build has no way to set them.
 
 use killbot_engine::JobId;

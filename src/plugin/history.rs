@@ -1,53 +1,65 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! Reads the eventlogs of jobs that are older than the load.
 
-use super::Killbot;
-use killbot_engine::stored::{self, Entry};
-use killbot_engine::{History, JobId};
-use serde::Deserialize;
-use serde_json::json;
-use std::io;
+use super::context::Context;
+use super::eventlog;
+use super::gates::Gates;
+use killbot_engine::{History, JobId, stored};
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 /// Eventlogs asked for at a time.
-pub const READERS: usize = 4;
+const READERS: usize = 4;
 
-impl Killbot {
-    pub(super) fn start_reading_histories(self: &Rc<Self>) {
-        loop {
-            let mut backlog = self.backlog.borrow_mut();
-            if backlog.readers >= READERS.min(backlog.to_read.len() + backlog.readers) {
-                return;
-            }
-            backlog.readers += 1;
-            drop(backlog);
-            self.host.spawn(self.clone().read_histories());
+pub struct Histories {
+    cx: Rc<Context>,
+    gates: Rc<Gates>,
+    unread: RefCell<Vec<JobId>>,
+    readers: Cell<usize>,
+}
+
+impl Histories {
+    pub fn new(cx: &Rc<Context>, gates: &Rc<Gates>) -> Rc<Self> {
+        let (cx, gates) = (cx.clone(), gates.clone());
+        Rc::new(Self { cx, gates, unread: RefCell::default(), readers: Cell::new(0) })
+    }
+
+    /// The engine decides nothing until it has been given this job's history.
+    pub fn want(&self, id: JobId) {
+        self.cx.engine_mut().expect_history(id);
+        self.unread.borrow_mut().push(id);
+    }
+
+    pub fn has_work(&self) -> bool {
+        !self.unread.borrow().is_empty() && self.readers.get() < READERS
+    }
+
+    pub fn are_all_read(&self) -> bool {
+        self.unread.borrow().is_empty() && self.readers.get() == 0
+    }
+
+    pub fn start_reading(self: &Rc<Self>) {
+        while self.has_work() {
+            self.readers.update(|readers| readers + 1);
+            self.cx.host.spawn(self.clone().read());
         }
     }
 
-    async fn read_histories(self: Rc<Self>) {
-        let next = || self.backlog.borrow_mut().to_read.pop();
+    async fn read(self: Rc<Self>) {
+        let cx = &self.cx;
+        let next = || self.unread.borrow_mut().pop();
         while let Some(id) = next() {
+            let log = eventlog::read(cx, id).await;
             // Without its history a job counts as having begun at the load, which is safe.
-            let eventlog =
-                self.report(format_args!("read the eventlog of {id}"), self.eventlog(id).await);
-            let history = eventlog
-                .map_or_else(History::default, |log| stored::history(&log, self.clock.shift()));
-            self.gates.borrow_mut().extend(history.gate.clone().map(|label| (id, label)));
-            self.engine.borrow_mut().handle_history(self.clock.now(), id, history);
+            let history = cx
+                .report(format_args!("read the eventlog of {id}"), log)
+                .map_or_else(History::default, |log| stored::history(&log, cx.clock.shift()));
+            if let Some(label) = &history.gate {
+                self.gates.remember(id, label.clone());
+            }
+            cx.engine_mut().handle_history(cx.now(), id, history);
         }
-        self.backlog.borrow_mut().readers -= 1;
-        self.schedule();
-    }
-
-    pub(super) fn eventlog(
-        &self,
-        id: JobId,
-    ) -> impl Future<Output = io::Result<Vec<Entry>>> + use<> {
-        #[derive(Deserialize)]
-        struct Answer {
-            eventlog: Vec<Entry>,
-        }
-        let reply = self.host.rpc("job-manager.getattr", &json!({"id": id, "attrs": ["eventlog"]}));
-        async { Ok(serde_json::from_str::<Answer>(&reply.await?)?.eventlog) }
+        self.readers.update(|readers| readers - 1);
     }
 }

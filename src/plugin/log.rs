@@ -1,3 +1,5 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! The record of decisions, from records to lines to the numbered parts that the KVS holds.
 
 use crate::ffi::KvsChange;

@@ -1,81 +1,115 @@
-//! A waiting job's priority: what other plugins make it, and our lift or hold in its place.
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! A pending job's priority: what other plugins make it, and our lift or hold in its place.
 //!
 //! The last plugin to answer wins, and may come after us. Any plugin can also change a priority
 //! with no callback to say so. So a priority is looked up again before a decision rests on it.
 
-use super::Killbot;
+use super::context::Context;
+use super::lookups::Lookups;
 use crate::ffi::{Args, JobHeader};
 use killbot_engine::{JobId, State};
 use serde_json::Map;
+use std::cell::{Cell, RefCell};
 use std::io;
+use std::rc::Rc;
 
-/// It bounds the lookups that come before a pass.
-const MOST_UNCONFIRMED: usize = 1024;
-/// Seconds between looks at every waiting job.
-const SWEEP_PERIOD: f64 = 60.0;
+pub struct Priorities {
+    cx: Rc<Context>,
+    lookups: RefCell<Lookups>,
+    hears_every_state: Cell<bool>,
+}
 
-impl Killbot {
-    /// Priorities are being recomputed.
-    pub(super) fn on_priority(&self, args: &Args) -> io::Result<()> {
+impl Priorities {
+    pub fn new(cx: &Rc<Context>) -> Rc<Self> {
+        let (lookups, hears_every_state) = Default::default();
+        Rc::new(Self { cx: cx.clone(), lookups, hears_every_state })
+    }
+
+    /// Flux would make the callbacks for DEPEND and SCHED for us alone, and they would be a third
+    /// of all that we cost it. So they are asked for only once they are needed: where
+    /// flux-accounting may hold a job, or a job's priority is not known at once.
+    pub fn hear_every_state(&self) -> io::Result<()> {
+        match self.hears_every_state.replace(true) {
+            true => Ok(()),
+            false => self.cx.host.listen(c"job.state.[ds]*"),
+        }
+    }
+
+    pub fn on_recompute(&self, args: &Args) -> io::Result<()> {
         let id = JobId(args.job()?.id);
-        if self.engine.borrow_mut().impose_now(id).is_none() {
-            self.backlog.borrow_mut().to_look_up.push_back(id);
+        if self.lift_or_hold(id).is_none() {
+            self.queue_lookup(id);
             return Ok(());
         }
         if let Some(own) = answered_priority(args)? {
-            self.engine.borrow_mut().handle_priority(self.clock.now(), id, own);
+            self.cx.engine_mut().handle_priority(self.cx.now(), id, own);
         }
-        self.backlog.borrow_mut().to_look_up.push_front(id);
-        self.impose(id, args)
-    }
-
-    /// A job in PRIORITY goes on to SCHED at once, if a plugin has given it a priority.
-    pub(super) fn foresee_sched(&self, header: &JobHeader, args: &Args) -> io::Result<()> {
-        let Some(answer) = answered_priority(args)? else { return self.hear_every_state() };
-        let JobHeader { held, expedited, .. } = *header;
-        let priority = if held {
-            0
-        } else if expedited {
-            u32::MAX
-        } else {
-            answer
-        };
-        let (id, mut engine) = (JobId(header.id), self.engine.borrow_mut());
-        engine.handle_state(self.clock.now(), id, State::Sched { priority, expedited });
-        let mut backlog = self.backlog.borrow_mut();
-        // A job that is taken to be held brings on no pass that would show otherwise.
-        if engine.is_planning() || (priority == 0 && !held) {
-            backlog.to_look_up.push_back(id);
-            drop((engine, backlog));
-            return self.impose(id, args);
-        }
-        backlog.unconfirmed.push_back(id);
-        if backlog.unconfirmed.len() > MOST_UNCONFIRMED {
-            let oldest = backlog.unconfirmed.pop_front();
-            backlog.to_look_up.extend(oldest.filter(|&id| engine.is_in_line(id)));
+        if !self.impose(id, args)? {
+            self.lookups.borrow_mut().push_first(id);
         }
         Ok(())
     }
 
-    /// Answers a callback with the job's lift or hold. Held now, a rival never reaches the scheduler.
-    pub(super) fn impose(&self, id: JobId, args: &Args) -> io::Result<()> {
-        let Some(priority) = self.engine.borrow_mut().impose_now(id) else { return Ok(()) };
-        self.backlog.borrow_mut().to_look_up.push_front(id);
-        args.answer(&Map::from_iter([("priority".into(), priority.into())]))
+    /// A job in PRIORITY goes on to SCHED at once, if a plugin has given it a priority.
+    pub fn foresee_sched(&self, header: &JobHeader, args: &Args) -> io::Result<()> {
+        if self.hears_every_state.get() {
+            return Ok(());
+        }
+        let Some(answer) = answered_priority(args)? else { return self.hear_every_state() };
+        let (id, JobHeader { held, expedited, .. }) = (JobId(header.id), *header);
+        let priority = match (held, expedited) {
+            (true, _) => 0,
+            (_, true) => u32::MAX,
+            _ => answer,
+        };
+        self.cx.engine_mut().handle_state(self.cx.now(), id, State::Sched { priority, expedited });
+        // A job that is taken to be held brings on no pass that would show otherwise.
+        let matters_now = self.cx.engine().is_planning() || (priority == 0 && !held);
+        if !matters_now {
+            self.lookups.borrow_mut().defer(id, |id| self.is_pending(id));
+        } else if !self.impose(id, args)? {
+            self.queue_lookup(id);
+        }
+        Ok(())
+    }
+
+    /// Answers a callback with the job's lift or hold, and returns whether it has one. Held now,
+    /// a rival never reaches the scheduler. A lookup will show whether the answer stood.
+    pub fn impose(&self, id: JobId, args: &Args) -> io::Result<bool> {
+        let Some(priority) = self.lift_or_hold(id) else { return Ok(false) };
+        self.lookups.borrow_mut().push_first(id);
+        args.answer(&Map::from_iter([("priority".into(), priority.into())]))?;
+        Ok(true)
     }
 
     /// Has the priorities looked up that a pass is about to rest on.
-    pub(super) fn recheck_priorities(&self) {
-        let (now, engine) = (self.clock.now(), self.engine.borrow());
-        let mut backlog = self.backlog.borrow_mut();
-        let unconfirmed = std::mem::take(&mut backlog.unconfirmed);
-        backlog.to_look_up.extend(unconfirmed.into_iter().filter(|&id| engine.is_in_line(id)));
-        let swept_at = self.swept_at.get();
-        if now > swept_at + SWEEP_PERIOD {
-            backlog.to_look_up.extend(engine.jobs_in_line().filter(|_| swept_at > 0.0));
-            self.swept_at.set(now);
-        }
-        backlog.to_look_up.extend(engine.planned_jobs());
+    pub fn recheck(&self) {
+        let (engine, mut lookups) = (self.cx.engine(), self.lookups.borrow_mut());
+        lookups.push_deferred(|id| self.is_pending(id));
+        lookups.sweep(self.cx.now(), engine.jobs_in_line());
+        engine.planned_jobs().for_each(|id| lookups.push(id));
+    }
+
+    pub fn queue_lookup(&self, id: JobId) {
+        self.lookups.borrow_mut().push(id);
+    }
+
+    pub fn has_lookups(&self) -> bool {
+        !self.lookups.borrow().is_empty()
+    }
+
+    pub fn next_lookup(&self) -> Option<JobId> {
+        self.lookups.borrow_mut().pop()
+    }
+
+    /// The engine takes what it returns to be in force.
+    fn lift_or_hold(&self, id: JobId) -> Option<u32> {
+        self.cx.engine_mut().impose_now(id)
+    }
+
+    fn is_pending(&self, id: JobId) -> bool {
+        self.cx.engine().is_in_line(id)
     }
 }
 

@@ -1,12 +1,17 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! Resubmits preempted jobs that asked for it, by replaying their own signed requests.
 
-use super::Killbot;
+use super::context::Context;
+use super::eventlog;
+use super::store::Store;
 use crate::ffi::{Credential, KvsChange, Level};
 use killbot_engine::JobId;
 use killbot_engine::record::{Event, Record};
 use killbot_engine::stored::{self, Entry, Mark, Requeue, Versioned};
 use serde_json::{Value, json};
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::rc::Rc;
 
@@ -15,25 +20,6 @@ const QUEUE_KEY: &str = "attributes.system.queue";
 const HOLD: u64 = 0;
 /// The most that a guest may submit with.
 const DEFAULT_URGENCY: u64 = 16;
-
-#[derive(Debug, Default)]
-pub struct Requeues {
-    /// Victims whose requeue is not settled, each with the most times that it asked for.
-    wanted: BTreeMap<JobId, u32>,
-    /// Those to be taken up, if they are inactive.
-    due: BTreeSet<JobId>,
-    working: BTreeSet<JobId>,
-}
-
-impl Requeues {
-    pub fn has_work(&self) -> bool {
-        !self.due.is_empty() && self.working.len() < WORKERS
-    }
-
-    pub fn outstanding(&self) -> Vec<(JobId, u32)> {
-        self.wanted.iter().map(|(&job, &times)| (job, times)).collect()
-    }
-}
 
 /// What the signed request does not say about a job.
 #[derive(Debug, Default)]
@@ -66,32 +52,52 @@ impl Submission {
     }
 }
 
-impl Killbot {
-    pub(super) fn want_requeue(&self, job: JobId, times: u32) {
-        self.resume_requeues(&[(job, times)]);
-        self.store.borrow_mut().touch(None);
+/// The store lists the requeues that are owed, for they must survive a reload.
+pub struct Requeues {
+    cx: Rc<Context>,
+    store: Rc<Store>,
+    /// Those to be taken up, if their jobs are inactive.
+    due: RefCell<BTreeSet<JobId>>,
+    working: RefCell<BTreeSet<JobId>>,
+}
+
+impl Requeues {
+    pub fn new(cx: &Rc<Context>, store: &Rc<Store>) -> Rc<Self> {
+        Rc::new(Self {
+            cx: cx.clone(),
+            store: store.clone(),
+            due: RefCell::default(),
+            working: RefCell::default(),
+        })
     }
 
-    pub(super) fn resume_requeues(&self, jobs: &[(JobId, u32)]) {
-        let mut requeues = self.requeues.borrow_mut();
-        requeues.wanted.extend(jobs.iter().copied());
-        requeues.due.extend(jobs.iter().map(|job| job.0));
+    pub fn want(&self, job: JobId, times: u32) {
+        self.store.owe_requeue(job, times);
+        self.due.borrow_mut().insert(job);
     }
 
-    pub(super) fn requeue_if_wanted(&self, job: JobId) {
-        let mut requeues = self.requeues.borrow_mut();
-        if requeues.wanted.contains_key(&job) && !requeues.working.contains(&job) {
-            requeues.due.insert(job);
+    /// Takes up those that were owed before the load.
+    pub fn resume(&self) {
+        self.due.borrow_mut().extend(self.store.owed_requeues());
+    }
+
+    pub fn on_inactive(&self, job: JobId) {
+        if self.store.owed_requeue(job).is_some() && !self.working.borrow().contains(&job) {
+            self.due.borrow_mut().insert(job);
         }
     }
 
-    pub(super) fn start_requeues(self: &Rc<Self>) {
-        // Until the backlog is read, a job that the engine does not know may still be active.
-        while self.backlog.borrow().to_look_up.is_empty() && self.requeues.borrow().has_work() {
-            let job = self.requeues.borrow_mut().due.pop_first();
-            if let Some(job) = job.filter(|&job| self.engine.borrow().facts(job).is_none()) {
-                self.requeues.borrow_mut().working.insert(job);
-                self.host.spawn(self.clone().requeue(job));
+    pub fn has_work(&self) -> bool {
+        !self.due.borrow().is_empty() && self.working.borrow().len() < WORKERS
+    }
+
+    /// The engine must know every active job.
+    pub fn start(self: &Rc<Self>) {
+        while self.has_work() {
+            let job = self.due.borrow_mut().pop_first();
+            if let Some(job) = job.filter(|&job| self.cx.engine().facts(job).is_none()) {
+                self.working.borrow_mut().insert(job);
+                self.cx.host.spawn(self.clone().requeue(job));
             }
         }
     }
@@ -102,14 +108,14 @@ impl Killbot {
             Ok(Some(new_job)) => (Requeue::Done { job: new_job }, Event::Requeue { job, new_job }),
             Err(error) => {
                 let cause = error.to_string();
-                self.host.log(Level::Warning, &format!("{job} is not requeued: {cause}"));
+                self.cx.host.log(Level::Warning, &format!("{job} is not requeued: {cause}"));
                 (Requeue::Failed { cause: cause.clone() }, Event::RequeueFailed { job, cause })
             }
         };
-        self.append_to_log(Record::new(self.clock.now(), event));
+        self.store.append_to_log(Record::new(self.cx.now(), event));
         // A purged job has no directory, and must not be given a new one.
-        if self.host.look_up(job.0).is_some() {
-            self.report(
+        if self.cx.host.look_up(job.0).is_some() {
+            self.cx.report(
                 format_args!("note the requeue of {job}"),
                 self.write_fate(job, fate).await,
             );
@@ -118,22 +124,19 @@ impl Killbot {
     }
 
     fn settle(&self, job: JobId) {
-        let mut requeues = self.requeues.borrow_mut();
-        requeues.wanted.remove(&job);
-        requeues.working.remove(&job);
-        drop(requeues);
-        self.store.borrow_mut().touch(None);
-        self.schedule();
+        self.working.borrow_mut().remove(&job);
+        self.store.settle_requeue(job);
     }
 
     async fn write_fate(&self, job: JobId, fate: Requeue) -> io::Result<()> {
-        let (key, value) = (self.host.job_key(job.0, stored::NAME)?, json!(Versioned::new(fate)));
-        self.host.kvs_commit(&[KvsChange::Put { key, value: value.to_string() }]).await.map(drop)
+        let (key, value) =
+            (self.cx.host.job_key(job.0, stored::NAME)?, json!(Versioned::new(fate)));
+        self.cx.host.kvs_commit(&[KvsChange::Put { key, value: value.to_string() }]).await.map(drop)
     }
 
     /// None if the requeue was settled before a reload.
     async fn resubmit(&self, job: JobId) -> io::Result<Option<JobId>> {
-        match self.host.kvs_get(&self.host.job_key(job.0, stored::NAME)?).await {
+        match self.cx.host.kvs_get(&self.cx.host.job_key(job.0, stored::NAME)?).await {
             Ok(fate)
                 if serde_json::from_str::<Versioned<Requeue>>(&fate)?.value == Requeue::Begun =>
             {
@@ -145,16 +148,16 @@ impl Killbot {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => return Err(error),
         }
-        let old = Submission::read(&self.eventlog(job).await?)?;
-        let most = self.requeues.borrow().wanted.get(&job).copied().unwrap_or(0);
+        let old = Submission::read(&eventlog::read(&self.cx, job).await?)?;
+        let most = self.store.owed_requeue(job).unwrap_or(0);
         if old.requeues >= most {
             return Err(io::Error::other(format!("its killbot.requeue={most} is used up")));
         }
-        if old.user != self.host.owner() && !self.engine.borrow().settings().requeue_guests {
+        if old.user != self.cx.host.owner() && !self.cx.engine().settings().requeue_guests {
             return Err(io::Error::other("the site has not set requeue-guests"));
         }
         let lookup =
-            self.host.rpc("job-info.lookup", &json!({"id": job, "keys": ["J"], "flags": 0}));
+            self.cx.host.rpc("job-info.lookup", &json!({"id": job, "keys": ["J"], "flags": 0}));
         let signed = serde_json::from_str::<Value>(&lookup.await?)?["J"].take();
 
         self.write_fate(job, Requeue::Begun).await?;
@@ -162,17 +165,19 @@ impl Killbot {
         let urgency = if old.queue.is_some() { HOLD } else { old.urgency.min(DEFAULT_URGENCY) };
         let new =
             self.submit(old.user, &json!({"J": signed, "urgency": urgency, "flags": 0})).await?;
-        self.mark(new, Mark::RequeueOf { job, count: old.requeues + 1 });
+        eventlog::mark(&self.cx, new, Mark::RequeueOf { job, count: old.requeues + 1 });
         if let Some(queue) = old.queue {
             let update = json!({"id": new, "updates": {QUEUE_KEY: queue}});
-            self.host.rpc("job-manager.update", &update).await.map_err(|error| {
+            self.cx.host.rpc("job-manager.update", &update).await.map_err(|error| {
                 io::Error::other(format!("it was resubmitted as {new}, which is held: {error}"))
             })?;
         }
         if urgency != old.urgency {
-            let set =
-                self.host.rpc("job-manager.urgency", &json!({"id": new, "urgency": old.urgency}));
-            self.report(format_args!("set the urgency of {new}"), set.await);
+            let set = self
+                .cx
+                .host
+                .rpc("job-manager.urgency", &json!({"id": new, "urgency": old.urgency}));
+            self.cx.report(format_args!("set the urgency of {new}"), set.await);
         }
         Ok(Some(new))
     }
@@ -181,9 +186,41 @@ impl Killbot {
     async fn submit(&self, user: u32, request: &Value) -> io::Result<JobId> {
         // Only the owner can have submitted an unsigned request, so only the owner can again.
         let is_unsigned = request["J"].as_str().is_some_and(|signed| signed.ends_with(".none"));
-        let who = Credential { user, as_owner: is_unsigned || user == self.host.owner() };
-        let answer = self.host.rpc_as(Some(who), "job-ingest.submit", request).await?;
+        let who = Credential { user, as_owner: is_unsigned || user == self.cx.host.owner() };
+        let answer = self.cx.host.rpc_as(Some(who), "job-ingest.submit", request).await?;
         let id = serde_json::from_str::<Value>(&answer)?["id"].as_u64();
         id.map(JobId).ok_or(io::Error::other("job-ingest gave no job id"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(events: &[(&str, Value)]) -> io::Result<Submission> {
+        let entries = events
+            .iter()
+            .map(|(name, context)| json!({"timestamp": 1.0, "name": name, "context": context}));
+        Submission::read(&serde_json::from_str::<Vec<Entry>>(
+            &Value::from_iter(entries).to_string(),
+        )?)
+    }
+
+    #[test]
+    fn the_last_urgency_and_the_last_move_count() {
+        let job = read(&[
+            ("submit", json!({"userid": 5001, "urgency": 16})),
+            ("jobspec-update", json!({QUEUE_KEY: "short"})),
+            ("urgency", json!({"userid": 0, "urgency": 20})),
+            ("jobspec-update", json!({QUEUE_KEY: "long"})),
+            ("jobspec-update", json!({"attributes.system.duration": 60})),
+        ]);
+        let Submission { user, urgency, queue, requeues } = job.unwrap();
+        assert_eq!((user, urgency, queue, requeues), (5001, 20, Some(json!("long")), 0));
+    }
+
+    #[test]
+    fn only_the_submit_event_names_the_user() {
+        assert!(read(&[("urgency", json!({"userid": 0, "urgency": 20}))]).is_err());
     }
 }

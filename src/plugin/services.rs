@@ -1,18 +1,24 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! The plugin's services and its answer to `flux jobtap query`. docs/formats.md lists them.
 
-use super::Killbot;
+use super::config::Config;
+use super::context::{Context, STOPPED};
+use super::eventlog;
+use super::store::Store;
+use super::survey::Surveyor;
+use super::tracker::Tracker;
 use crate::ffi::{Args, Level, Request, Service};
 use killbot_engine::stored::Mark;
 use killbot_engine::view::{ClusterSnapshot, Why, WhyAnswer};
-use killbot_engine::{JobId, Query, Reason};
+use killbot_engine::{JobId, Reason};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use std::cell::Cell;
 use std::ffi::c_int;
 use std::io;
 use std::rc::Rc;
-
-pub const STOPPED: &str = "killbot has stopped, and preempts nothing until it is reloaded";
 
 pub const SERVICES: &[Service] = &[
     Service { name: c"status", for_guests: true },
@@ -34,7 +40,7 @@ type Answer = Result<String, (c_int, String)>;
 
 /// How far into the future guests have used up their share.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct GuestTime(f64);
+struct GuestTime(f64);
 
 impl GuestTime {
     fn is_spent(self, now: f64) -> bool {
@@ -70,9 +76,38 @@ fn write(answer: &impl Serialize) -> Answer {
     serde_json::to_string(answer).map_err(|error| (libc::EIO, error.to_string()))
 }
 
-impl Killbot {
-    pub(super) fn serve(self: &Rc<Self>, request: Request) {
-        let began = self.clock.now();
+pub struct Services {
+    cx: Rc<Context>,
+    config: Rc<Config>,
+    store: Rc<Store>,
+    surveyor: Rc<Surveyor>,
+    tracker: Rc<Tracker>,
+    guest_time: Cell<GuestTime>,
+    /// All that was there at the load has been read.
+    caught_up: Cell<bool>,
+}
+
+impl Services {
+    pub fn new(
+        cx: &Rc<Context>,
+        config: &Rc<Config>,
+        store: &Rc<Store>,
+        surveyor: &Rc<Surveyor>,
+        tracker: &Rc<Tracker>,
+    ) -> Rc<Self> {
+        Rc::new(Self {
+            cx: cx.clone(),
+            config: config.clone(),
+            store: store.clone(),
+            surveyor: surveyor.clone(),
+            tracker: tracker.clone(),
+            guest_time: Cell::default(),
+            caught_up: Cell::new(false),
+        })
+    }
+
+    pub fn serve(self: &Rc<Self>, request: Request) {
+        let began = self.cx.now();
         let is_guest = !request.is_from_owner();
         if is_guest && self.guest_time.get().is_spent(began) {
             return request.answer(Err((libc::EAGAIN, "killbot is busy; try again".into())));
@@ -88,73 +123,69 @@ impl Killbot {
                 request.answer(Err((libc::EAGAIN, "killbot is loading".into())))
             }
             "pause" => self.pause(request),
-            "cluster" => self.host.spawn(self.clone().describe_cluster(request)),
+            "cluster" => self.cx.host.spawn(self.clone().describe_cluster(request)),
             _ => {
                 let answer = self.answer(&request);
                 request.answer(answer);
             }
         }
         if is_guest {
-            self.guest_time.set(self.guest_time.get().after_using(began, self.clock.now()));
+            self.guest_time.set(self.guest_time.get().after_using(began, self.cx.now()));
         }
     }
 
     fn trouble(&self) -> Option<String> {
-        let panic = self.panic.get().map(|message| format!("{STOPPED}: {message}"));
-        panic.or_else(|| self.store.borrow().trouble.clone())
+        let panic = self.cx.panic().map(|message| format!("{STOPPED}: {message}"));
+        panic.or_else(|| self.store.trouble())
     }
 
     /// True until the state and every job that was there at the load have been read.
     fn is_loading(&self) -> bool {
         if !self.caught_up.get() {
-            self.caught_up.set(self.store.borrow().is_loaded() && self.backlog.borrow().is_clear());
+            self.caught_up.set(self.store.is_loaded() && self.tracker.is_caught_up());
         }
         !self.caught_up.get()
     }
 
     fn status(&self, request: &Request, trouble: Option<String>) -> Answer {
         let user = (!request.may_see_all()).then_some(request.user);
-        let mut status = self.engine.borrow().status(self.clock.now(), user);
+        let mut status = self.cx.engine().status(self.cx.now(), user);
         status.trouble = trouble.or(status.trouble);
-        if user.is_some() && self.instance.borrow().private_mode {
+        if user.is_some() && self.config.is_private() {
             status.counters = None;
         }
         write(&status)
     }
 
     fn answer(&self, request: &Request) -> Answer {
-        let now = self.clock.now();
+        let now = self.cx.now();
         let user = (!request.may_see_all()).then_some(request.user);
         match request.service.as_str() {
-            "list" => {
-                write(&self.engine.borrow_mut().list(now, user, read::<Paging>(request)?.after))
-            }
-            "jobs" => {
-                write(&self.engine.borrow_mut().snapshot(now, read::<Paging>(request)?.after))
-            }
+            "list" => write(&self.cx.engine_mut().list(now, user, read::<Paging>(request)?.after)),
+            "jobs" => write(&self.cx.engine_mut().snapshot(now, read::<Paging>(request)?.after)),
             "why" => {
                 let id = self.own_job(request, request.may_see_all())?;
-                let mut why = self.engine.borrow_mut().why(now, id);
+                let mut why = self.cx.engine_mut().why(now, id);
                 if why == Why::Queued {
                     // It may have come to DEPEND unheard.
-                    self.look_up(id);
-                    why = self.engine.borrow_mut().why(now, id);
+                    self.tracker.look_up(id);
+                    why = self.cx.engine_mut().why(now, id);
                 }
                 if let Why::Waits { reason: Reason::Behind { job }, .. } = &mut why {
-                    job.take_if(|_| user.is_some() && self.instance.borrow().private_mode);
+                    job.take_if(|_| user.is_some() && self.config.is_private());
                 }
                 write(&WhyAnswer { time: now, why })
             }
             "checkpoint" => {
                 let id = self.own_job(request, request.is_from_owner())?;
-                if !self.engine.borrow_mut().handle_checkpoint(now, id) {
+                if !self.cx.engine_mut().handle_checkpoint(now, id) {
                     return Err((libc::EINVAL, format!("job {id} is not running")));
                 }
-                self.mark(id, Mark::Checkpoint);
+                eventlog::mark(&self.cx, id, Mark::Checkpoint);
                 Ok("{}".into())
             }
             "inject" => {
-                self.faults.set(read(request)?);
+                self.cx.faults.set(read(request)?);
                 Ok("{}".into())
             }
             _ => Err((libc::ENOSYS, "no such service".into())),
@@ -164,7 +195,7 @@ impl Killbot {
     /// The job asked about. A guest cannot tell another's job from one that does not exist.
     fn own_job(&self, request: &Request, any_will_do: bool) -> Result<JobId, (c_int, String)> {
         let About { id } = read(request)?;
-        let is_own = self.engine.borrow().facts(id).is_some_and(|job| job.user == request.user);
+        let is_own = self.cx.engine().facts(id).is_some_and(|job| job.user == request.user);
         if any_will_do || is_own {
             Ok(id)
         } else {
@@ -177,24 +208,21 @@ impl Killbot {
             Ok(pause) => pause.paused,
             Err(error) => return request.answer(Err(error)),
         };
-        self.host.log(Level::Info, if paused { "paused" } else { "resumed" });
-        self.engine.borrow_mut().set_paused(self.clock.now(), paused);
-        let mut store = self.store.borrow_mut();
-        store.state.paused = paused;
-        store.touch(Some(request));
+        self.cx.host.log(Level::Info, if paused { "paused" } else { "resumed" });
+        self.cx.engine_mut().set_paused(self.cx.now(), paused);
+        self.store.set_paused(paused, request);
     }
 
     async fn describe_cluster(self: Rc<Self>, request: Request) {
-        self.recheck_priorities();
-        let query = Query { queues: self.instance.borrow().queues.clone(), ..Query::default() };
-        let survey = self.survey(&query).await.map_err(|error| (libc::EIO, error.to_string()));
-        request.answer(survey.and_then(|(survey, _)| {
-            let engine = self.engine.borrow();
+        let survey = self.surveyor.describe(self.config.queues()).await;
+        let survey = survey.map_err(|error| (libc::EIO, error.to_string()));
+        request.answer(survey.and_then(|survey| {
+            let engine = self.cx.engine();
             write(&ClusterSnapshot {
-                time: self.clock.now(),
+                time: self.cx.now(),
                 settings: engine.settings().clone(),
                 paused: engine.is_paused(),
-                execution: self.surveyor.borrow().execution.clone(),
+                execution: self.surveyor.execution(),
                 survey,
                 recent_kills: engine.recent_kills().collect(),
             })
@@ -202,25 +230,38 @@ impl Killbot {
     }
 
     /// It holds no time, so it reads the same twice when nothing has happened.
-    pub(super) fn query(&self, args: &Args) -> io::Result<()> {
-        let engine = self.engine.borrow();
-        let (eligible, ageing) = engine.preemptible_counts(self.clock.now());
-        let running = self.panic.get().is_none();
+    pub fn query(&self, args: &Args) -> io::Result<()> {
+        let engine = self.cx.engine();
+        let (eligible, ageing) = engine.preemptible_counts(self.cx.now());
+        let working = !self.cx.has_stopped();
         let kill_active =
-            running && !engine.is_paused() && eligible > 0 && engine.has_waiting_jobs();
+            working && !engine.is_paused() && eligible > 0 && engine.has_waiting_jobs();
         let state = json!({
             "eligible-victims": eligible,
             "kill-active": kill_active,
-            "age-active": running && !kill_active && ageing > 0,
+            "age-active": working && !kill_active && ageing > 0,
             "kills": engine.counters().kills,
             "failed-kills": engine.counters().failed_kills,
             "paused": engine.is_paused(),
             "loading": self.is_loading(),
-            "panic": self.panic.get(),
+            "panic": self.cx.panic(),
         });
         [json!(engine.settings()), state]
             .iter()
             .filter_map(|part| part.as_object())
             .try_for_each(|part| args.answer(part))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn guests_may_use_a_burst_and_then_only_their_share() {
+        let within_burst = GuestTime::default().after_using(100.0, 100.0 + GUEST_BURST / 2.0);
+        assert!(!within_burst.is_spent(100.0 + GUEST_BURST));
+        let over = GuestTime::default().after_using(100.0, 100.0 + GUEST_BURST + GUEST_SHARE);
+        assert_eq!((over.is_spent(100.9), over.is_spent(101.1)), (true, false));
     }
 }

@@ -1,6 +1,8 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! Keeps the plugin's state and its log in the KVS. Writes are batched, and never waited for.
 
-use super::Killbot;
+use super::context::Context;
 use super::log::{Parts, Unwritten};
 use crate::ffi::{KvsChange, Level, Request};
 use killbot_engine::JobId;
@@ -8,104 +10,139 @@ use killbot_engine::record::Record;
 use killbot_engine::stored::Versioned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use std::cell::{Cell, RefCell, RefMut};
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::rc::Rc;
 
 const STATE_KEY: &str = "killbot.state";
 /// Never written, so that unlinking it makes an empty commit.
-const BARRIER_KEY: &str = "killbot.none";
+const UNUSED_KEY: &str = "killbot.none";
 /// Bytes of log in one commit, which bounds the turn that encodes them.
 const MAX_BATCH: usize = 32 * 1024;
 const RETRY_AFTER: f64 = 5.0;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct State {
-    pub paused: bool,
-    pub kills: Vec<f64>,
+struct State {
+    paused: bool,
+    kills: Vec<f64>,
     /// Victims yet to be resubmitted, each with the most times that it asked to be.
-    pub requeues: Vec<(JobId, u32)>,
+    requeues: Vec<(JobId, u32)>,
     log: Parts,
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Phase {
-    #[default]
     Unread,
     Reading,
     Idle,
     Writing,
 }
 
+/// What is to be stored.
 #[derive(Default)]
-pub struct Store {
-    phase: Phase,
-    pub state: State,
-    /// Why the state cannot be read.
-    pub trouble: Option<String>,
-    dirty: bool,
+struct Contents {
+    /// Its `requeues` are brought up to date for each commit.
+    state: State,
+    owed_requeues: BTreeMap<JobId, u32>,
     unwritten: Unwritten,
+    dirty: bool,
+}
+
+struct Commit {
+    changes: Vec<KvsChange>,
+    /// To be put back if it fails.
+    lines: Vec<String>,
+    parts_before: Parts,
+}
+
+impl Contents {
+    /// The state, and lines until they come to `bytes`. The log keeps `limit` bytes.
+    fn take_commit(&mut self, bytes: usize, limit: usize) -> Commit {
+        let (lines, parts_before) = (self.unwritten.take_lines(bytes), self.state.log.clone());
+        self.dirty = self.unwritten.has_lines();
+        self.state.requeues = self.owed_requeues.iter().map(|(&job, &n)| (job, n)).collect();
+        let mut changes = self.state.log.append(lines.iter(), limit);
+        let value = json!(Versioned::new(&self.state)).to_string();
+        changes.push(KvsChange::Put { key: STATE_KEY.into(), value });
+        Commit { changes, lines, parts_before }
+    }
+
+    fn put_back(&mut self, failed: Commit) {
+        (self.state.log, self.dirty) = (failed.parts_before, true);
+        self.unwritten.put_back(failed.lines);
+    }
+}
+
+pub struct Store {
+    cx: Rc<Context>,
+    phase: Cell<Phase>,
+    contents: RefCell<Contents>,
+    /// Why the state cannot be read.
+    trouble: RefCell<Option<String>>,
     /// Answered when what they changed is stored.
-    awaiting: Vec<Request>,
+    awaiting: RefCell<Vec<Request>>,
 }
 
 impl Store {
+    pub fn new(cx: &Rc<Context>) -> Rc<Self> {
+        Rc::new(Self {
+            cx: cx.clone(),
+            phase: Cell::new(Phase::Unread),
+            contents: RefCell::default(),
+            trouble: RefCell::default(),
+            awaiting: RefCell::default(),
+        })
+    }
+
     pub fn is_loaded(&self) -> bool {
-        matches!(self.phase, Phase::Idle | Phase::Writing)
+        matches!(self.phase.get(), Phase::Idle | Phase::Writing)
+    }
+
+    pub fn trouble(&self) -> Option<String> {
+        self.trouble.borrow().clone()
     }
 
     pub fn has_work(&self) -> bool {
-        let may_save = self.phase == Phase::Idle && self.dirty;
-        self.phase == Phase::Unread || may_save || self.unwritten.has_records()
+        self.phase.get() == Phase::Unread
+            || self.may_save()
+            || self.contents.borrow().unwritten.has_records()
     }
 
-    /// A commit has failed.
-    fn put_back(&mut self, parts: Parts, lines: Vec<String>) {
-        (self.state.log, self.dirty) = (parts, true);
-        self.unwritten.put_back(lines);
+    /// The task that reads the state, the first time that it is asked for.
+    pub fn begin_loading(self: &Rc<Self>) -> Option<impl Future<Output = ()> + use<>> {
+        (self.phase.get() == Phase::Unread).then(|| {
+            self.phase.set(Phase::Reading);
+            self.clone().load()
+        })
     }
 
-    /// The state has changed. A request is answered once the change is stored.
-    pub fn touch(&mut self, request: Option<Request>) {
-        self.dirty = true;
-        self.awaiting.extend(request);
-    }
-}
-
-impl Killbot {
-    pub(super) fn start_loading(self: &Rc<Self>) {
-        if self.store.borrow().phase == Phase::Unread {
-            self.store.borrow_mut().phase = Phase::Reading;
-            self.host.spawn(self.clone().load());
-        }
-    }
-
-    /// Nothing is preempted until this succeeds, for the state may say that we are paused.
     async fn load(self: Rc<Self>) {
         let state = loop {
             let error = match self.read_state().await {
                 Ok(state) => break state,
                 Err(error) => format!("cannot read {STATE_KEY} in the KVS: {error}"),
             };
-            if self.store.borrow_mut().trouble.replace(error.clone()).is_none() {
-                self.host.log(Level::Error, &format!("preempting nothing: {error}"));
+            if self.trouble.replace(Some(error.clone())).is_none() {
+                self.cx.host.log(Level::Error, &format!("preempting nothing: {error}"));
             }
-            self.host.sleep(RETRY_AFTER).await;
+            self.cx.host.sleep(RETRY_AFTER).await;
         };
-        let shift = self.clock.shift();
-        self.engine.borrow_mut().set_paused(self.clock.now(), state.paused);
-        self.engine.borrow_mut().set_recent_kills(state.kills.iter().map(|time| time + shift));
-        self.resume_requeues(&state.requeues);
-        let mut store = self.store.borrow_mut();
-        (store.state, store.phase, store.trouble) = (state, Phase::Idle, None);
-        drop(store);
-        self.schedule();
+        let shift = self.cx.clock.shift();
+        self.cx.engine_mut().set_paused(self.cx.now(), state.paused);
+        self.cx.engine_mut().set_recent_kills(state.kills.iter().map(|time| time + shift));
+        let mut contents = self.contents.borrow_mut();
+        contents.owed_requeues.extend(state.requeues.iter().copied());
+        contents.state = state;
+        self.trouble.take();
+        self.phase.set(Phase::Idle);
     }
 
     async fn read_state(&self) -> io::Result<State> {
         // Commits are made in order, so after this one our predecessor's last is there to read.
-        self.host.kvs_commit(&[KvsChange::Unlink { key: BARRIER_KEY.into() }]).await?;
-        match self.host.kvs_get(STATE_KEY).await {
+        self.cx.host.kvs_commit(&[KvsChange::Unlink { key: UNUSED_KEY.into() }]).await?;
+        match self.cx.host.kvs_get(STATE_KEY).await {
             Ok(text) => serde_json::from_str::<Versioned<State>>(&text)?
                 .known()
                 .ok_or(io::Error::other("a later release wrote it")),
@@ -114,87 +151,103 @@ impl Killbot {
         }
     }
 
-    pub(super) fn append_to_log(&self, record: Record) {
-        let record = Record { time: record.time - self.clock.shift(), ..record };
-        self.store.borrow_mut().unwritten.push(record);
+    /// The request is answered once this is stored.
+    pub fn set_paused(&self, paused: bool, request: Request) {
+        self.change().state.paused = paused;
+        self.awaiting.borrow_mut().push(request);
+    }
+
+    pub fn owe_requeue(&self, job: JobId, times: u32) {
+        self.change().owed_requeues.insert(job, times);
+    }
+
+    pub fn settle_requeue(&self, job: JobId) {
+        self.change().owed_requeues.remove(&job);
+    }
+
+    /// The most times that the job asked to be requeued, if it is yet to be.
+    pub fn owed_requeue(&self, job: JobId) -> Option<u32> {
+        self.contents.borrow().owed_requeues.get(&job).copied()
+    }
+
+    pub fn owed_requeues(&self) -> Vec<JobId> {
+        self.contents.borrow().owed_requeues.keys().copied().collect()
+    }
+
+    pub fn append_to_log(&self, record: Record) {
+        let record = Record { time: record.time - self.cx.clock.shift(), ..record };
+        self.contents.borrow_mut().unwritten.push(record);
         self.write_line();
     }
 
     /// Returns false if no record is left to write.
-    pub(super) fn write_line(&self) -> bool {
-        let limit = self.engine.borrow().settings().log_size as usize;
-        let mut store = self.store.borrow_mut();
-        let Some(written) = store.unwritten.write_line(limit) else { return false };
-        store.touch(None);
-        self.report("write a record", written);
+    pub fn write_line(&self) -> bool {
+        let written = self.contents.borrow_mut().unwritten.write_line(self.log_size());
+        let Some(written) = written else { return false };
+        self.contents.borrow_mut().dirty = true;
+        self.cx.report("write a record", written);
         true
     }
 
-    pub(super) fn note_kills(&self) {
-        let shift = self.clock.shift();
-        let kills = self.engine.borrow().recent_kills().map(|time| time - shift).collect();
-        self.store.borrow_mut().state.kills = kills;
+    /// Has the engine's recent kills go with the next commit.
+    pub fn note_kills(&self) {
+        let shift = self.cx.clock.shift();
+        let kills = self.cx.engine().recent_kills().map(|time| time - shift).collect();
+        self.contents.borrow_mut().state.kills = kills;
     }
 
-    pub(super) fn start_saving(self: &Rc<Self>) {
-        let mut store = self.store.borrow_mut();
-        if store.phase == Phase::Idle && store.dirty {
-            store.phase = Phase::Writing;
-            drop(store);
-            self.host.spawn(self.clone().save());
+    pub fn start_saving(self: &Rc<Self>) {
+        if self.may_save() {
+            self.phase.set(Phase::Writing);
+            self.cx.host.spawn(self.clone().save());
         }
-    }
-
-    /// Takes lines up to `bytes` from the queue. Returns them with the changes that store them.
-    fn next_commit(&self, bytes: usize) -> (Vec<String>, Vec<KvsChange>) {
-        let limit = self.engine.borrow().settings().log_size as usize;
-        let mut store = self.store.borrow_mut();
-        let lines = store.unwritten.take_lines(bytes);
-        store.dirty = store.unwritten.has_lines();
-        store.state.requeues = self.requeues.borrow().outstanding();
-        let mut changes = store.state.log.append(lines.iter(), limit);
-        let value = json!(Versioned::new(&store.state)).to_string();
-        changes.push(KvsChange::Put { key: STATE_KEY.into(), value });
-        (lines, changes)
     }
 
     async fn save(self: Rc<Self>) {
         self.note_kills();
-        let parts = self.store.borrow().state.log.clone();
-        let awaiting = std::mem::take(&mut self.store.borrow_mut().awaiting);
-        let (lines, changes) = self.next_commit(MAX_BATCH);
-        let result = self.host.kvs_commit(&changes).await;
+        let awaiting = self.awaiting.take();
+        let commit = self.contents.borrow_mut().take_commit(MAX_BATCH, self.log_size());
+        let result = self.cx.host.kvs_commit(&commit.changes).await;
         for request in awaiting {
             let unstored =
                 |error| (libc::EIO, format!("done, but not stored for a reload: {error}"));
             request.answer(result.as_ref().map(|_| "{}".into()).map_err(unstored));
         }
-        if self.report("write the log", result).is_none() {
-            self.store.borrow_mut().put_back(parts, lines);
-            self.host.sleep(RETRY_AFTER).await;
+        if self.cx.report("write the log", result).is_none() {
+            self.contents.borrow_mut().put_back(commit);
+            self.cx.host.sleep(RETRY_AFTER).await;
         }
-        self.store.borrow_mut().phase = Phase::Idle;
-        // After a panic there are no turns to do this.
-        if self.panic.get().is_some() {
-            self.start_saving();
-        }
-        self.schedule();
+        self.phase.set(Phase::Idle);
     }
 
     /// At unload: sends what is left, with nobody to hear the reply.
-    pub(super) fn save_and_forget(&self) {
+    pub fn save_and_forget(&self) {
         while self.write_line() {}
-        let store = self.store.borrow();
-        if store.is_loaded() && store.dirty {
-            drop(store);
-            drop(self.host.kvs_commit(&self.next_commit(usize::MAX).1));
+        if self.is_loaded() && self.contents.borrow().dirty {
+            let commit = self.contents.borrow_mut().take_commit(usize::MAX, self.log_size());
+            drop(self.cx.host.kvs_commit(&commit.changes));
         }
+    }
+
+    fn change(&self) -> RefMut<'_, Contents> {
+        let mut contents = self.contents.borrow_mut();
+        contents.dirty = true;
+        contents
+    }
+
+    fn may_save(&self) -> bool {
+        self.phase.get() == Phase::Idle && self.contents.borrow().dirty
+    }
+
+    fn log_size(&self) -> usize {
+        self.cx.engine().settings().log_size as usize
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use killbot_engine::record::Event;
 
     #[test]
     fn version_1_state_is_read_and_a_later_one_is_not() {
@@ -206,5 +259,21 @@ mod tests {
         assert_eq!(json!(state.log), json!({"first": 3, "sizes": [10]}));
         assert_eq!(state.requeues, [(JobId(7), 2)]);
         assert!(read(r#"{"version":2}"#).is_none());
+    }
+
+    #[test]
+    fn a_commit_that_failed_is_made_again_just_as_it_was() {
+        let mut contents = Contents::default();
+        contents.owed_requeues.insert(JobId(7), 2);
+        let event = Event::Requeue { job: JobId(5), new_job: JobId(6) };
+        contents.unwritten.push(Record::new(1.0, event));
+        contents.unwritten.write_line(MAX_BATCH).unwrap().unwrap();
+        let failed = contents.take_commit(MAX_BATCH, MAX_BATCH);
+        let (lines, state) = (failed.lines.clone(), json!(contents.state));
+        assert_eq!((lines.len(), &state["requeues"], contents.dirty), (1, &json!([[7, 2]]), false));
+        contents.put_back(failed);
+        assert!(contents.dirty);
+        assert_eq!(contents.take_commit(MAX_BATCH, MAX_BATCH).lines, lines);
+        assert_eq!(json!(contents.state), state);
     }
 }

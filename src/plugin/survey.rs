@@ -1,8 +1,12 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! Asks the instance what no callback reports. Nothing here blocks, and nothing asks for the
 //! list of allocated resources, which would stall the job manager.
 
 use super::answers::{self, Cleaning, QueueStatus, ResourceStatus};
-use super::{Killbot, decode};
+use super::context::Context;
+use super::priorities::Priorities;
+use super::{decode, eventlog};
 use killbot_engine::model::accounting::{self, Accounting};
 use killbot_engine::model::idset::IdSet;
 use killbot_engine::model::resources::{Execution, Share};
@@ -10,9 +14,11 @@ use killbot_engine::{
     Housekeeping, Inventory, JobId, LimitSurvey, Query, Scheduler, Survey, stored,
 };
 use serde_json::{Value, json};
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::rc::Rc;
+use std::sync::Arc;
 
 const FLUXION: &str = "sched-fluxion-qmanager";
 /// Jobs in housekeeping whose R is read in one survey. The rest count as whole nodes till then.
@@ -20,11 +26,11 @@ const HOUSEKEEPING_LOOKUPS: usize = 64;
 
 /// What is kept from one survey to the next.
 #[derive(Debug, Default)]
-pub struct Surveyor {
+struct Known {
     /// The module that provides `sched`.
-    pub module: Option<String>,
+    module: Option<String>,
     r_text: String,
-    pub execution: Execution,
+    execution: Execution,
     nodes: Vec<Share>,
     housekeeping: BTreeMap<JobId, Vec<Share>>,
 }
@@ -33,28 +39,53 @@ fn about<E: std::fmt::Display>(what: &'static str) -> impl Fn(E) -> io::Error {
     move |error| io::Error::other(format!("{what}: {error}"))
 }
 
-impl Killbot {
-    pub(super) async fn survey_for_engine(self: Rc<Self>, query: Query) {
+pub struct Surveyor {
+    cx: Rc<Context>,
+    priorities: Rc<Priorities>,
+    known: RefCell<Known>,
+}
+
+impl Surveyor {
+    pub fn new(cx: &Rc<Context>, priorities: &Rc<Priorities>) -> Rc<Self> {
+        Rc::new(Self { cx: cx.clone(), priorities: priorities.clone(), known: RefCell::default() })
+    }
+
+    /// As of the last survey.
+    pub fn scheduler_module(&self) -> Option<String> {
+        self.known.borrow().module.clone()
+    }
+
+    /// The instance's resources, as of the last survey.
+    pub fn execution(&self) -> Execution {
+        self.known.borrow().execution.clone()
+    }
+
+    /// A survey of these queues that the engine did not ask for.
+    pub async fn describe(&self, queues: Vec<Arc<str>>) -> io::Result<Survey> {
+        self.priorities.recheck();
+        Ok(self.survey(&Query { queues, ..Query::default() }).await?.0)
+    }
+
+    pub async fn answer_engine(self: Rc<Self>, query: Query) {
         let answer = self.survey(&query).await;
-        self.faults.trip("task");
-        if self.panic.get().is_some() {
+        self.cx.faults.trip("task");
+        if self.cx.has_stopped() {
             return;
         }
-        self.recheck_priorities();
+        self.priorities.recheck();
         let answer = answer.map_err(|error| error.to_string());
-        self.engine.borrow_mut().handle_survey(self.clock.now(), query.ticket, answer);
-        self.schedule();
+        self.cx.engine_mut().handle_survey(self.cx.now(), query.ticket, answer);
     }
 
     /// The scheduler is asked first. Its answer shows that it has seen all that was sent before,
     /// and however long it takes, the rest is fresh.
-    pub(super) async fn survey(&self, query: &Query) -> io::Result<(Survey, LimitSurvey)> {
+    async fn survey(&self, query: &Query) -> io::Result<(Survey, LimitSurvey)> {
         let scheduler = self.scheduler().await.map_err(about("scheduler"))?;
-        let resources = self.host.rpc("resource.status", &json!({}));
-        let stats = self.host.rpc("job-manager.stats-get", &json!({}));
+        let resources = self.cx.host.rpc("resource.status", &json!({}));
+        let stats = self.cx.host.rpc("job-manager.stats-get", &json!({}));
         let ask = |name: &str| if name.is_empty() { json!({}) } else { json!({"name": name}) };
         let queues =
-            query.queues.iter().map(|q| (q, self.host.rpc("job-manager.queue-status", &ask(q))));
+            query.queues.iter().map(|q| (q, self.cx.host.rpc("job-manager.queue-status", &ask(q))));
         let queues: Vec<_> = queues.collect();
 
         let unusable = self.read_resources(&resources.await.map_err(about("resource.status"))?);
@@ -74,68 +105,68 @@ impl Killbot {
     }
 
     async fn scheduler(&self) -> io::Result<Scheduler> {
-        let known = self.surveyor.borrow().module.clone();
-        if let Some(module) = known
+        if let Some(module) = self.scheduler_module()
             && let Ok(scheduler) = self.ask_scheduler(&module).await
         {
             return Ok(scheduler);
         }
-        let list: Value = serde_json::from_str(&self.host.rpc("module.list", &json!({})).await?)?;
+        let list: Value =
+            serde_json::from_str(&self.cx.host.rpc("module.list", &json!({})).await?)?;
         let module = answers::scheduler_module(&list).ok_or(io::Error::other("none is loaded"))?;
-        self.surveyor.borrow_mut().module = Some(module.into());
+        self.known.borrow_mut().module = Some(module.into());
         self.ask_scheduler(module).await
     }
 
     async fn ask_scheduler(&self, module: &str) -> io::Result<Scheduler> {
         if module == FLUXION {
-            let queueing = self.host.rpc(&format!("{FLUXION}.params"), &json!({}));
-            let matching = self.host.rpc("sched-fluxion-resource.params", &json!({}));
+            let queueing = self.cx.host.rpc(&format!("{FLUXION}.params"), &json!({}));
+            let matching = self.cx.host.rpc("sched-fluxion-resource.params", &json!({}));
             let (queueing, matching) = (queueing.await?, matching.await?);
             return Ok(answers::fluxion(
                 &serde_json::from_str(&queueing)?,
                 &serde_json::from_str(&matching)?,
             ));
         }
-        self.host.rpc(&format!("{module}.ping"), &json!({})).await?;
+        self.cx.host.rpc(&format!("{module}.ping"), &json!({})).await?;
         Ok(answers::scheduler_named(module))
     }
 
     /// Brings the inventory up to date, and returns the unusable ranks.
     fn read_resources(&self, answer: &str) -> io::Result<IdSet> {
         let status: ResourceStatus = serde_json::from_str(answer)?;
-        let mut surveyor = self.surveyor.borrow_mut();
-        if surveyor.r_text != status.r.get() {
+        let mut known = self.known.borrow_mut();
+        if known.r_text != status.r.get() {
             let execution = status.execution()?;
             let inventory = Inventory::from_r(&execution).map_err(io::Error::other)?;
-            surveyor.nodes.clone_from(&inventory.nodes);
-            (surveyor.r_text, surveyor.execution) = (status.r.get().into(), execution);
-            self.engine.borrow_mut().set_inventory(inventory);
+            known.nodes.clone_from(&inventory.nodes);
+            (known.r_text, known.execution) = (status.r.get().into(), execution);
+            self.cx.engine_mut().set_inventory(inventory);
         }
         status.unusable()
     }
 
     fn read_housekeeping(&self, answer: &str) -> io::Result<Vec<Housekeeping>> {
         let running = answers::housekeeping(answer)?;
-        let mut surveyor = self.surveyor.borrow_mut();
-        let mut known = std::mem::take(&mut surveyor.housekeeping);
+        let mut known = self.known.borrow_mut();
+        let mut earlier = std::mem::take(&mut known.housekeeping);
         let mut lookups = 0..HOUSEKEEPING_LOOKUPS;
         let mut jobs = Vec::new();
         for (job, Cleaning { t_start, allocated }) in running {
-            let held =
-                known.remove(&job).or_else(|| lookups.next().and_then(|_| self.shares_of(job)));
-            let source = held.as_ref().unwrap_or(&surveyor.nodes);
+            let whole =
+                earlier.remove(&job).or_else(|| lookups.next().and_then(|_| self.shares_of(job)));
+            let source = whole.as_ref().unwrap_or(&known.nodes);
             let share_on =
                 |rank| Some(source[source.binary_search_by_key(&rank, |s| s.rank).ok()?]);
             let shares = allocated.iter().filter_map(share_on).collect();
-            jobs.push(Housekeeping { job, since: t_start + self.clock.shift(), shares });
-            surveyor.housekeeping.extend(held.map(|held| (job, held)));
+            jobs.push(Housekeeping { job, since: t_start + self.cx.clock.shift(), shares });
+            known.housekeeping.extend(whole.map(|whole| (job, whole)));
         }
         Ok(jobs)
     }
 
     fn shares_of(&self, job: JobId) -> Option<Vec<Share>> {
-        let holding = self.host.look_up(job.0)?.read(|job| decode::holding(job));
-        Some(holding.flatten().ok()?.0)
+        let allocated = self.cx.host.look_up(job.0)?.read(|job| decode::allocated(job));
+        Some(allocated.flatten().ok()?.0)
     }
 
     async fn limits(&self, query: &Query) -> io::Result<LimitSurvey> {
@@ -144,11 +175,11 @@ impl Killbot {
             return Ok(survey);
         }
         let answer =
-            self.host.rpc("job-manager.jobtap-query", &json!({"name": accounting::PLUGIN}));
+            self.cx.host.rpc("job-manager.jobtap-query", &json!({"name": accounting::PLUGIN}));
         let eventlogs: Vec<_> =
-            query.dependents.iter().map(|&id| (id, self.eventlog(id))).collect();
+            query.dependents.iter().map(|&id| (id, eventlog::read(&self.cx, id))).collect();
         survey.accounting = match answer.await {
-            Ok(answer) => Some(Accounting::parse(&self.faults.accounting(answer))),
+            Ok(answer) => Some(Accounting::parse(&self.cx.faults.accounting(answer))),
             // It is not loaded.
             Err(_) => None,
         };

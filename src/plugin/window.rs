@@ -1,10 +1,14 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! Keeps our actions from piling up in other modules. One that has fallen behind answers them all
 //! at once, and every other request to the job manager then waits behind those answers.
 //!
 //! A module answers in order, so its answer to a ping shows that it has dealt with all before it.
 
-use super::Killbot;
+use super::context::Context;
+use super::survey::Surveyor;
 use serde_json::json;
+use std::cell::RefCell;
 use std::rc::Rc;
 
 /// Actions that a module may have yet to deal with.
@@ -22,7 +26,7 @@ pub enum Module {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Window {
+struct Window {
     sent: u64,
     /// Actions known to be dealt with, or given up on.
     done: u64,
@@ -62,38 +66,48 @@ impl Window {
     }
 }
 
-impl Killbot {
+pub struct Windows {
+    cx: Rc<Context>,
+    surveyor: Rc<Surveyor>,
+    /// By [`Module`].
+    windows: RefCell<[Window; 2]>,
+}
+
+impl Windows {
+    pub fn new(cx: &Rc<Context>, surveyor: &Rc<Surveyor>) -> Rc<Self> {
+        Rc::new(Self { cx: cx.clone(), surveyor: surveyor.clone(), windows: RefCell::default() })
+    }
+
     /// No action may be taken before this.
-    pub(super) fn windows_open_at(&self) -> f64 {
+    pub fn open_at(&self) -> f64 {
         self.windows.borrow().iter().map(|window| window.opens_at()).fold(0.0, f64::max)
     }
 
-    pub(super) fn burden(&self, module: Module) {
-        self.windows.borrow_mut()[module as usize].note_action(self.clock.now());
+    pub fn note_action(&self, module: Module) {
+        self.windows.borrow_mut()[module as usize].note_action(self.cx.now());
     }
 
-    pub(super) fn start_pings(self: &Rc<Self>) {
+    pub fn start_pings(self: &Rc<Self>) {
         for module in [Module::Scheduler, Module::Execution] {
             let due = self.windows.borrow_mut()[module as usize].begin_ping();
             if let Some(count) = due {
-                self.host.spawn(self.clone().ping(module, count));
+                self.cx.host.spawn(self.clone().ping(module, count));
             }
         }
     }
 
     async fn ping(self: Rc<Self>, module: Module, count: u64) {
         let services = match module {
-            Module::Scheduler => Vec::from_iter(self.surveyor.borrow().module.clone()),
+            Module::Scheduler => Vec::from_iter(self.surveyor.scheduler_module()),
             // job-exec hands most of its work on to the KVS.
             Module::Execution => vec!["job-exec".into(), "kvs".into()],
         };
         for service in services {
-            // An error will do as well: a module that is gone has no backlog.
-            let _ = self.host.rpc(&format!("{service}.ping"), &json!({})).await;
+            // An error will do as well: a module that is gone has nothing left to deal with.
+            let _ = self.cx.host.rpc(&format!("{service}.ping"), &json!({})).await;
         }
         self.windows.borrow_mut()[module as usize].end_ping(count);
         self.start_pings();
-        self.schedule();
     }
 }
 

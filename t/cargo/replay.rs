@@ -77,7 +77,7 @@ impl Job {
     }
 
     fn allocation(&self) -> Allocation {
-        let (shares, expires) = decode::holding(&self.arguments).unwrap();
+        let (shares, expires) = decode::allocated(&self.arguments).unwrap();
         Allocation { shares, expires, priority: 16 }
     }
 

@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! Carries out the engine's actions.
+
+use super::context::Context;
+use super::eventlog;
+use super::gates::Gates;
+use super::requeue::Requeues;
+use super::store::Store;
+use super::survey::Surveyor;
+use super::tracker::Tracker;
+use super::window::{Module, Windows};
+use crate::ffi::Level;
+use killbot_engine::model::duration;
+use killbot_engine::record::Event;
+use killbot_engine::stored::{self, Mark};
+use killbot_engine::{Action, JobId, Warning};
+use serde_json::json;
+use std::rc::Rc;
+
+const FATAL: i32 = 0;
+/// `flux jobs` shows a job's most severe exception, and a reprieve should replace its warning.
+const REPRIEVE_SEVERITY: i32 = 6;
+const WARNING_SEVERITY: i32 = 7;
+
+/// Seconds of work that the job manager will have later, for a job ended or otherwise changed.
+const AFTERMATH_OF_END: f64 = 300e-6;
+const AFTERMATH_OF_EVENT: f64 = 100e-6;
+
+pub struct Actions {
+    cx: Rc<Context>,
+    gates: Rc<Gates>,
+    store: Rc<Store>,
+    requeues: Rc<Requeues>,
+    surveyor: Rc<Surveyor>,
+    tracker: Rc<Tracker>,
+    windows: Rc<Windows>,
+}
+
+impl Actions {
+    pub fn new(
+        cx: &Rc<Context>,
+        gates: &Rc<Gates>,
+        store: &Rc<Store>,
+        requeues: &Rc<Requeues>,
+        surveyor: &Rc<Surveyor>,
+        tracker: &Rc<Tracker>,
+        windows: &Rc<Windows>,
+    ) -> Self {
+        Self {
+            cx: cx.clone(),
+            gates: gates.clone(),
+            store: store.clone(),
+            requeues: requeues.clone(),
+            surveyor: surveyor.clone(),
+            tracker: tracker.clone(),
+            windows: windows.clone(),
+        }
+    }
+
+    /// Returns how much more of the job manager's time the action will take later.
+    pub fn carry_out(&self, action: Action) -> f64 {
+        let host = &self.cx.host;
+        match action {
+            Action::SetPriority { .. } | Action::Nudge { .. } => {
+                self.windows.note_action(Module::Scheduler)
+            }
+            Action::End { .. } | Action::Warn { .. } | Action::Reprieve { .. } => {
+                self.windows.note_action(Module::Execution);
+            }
+            _ => {}
+        }
+        match action {
+            Action::End { job, waiter: preemptor } => {
+                self.end(job, preemptor);
+                return AFTERMATH_OF_END;
+            }
+            Action::SetPriority { job, priority } => {
+                self.cx.report_on("reprioritize", job, host.set_priority(job.0, priority));
+            }
+            Action::Nudge { job, priority } => {
+                let other = if priority > 1 { priority - 1 } else { priority + 1 };
+                let nudged =
+                    [other, priority].iter().try_for_each(|&p| host.set_priority(job.0, p));
+                self.cx.report_on("reprioritize", job, nudged);
+            }
+            Action::Warn { job, warning, signal } => self.warn(job, warning, signal),
+            Action::Reprieve { job, waiter: preemptor } => {
+                eventlog::mark(&self.cx, job, Mark::Reprieved);
+                let note = format!("reprieved: this job will not be ended for job {preemptor}");
+                let raised = host.raise(job.0, c"preempt-reprieve", REPRIEVE_SEVERITY, &note);
+                self.cx.report_on("reprieve", job, raised);
+            }
+            Action::Explain { job, reason } => {
+                let memo = json!({stored::NAME: reason}).to_string();
+                self.cx.report_on("write a memo on", job, host.post(job.0, "memo", &memo));
+            }
+            Action::Gate { job, label } => self.gates.add(job, label),
+            Action::Ungate { job, label } => self.gates.remove(job, &label),
+            Action::PokeAccounting => host.spawn(poke_accounting(self.cx.clone())),
+            Action::Survey(query) => host.spawn(self.surveyor.clone().answer_engine(query)),
+            Action::Requeue { job, times } => {
+                self.requeues.want(job, times);
+                return 0.0;
+            }
+            Action::Record(record) => {
+                self.note_decision(&record.event);
+                self.store.append_to_log(*record);
+                return 0.0;
+            }
+            Action::Log(text) => host.log(Level::Warning, &text),
+            Action::Yield => return 0.0,
+        }
+        AFTERMATH_OF_EVENT
+    }
+
+    fn end(&self, job: JobId, preemptor: JobId) {
+        let note = format!("preempted to make room for job {preemptor}");
+        let raise = |()| self.cx.host.raise(job.0, c"preempt", FATAL, &note);
+        if let Err(error) = self.cx.faults.before_kill(job).and_then(raise) {
+            self.cx.engine_mut().handle_end_failed(self.cx.now(), job, error.to_string());
+        }
+    }
+
+    fn warn(&self, job: JobId, warning: Warning, signal: Option<u8>) {
+        let deadline = warning.deadline - self.cx.clock.shift();
+        eventlog::mark(&self.cx, job, Mark::Warned(Warning { deadline, ..warning }));
+        let note = format!(
+            "will be preempted in {} to make room for job {} (deadline={:.0})",
+            duration::format(warning.deadline - self.cx.now()),
+            warning.waiter,
+            deadline.floor()
+        );
+        self.cx.report_on(
+            "warn",
+            job,
+            self.cx.host.raise(job.0, c"preempt", WARNING_SEVERITY, &note),
+        );
+        if let Some(signal) = signal {
+            self.cx.host.spawn(send_signal(self.cx.clone(), job, signal));
+        }
+    }
+
+    fn note_decision(&self, event: &Event) {
+        if let Event::Decision { waiter: preemptor, victims, dry_run, .. } = event {
+            let verb = if *dry_run { "would preempt" } else { "preempting" };
+            let text = format!("{verb} {} job(s) for {}", victims.len(), preemptor.job);
+            self.cx.host.log(Level::Info, &text);
+            // Another plugin can hold a job with no callback to say so. Look before anything dies.
+            self.tracker.look_up(preemptor.job);
+        }
+    }
+}
+
+/// A signal sent before the job's shell has started is lost, so this waits for that.
+async fn send_signal(cx: Rc<Context>, job: JobId, signal: u8) {
+    let request = json!({"id": job, "keys": ["guest.exec.eventlog"], "flags": 0});
+    let mut pause: f64 = 0.1;
+    loop {
+        let eventlog = cx.host.rpc("job-info.lookup", &request).await;
+        if !cx.engine().doom_of(job).is_some_and(|(_, only_warned)| only_warned) {
+            return;
+        }
+        if eventlog.is_ok_and(|eventlog| eventlog.contains("shell.start")) {
+            let sent = cx.host.rpc("job-manager.kill", &json!({"id": job, "signum": signal}));
+            return cx.report_on("signal", job, sent.await.map(drop));
+        }
+        cx.host.sleep(pause).await;
+        pause = (pause * 1.5).min(5.0);
+    }
+}
+
+async fn poke_accounting(cx: Rc<Context>) {
+    let poked = cx.host.rpc("job-manager.mf_priority.reprioritize", &json!({})).await;
+    cx.report("have flux-accounting look at its held jobs", poked);
+}

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! What every part works with: Flux, the clock and the engine, and whether the plugin has stopped.
+
+use super::clock::Clock;
+use super::faults::Faults;
+use crate::ffi::{Host, Level};
+use killbot_engine::{Action, Engine, JobId, Settings};
+use std::cell::{OnceCell, Ref, RefCell, RefMut};
+use std::fmt::Display;
+use std::io::{self, ErrorKind};
+use std::rc::Rc;
+
+pub const STOPPED: &str = "killbot has stopped, and preempts nothing until it is reloaded";
+
+pub struct Context {
+    pub host: Rc<Host>,
+    pub clock: Clock,
+    pub faults: Faults,
+    engine: RefCell<Engine>,
+    /// What went wrong, once it has. The engine is then never run again.
+    panic: OnceCell<String>,
+}
+
+impl Context {
+    pub fn new(host: Rc<Host>) -> Rc<Self> {
+        let engine = RefCell::new(Engine::new(Settings::default()));
+        let (clock, faults) = (Clock::new(), Faults::default());
+        Rc::new(Self { host, clock, faults, engine, panic: OnceCell::new() })
+    }
+
+    pub fn now(&self) -> f64 {
+        self.clock.now()
+    }
+
+    pub fn engine(&self) -> Ref<'_, Engine> {
+        self.engine.borrow()
+    }
+
+    pub fn engine_mut(&self) -> RefMut<'_, Engine> {
+        self.engine.borrow_mut()
+    }
+
+    /// Returns its last actions. An empty engine takes its place, for those re-enter the plugin.
+    pub fn shut_down_engine(&self) -> Vec<Action> {
+        let empty = Engine::new(self.engine().settings().clone());
+        self.engine.replace(empty).shut_down(self.now())
+    }
+
+    /// Stops preemption until a reload.
+    pub fn stop(&self, message: &str) {
+        self.host.log(Level::Error, &format!("panic: {message}; {STOPPED}"));
+        if self.panic.set(message.into()).is_ok() {
+            // Flux may be in the middle of an event, so the undoing waits for the timer.
+            self.host.wake_after(0.0);
+        }
+    }
+
+    pub fn has_stopped(&self) -> bool {
+        self.panic().is_some()
+    }
+
+    pub fn panic(&self) -> Option<&String> {
+        self.panic.get()
+    }
+
+    /// Logs a failure to `attempt` something.
+    pub fn report<T>(&self, attempt: impl Display, result: Result<T, impl Display>) -> Option<T> {
+        let log = |error| self.host.log(Level::Error, &format!("could not {attempt}: {error}"));
+        result.map_err(log).ok()
+    }
+
+    /// Logs a failure, unless it is only that the job has gone.
+    pub fn report_on(&self, attempt: &str, job: JobId, result: io::Result<()>) {
+        if !result.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+            self.report(format_args!("{attempt} {job}"), result);
+        }
+    }
+}

@@ -1,0 +1,275 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! Wires the parts to each other and to Flux: the table of handlers, and the timer's turn.
+
+use super::actions::Actions;
+use super::admission;
+use super::config::Config;
+use super::context::{Context, STOPPED};
+use super::gates::Gates;
+use super::history::Histories;
+use super::pacer::Pacer;
+use super::priorities::Priorities;
+use super::requeue::Requeues;
+use super::services::{self, Services};
+use super::store::Store;
+use super::survey::Surveyor;
+use super::tracker::Tracker;
+use super::window::Windows;
+use crate::ffi::{Args, Host, Level, Observer, Plugin, Request, Service};
+use Handler::{Check, Note, Permit, Query};
+use std::error::Error;
+use std::ffi::CStr;
+use std::io;
+use std::rc::Rc;
+
+pub struct Killbot {
+    cx: Rc<Context>,
+    pacer: Pacer,
+    config: Rc<Config>,
+    gates: Rc<Gates>,
+    priorities: Rc<Priorities>,
+    store: Rc<Store>,
+    histories: Rc<Histories>,
+    requeues: Rc<Requeues>,
+    tracker: Rc<Tracker>,
+    windows: Rc<Windows>,
+    actions: Actions,
+    services: Rc<Services>,
+}
+
+type Verdict = Result<(), Box<dyn Error>>;
+
+/// The kinds differ in what an error means, and in what is answered once the plugin has stopped.
+enum Handler {
+    /// Takes note of an event. An error stops the plugin.
+    Note(fn(&Killbot, &Args) -> io::Result<()>),
+    /// May refuse what Flux would allow without us. Once stopped, it refuses nothing.
+    Check(fn(&Killbot, &Args) -> Verdict),
+    /// May allow what Flux would refuse without us. Once stopped, it allows nothing.
+    Permit(fn(&Killbot, &Args) -> Verdict),
+    /// Answers whatever has happened.
+    Query(fn(&Killbot, &Args) -> io::Result<()>),
+}
+
+/// A topic that ends in a dot stands for all that begin so. Flux calls only for those that
+/// [`Killbot::TOPICS`] asks for.
+const HANDLERS: &[(&str, Handler)] = &[
+    ("job.state.", Note(|bot, args| bot.tracker.on_state(args))),
+    ("job.new", Note(|bot, args| bot.tracker.on_new(args))),
+    ("job.update", Note(|bot, args| bot.tracker.on_update(args))),
+    ("job.priority.get", Note(|bot, args| bot.priorities.on_recompute(args))),
+    ("job.validate", Check(|bot, args| admission::check_jobspec(&bot.cx, args))),
+    (
+        "job.update.attributes.system.preemptible-after",
+        Permit(|_, args| admission::check_class_update(args)),
+    ),
+    ("conf.update", Check(Killbot::configure)),
+    ("plugin.query", Query(|bot, args| bot.services.query(args))),
+];
+
+fn handler_of(topic: &str) -> Option<&'static Handler> {
+    let matches = |key: &str| topic == key || (key.ends_with('.') && topic.starts_with(key));
+    HANDLERS.iter().find(|(key, _)| matches(key)).map(|(_, handler)| handler)
+}
+
+impl Plugin for Killbot {
+    const NAME: &CStr = c"killbot";
+    const TOPICS: &[&CStr] = &[
+        // For DEPEND and SCHED see `Priorities::hear_every_state`.
+        c"job.state.[!ds]*",
+        // A topic costs Flux one fnmatch for each pattern that it tries. So this one stands for
+        // `new` and `validate`, and takes in `create` and `inactive-add` to be rid of them.
+        c"job.[cinv]*",
+        c"job.priority.get",
+        c"job.update",
+        c"job.update.attributes.system.preemptible-after",
+        c"conf.update",
+        c"plugin.query",
+    ];
+    const SERVICES: &[Service] = services::SERVICES;
+
+    fn new(host: Rc<Host>) -> Self {
+        let cx = Context::new(host);
+        let config = Config::new(&cx);
+        let gates = Gates::new(&cx);
+        let priorities = Priorities::new(&cx);
+        let store = Store::new(&cx);
+        let histories = Histories::new(&cx, &gates);
+        let requeues = Requeues::new(&cx, &store);
+        let surveyor = Surveyor::new(&cx, &priorities);
+        let tracker = Tracker::new(&cx, &gates, &priorities, &histories, &requeues);
+        let windows = Windows::new(&cx, &surveyor);
+        Self {
+            actions: Actions::new(&cx, &gates, &store, &requeues, &surveyor, &tracker, &windows),
+            services: Services::new(&cx, &config, &store, &surveyor, &tracker),
+            pacer: Pacer::default(),
+            cx,
+            config,
+            gates,
+            priorities,
+            store,
+            histories,
+            requeues,
+            tracker,
+            windows,
+        }
+    }
+
+    fn callback(&self, topic: &str, args: &Args) -> Result<(), String> {
+        let (handler, stopped) = (handler_of(topic), self.cx.has_stopped());
+        if !stopped && !matches!(handler, Some(Query(_))) {
+            self.cx.faults.trip("callback");
+        }
+        match handler {
+            Some(Query(answer)) => answer(self, args).map_err(|error| error.to_string()),
+            Some(Permit(_)) if stopped => Err(STOPPED.into()),
+            Some(Check(judge) | Permit(judge)) if !stopped => {
+                judge(self, args).map_err(|error| error.to_string())
+            }
+            Some(Note(note)) if !stopped => {
+                // A missed event leaves the table wrong, and then no decision can be trusted.
+                if let Err(error) = note(self, args) {
+                    self.cx.stop(&format!("{topic}: {error}"));
+                }
+                self.arm_timer();
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn request(&self, request: Request) {
+        self.services.serve(request);
+        self.arm_timer();
+    }
+
+    fn wake(&self) {
+        self.pacer.timer_fired();
+        if self.cx.has_stopped() {
+            self.stand_down();
+        } else {
+            self.take_turn();
+            self.arm_timer();
+        }
+    }
+
+    fn unload(&self) {
+        if !self.config.is_accepted() {
+            return;
+        }
+        if !self.cx.has_stopped() {
+            self.store.note_kills();
+            for action in self.cx.shut_down_engine() {
+                self.actions.carry_out(action);
+            }
+        }
+        self.gates.remove_all();
+        self.store.save_and_forget();
+    }
+}
+
+impl Observer for Killbot {
+    fn panicked(&self, message: &str) {
+        self.cx.stop(message);
+    }
+
+    fn task_ran(&self) {
+        if self.cx.has_stopped() {
+            // There are no turns to do this.
+            self.store.start_saving();
+        }
+        self.arm_timer();
+    }
+
+    fn call_took(&self, seconds: f64) {
+        if self.pacer.note_call(seconds) {
+            let text = format!("longest turn so far: {:.2} ms", seconds * 1e3);
+            self.cx.host.log(Level::Debug, &text);
+        }
+    }
+}
+
+impl Killbot {
+    /// A bounded slice of whatever there is to do.
+    fn take_turn(&self) {
+        self.cx.faults.trip("turn");
+        // 1. The first turn asks for the stored state.
+        self.start_loading();
+        let Some(mut turn) = self.pacer.begin_turn(self.cx.now()) else { return };
+        while !self.cx.has_stopped() {
+            let now = self.cx.now();
+            if !turn.goes_on(now) {
+                break;
+            }
+            // 2. Bring the engine's table up to date.
+            if self.tracker.look_up_next() {
+                continue;
+            }
+            // 3. Finish recording what was decided.
+            if self.store.write_line() {
+                continue;
+            }
+            // 4. Only then do the next thing that the engine wants.
+            if now < self.may_act_at() {
+                break;
+            }
+            let action = self.cx.engine_mut().poll_action(now);
+            let Some(action) = action else { break };
+            turn.owe(self.actions.carry_out(action));
+        }
+        // 5. Send the requests that have become due.
+        self.windows.start_pings();
+        self.histories.start_reading();
+        // Until then, a job that the engine does not know may still be active.
+        if !self.priorities.has_lookups() {
+            self.requeues.start();
+        }
+        self.store.start_saving();
+    }
+
+    /// Arms the timer for when there is next something to do.
+    fn arm_timer(&self) {
+        if self.cx.has_stopped() {
+            return;
+        }
+        let has_chores = self.store.has_work()
+            || self.priorities.has_lookups()
+            || self.histories.has_work()
+            || self.requeues.has_work();
+        let engine_due = || Some(self.cx.engine().poll_timeout()?.max(self.may_act_at()));
+        let Some(due) = has_chores.then_some(0.0).or_else(engine_due) else { return };
+        if let Some(delay) = self.pacer.bring_forward(due, || self.cx.now()) {
+            self.cx.host.wake_after(delay);
+        }
+    }
+
+    /// Never, until the stored state is read: it may say that we are paused.
+    fn may_act_at(&self) -> f64 {
+        if self.store.is_loaded() { self.windows.open_at() } else { f64::INFINITY }
+    }
+
+    fn start_loading(&self) {
+        if let Some(loading) = self.store.begin_loading() {
+            let requeues = self.requeues.clone();
+            self.cx.host.spawn(async move {
+                loading.await;
+                requeues.resume();
+            });
+        }
+    }
+
+    fn configure(&self, args: &Args) -> Verdict {
+        self.config.update(args).map_err(|error| format!("killbot: {error}"))?;
+        self.arm_timer();
+        Ok(())
+    }
+
+    /// Undoes every lift, hold and gate without asking the engine what they were.
+    fn stand_down(&self) {
+        self.cx.report("restore priorities", self.cx.host.recompute_priorities());
+        self.gates.remove_all();
+        while self.store.write_line() {}
+        self.store.start_saving();
+    }
+}
