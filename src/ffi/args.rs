@@ -96,12 +96,21 @@ impl Args {
         self.read_side(IN, reader)
     }
 
+    /// As [`Args::read`], for a reader that keeps notes. No way to the host is `Send`.
+    pub fn read_with<N: Send, T>(
+        &self,
+        notes: &mut N,
+        reader: fn(Json, &mut N) -> T,
+    ) -> io::Result<T> {
+        self.read_side(IN, |json| reader(json, notes))
+    }
+
     /// As [`Args::read`], from what earlier plugins have answered.
     pub fn read_answer<T>(&self, reader: fn(Json) -> T) -> io::Result<T> {
         self.read_side(OUT, reader)
     }
 
-    fn read_side<T>(&self, side: c_int, reader: fn(Json) -> T) -> io::Result<T> {
+    fn read_side<T>(&self, side: c_int, reader: impl FnOnce(Json) -> T) -> io::Result<T> {
         // SAFETY: the arguments hold a reference, and the reader can neither change nor keep it.
         let root = unsafe { Json::new(self.root(side)) };
         root.map(reader).ok_or_else(|| io::Error::other("Flux gave no arguments"))

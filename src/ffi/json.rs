@@ -5,8 +5,8 @@
 
 use super::sys;
 use serde::de::value::{MapDeserializer, SeqDeserializer};
-use serde::de::{Deserializer, Error as _, IntoDeserializer, Visitor};
-use serde_json::Error;
+use serde::de::{Deserialize, Deserializer, Error as _, IntoDeserializer, Visitor};
+use serde_json::{Error, Value};
 use std::borrow::Cow;
 use std::ffi::{CStr, c_int};
 use std::marker::PhantomData;
@@ -40,6 +40,25 @@ impl<'a> Json<'a> {
     /// nests no deeper than `depth`. The rest of a larger one is not looked at.
     pub fn is_within(self, bytes: usize, depth: usize) -> bool {
         self.bytes_left(bytes, depth).is_some()
+    }
+
+    /// Whether reading it would give `other`. No more of it is looked at than `other` has.
+    pub fn equals(self, other: &Value) -> bool {
+        match (self.kind(), other) {
+            (sys::JSON_OBJECT, Value::Object(other)) => {
+                let is_same = |key: &str, own: Self| other.get(key).is_some_and(|v| own.equals(v));
+                self.members().try_fold(0, |n, (key, own)| is_same(&key, own).then_some(n + 1))
+                    == Some(other.len())
+            }
+            (sys::JSON_ARRAY, Value::Array(other)) => {
+                let mut own = self.elements();
+                other.iter().all(|v| own.next().is_some_and(|own| own.equals(v)))
+                    && own.next().is_none()
+            }
+            (sys::JSON_STRING, Value::String(other)) => self.string() == other.as_bytes(),
+            (sys::JSON_OBJECT | sys::JSON_ARRAY | sys::JSON_STRING, _) => false,
+            _ => Value::deserialize(self).is_ok_and(|scalar| scalar == *other),
+        }
     }
 
     fn bytes_left(self, bytes: usize, depth: usize) -> Option<usize> {

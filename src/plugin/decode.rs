@@ -21,6 +21,8 @@ pub trait Tree<'a>: Copy + Deserializer<'a, Error = Error> + IntoDeserializer<'a
     fn member(self, key: &CStr) -> Option<Self>;
     /// Whether it is within the limits on what a user may have us read.
     fn is_small(self) -> bool;
+    /// Whether reading it would give `other`.
+    fn equals(self, other: &Value) -> bool;
 
     fn at(self, path: &[&CStr]) -> Option<Self> {
         path.iter().try_fold(self, |parent, key| parent.member(key))
@@ -34,6 +36,10 @@ impl<'a> Tree<'a> for Json<'a> {
 
     fn is_small(self) -> bool {
         self.is_within(MAX_TEXT, MAX_JSON_DEPTH)
+    }
+
+    fn equals(self, other: &Value) -> bool {
+        Json::equals(self, other)
     }
 }
 
@@ -61,20 +67,50 @@ impl Standing {
     }
 }
 
-/// The last job read. Jobs come in runs of one kind, which then share what they have in common.
+/// What the last job had. Jobs come in runs of one kind, which are then parsed once and share it.
 #[derive(Default)]
-pub struct Latest(Option<JobFacts>);
+pub struct Latest {
+    queue: Arc<str>,
+    bank: Arc<str>,
+    request: Option<ParsedRequest>,
+}
+
+struct ParsedRequest {
+    resources: Option<Value>,
+    constraints: Option<Value>,
+    request: Result<Arc<Request>, ParseError>,
+}
 
 impl Latest {
-    pub fn share(&mut self, facts: &mut JobFacts) {
-        fn share<T: Clone + PartialEq>(own: &mut T, latest: &mut T) {
-            if own == latest { own.clone_from(latest) } else { latest.clone_from(own) }
+    fn request<'a, T: Tree<'a>>(
+        &mut self,
+        resources: Option<T>,
+        constraints: Option<T>,
+    ) -> Result<Arc<Request>, ParseError> {
+        let is_same = |json: Option<T>, last: &Option<Value>| match (json, last) {
+            (Some(json), Some(last)) => json.equals(last),
+            _ => json.is_none() && last.is_none(),
+        };
+        if let Some(last) = &self.request
+            && is_same(resources, &last.resources)
+            && is_same(constraints, &last.constraints)
+        {
+            return last.request.clone();
         }
-        let latest = self.0.get_or_insert_with(|| facts.clone());
-        share(&mut facts.queue, &mut latest.queue);
-        share(&mut facts.bank, &mut latest.bank);
-        share(&mut facts.request, &mut latest.request);
+        let resources = value("resources", resources)?;
+        let constraints = value("constraints", constraints)?;
+        let request =
+            Request::parse(resources.as_ref().unwrap_or(&Value::Null), constraints.as_ref())
+                .map(Arc::new);
+        self.request.insert(ParsedRequest { resources, constraints, request }).request.clone()
     }
+}
+
+fn share(name: &str, latest: &mut Arc<str>) -> Arc<str> {
+    if name != &**latest {
+        *latest = name.into();
+    }
+    latest.clone()
 }
 
 /// Our table of the configuration, which is null if there is none, and the rest.
@@ -92,7 +128,10 @@ pub fn config<'a>(args: impl Tree<'a>) -> Result<(Value, InstanceConfig), Error>
 ///
 /// Only a job older than the load can have bad ones. It is then not preemptible: even if only
 /// a `killbot.*` attribute is bad, it was counting on a warning or requeue that it cannot have.
-pub fn facts<'a>(job: impl Tree<'a>) -> io::Result<(JobFacts, Option<ParseError>)> {
+pub fn facts<'a>(
+    job: impl Tree<'a>,
+    latest: &mut Latest,
+) -> io::Result<(JobFacts, Option<ParseError>)> {
     let number = |key| i64::deserialize(job.member(key)?).ok();
     let (id, user) = number(c"id")
         .zip(number(c"userid"))
@@ -104,10 +143,10 @@ pub fn facts<'a>(job: impl Tree<'a>) -> io::Result<(JobFacts, Option<ParseError>
     let facts = JobFacts {
         id: JobId(id as u64),
         user: user as u32,
-        queue: name(system(c"queue")),
-        bank: name(system(c"bank")),
+        queue: share(name(system(c"queue")), &mut latest.queue),
+        bank: share(name(system(c"bank")), &mut latest.bank),
         class: class.unwrap_or(f64::INFINITY),
-        request: request(job.at(&[c"jobspec", c"resources"]), system(c"constraints")),
+        request: latest.request(job.at(&[c"jobspec", c"resources"]), system(c"constraints")),
         time_limit: time_limit.filter(|&limit| limit > 0.0),
         wishes,
     };
@@ -118,7 +157,10 @@ pub fn standing<'a>(job: impl Tree<'a>) -> Standing {
     let system = system(job);
     let given = system(c"killbot-queue-default").and_then(|it| it.member(c"preemptible-after"));
     Standing {
-        queue: name(system(c"queue")),
+        queue: match name(system(c"queue")) {
+            "" => Arc::default(),
+            name => name.into(),
+        },
         class: class(system(c"preemptible-after")),
         given: class(given).unwrap_or(None),
     }
@@ -154,25 +196,15 @@ pub fn text<'a>(json: Option<impl Tree<'a>>) -> &'a str {
     small.and_then(|json| <&str>::deserialize(json).ok()).unwrap_or_default()
 }
 
-fn name<'a>(json: Option<impl Tree<'a>>) -> Arc<str> {
-    match text(json) {
-        "" => Arc::default(),
-        text => text[..text.floor_char_boundary(MAX_NAME)].into(),
-    }
+fn name<'a>(json: Option<impl Tree<'a>>) -> &'a str {
+    let text = text(json);
+    &text[..text.floor_char_boundary(MAX_NAME)]
 }
 
 /// Looks keys up in `attributes.system`.
 fn system<'a, T: Tree<'a>>(job: T) -> impl Fn(&CStr) -> Option<T> {
     let system = job.at(&[c"jobspec", c"attributes", c"system"]);
     move |key| system?.member(key)
-}
-
-fn request<'a, T: Tree<'a>>(
-    resources: Option<T>,
-    constraints: Option<T>,
-) -> Result<Arc<Request>, ParseError> {
-    let resources = value("resources", resources)?.unwrap_or_default();
-    Request::parse(&resources, value("constraints", constraints)?.as_ref()).map(Arc::new)
 }
 
 fn value<'a>(name: &str, json: Option<impl Tree<'a>>) -> Result<Option<Value>, ParseError> {
@@ -182,4 +214,40 @@ fn value<'a>(name: &str, json: Option<impl Tree<'a>>) -> Result<Option<Value>, P
         return Err(ParseError(format!("{name}: {limits}")));
     }
     Value::deserialize(json).map(Some).map_err(|error| ParseError(format!("{name}: {error}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn job(cores: u32, system: Value) -> Value {
+        let slot = json!({"type": "slot", "count": 1, "label": "task",
+                          "with": [{"type": "core", "count": cores}]});
+        let jobspec = json!({"resources": [slot], "attributes": {"system": system}});
+        json!({"id": 1, "userid": 0, "jobspec": jobspec})
+    }
+
+    #[test]
+    fn like_jobs_share_one_request() {
+        let (job, mut latest) = (job(2, json!({})), Latest::default());
+        let [a, b] = [(); 2].map(|()| facts(&job, &mut latest).unwrap().0.request.unwrap());
+        assert!(Arc::ptr_eq(&a, &b));
+    }
+
+    #[test]
+    fn a_job_is_read_the_same_whatever_came_before() {
+        let jobs = [
+            job(2, json!({})),
+            job(3, json!({"queue": "batch"})),
+            job(0, json!({"bank": "lab"})),
+            job(2, json!({"constraints": {"properties": ["big"]}})),
+        ];
+        for (before, job) in jobs.iter().flat_map(|a| jobs.iter().map(move |b| (a, b))) {
+            let mut latest = Latest::default();
+            facts(before, &mut latest).unwrap();
+            let alone = facts(job, &mut Latest::default()).unwrap();
+            assert_eq!(facts(job, &mut latest).unwrap(), alone);
+        }
+    }
 }

@@ -118,8 +118,9 @@ impl Tracker {
     }
 
     fn learn_facts(&self, args: &Args) -> io::Result<()> {
-        let (mut facts, fault) = args.read(|job| decode::facts(job))??;
-        self.latest.borrow_mut().share(&mut facts);
+        let (facts, fault) = args.read_with(&mut *self.latest.borrow_mut(), |job, latest| {
+            decode::facts(job, latest)
+        })??;
         let is_new = self.cx.engine().facts(facts.id).is_none();
         if let Some(fault) = fault.filter(|_| is_new) {
             self.cx.host.log(Level::Warning, &format!("{} is not preemptible: {fault}", facts.id));

@@ -66,12 +66,16 @@ impl<'a> Tree<'a> for &'a Value {
     fn is_small(self) -> bool {
         true
     }
+
+    fn equals(self, other: &Value) -> bool {
+        self == other
+    }
 }
 
 impl Job {
     fn facts(&self) -> JobFacts {
         let job = json!({"id": self.id, "userid": 0, "jobspec": self.arguments["jobspec"]});
-        let (facts, fault) = decode::facts(&job).unwrap();
+        let (facts, fault) = decode::facts(&job, &mut Default::default()).unwrap();
         assert_eq!(fault, None);
         facts
     }
