@@ -50,7 +50,7 @@ test_expect_success 'the query counts eligible victims and says what is active' 
 	later=$(start -N1 -S preemptible-after=1h) &&
 	query ".\"eligible-victims\" == 0 and .\"age-active\" and (.\"kill-active\" | not)" &&
 	victim=$(start -N1 $STANDBY) &&
-	waiter=$(submit -N1) && await $waiter priority &&
+	preemptor=$(submit -N1) && await $preemptor priority &&
 	query ".\"eligible-victims\" == 1 and .\"kill-active\" and (.\"age-active\" | not)"
 '
 test_expect_success 'a second load is refused, and the first goes on answering' '
@@ -61,15 +61,15 @@ test_expect_success 'a second load is refused, and the first goes on answering' 
 	untouched $victim
 '
 test_expect_success 'a reload remembers the running and waiting jobs' '
-	load && is_preempted $victim && starts $waiter && untouched $later
+	load && is_preempted $victim && starts $preemptor && untouched $later
 '
 test_expect_success 'a late load knows the true ages of jobs' '
 	afresh && flux jobtap remove killbot.so &&
 	young=$(submit -N1 $STANDBY --urgency=hold) &&
 	old=$(start -N1 $STANDBY) &&
 	flux job urgency $young default && starts $young &&
-	waiter=$(submit -N1) &&
-	load && is_preempted $young && starts $waiter && untouched $old
+	preemptor=$(submit -N1) &&
+	load && is_preempted $young && starts $preemptor && untouched $old
 '
 test_expect_success 'even of one whose owner has written a memo too deep to read' '
 	afresh && job=$(start -N1 -S preemptible-after=1h) &&
@@ -89,14 +89,14 @@ done
 test_expect_success 'in an older job a bad value means not preemptible, with one log line' '
 	afresh && flux jobtap remove killbot.so &&
 	odd=$(start -N2 -S preemptible-after=soon) &&
-	load && waiter=$(submit -N1) &&
-	is_told $waiter "would not fit" && untouched $odd &&
+	load && preemptor=$(submit -N1) &&
+	is_told $preemptor "would not fit" && untouched $odd &&
 	test "$(flux dmesg | grep -c "$odd is not preemptible")" = 1
 '
 test_expect_success 'the plugin loads from the configuration' '
 	start_cluster simple 1 4 0 \
 		"--conf=job-manager.plugins=[{\"load\": \"$PLUGIN\", \"conf\": {\"kill-after\": 0}}]" &&
-	victim=$(start -N1 $STANDBY) && waiter=$(submit -N1) &&
-	is_preempted $victim && starts $waiter
+	victim=$(start -N1 $STANDBY) && preemptor=$(submit -N1) &&
+	is_preempted $victim && starts $preemptor
 '
 finish

@@ -16,24 +16,24 @@ test_expect_success 'no second job dies while a victim is in its epilog' '
 	start_cluster simple 3 4 0 "--conf=job-manager.epilog.command=$BLOCKER" &&
 	flux jobtap load perilog.so && load kill-repeat=0.1 &&
 	old=$(start -N1 $STANDBY --cc=1-2) && young=$(start -N1 $STANDBY) &&
-	waiter=$(submit -N1) && is_preempted $young && await $young epilog-start &&
+	preemptor=$(submit -N1) && is_preempted $young && await $young epilog-start &&
 	hopeless=$(submit -N3) && is_told $hopeless "would not fit" &&
 	untouched $old && flux cancel $hopeless
 '
 test_expect_success 'nor after a reload' '
-	load && wait_until verdict $waiter ".plan.step == \"freeing\" and .plan.victims == 0" &&
+	load && wait_until verdict $preemptor ".plan.step == \"freeing\" and .plan.victims == 0" &&
 	untouched $old
 '
-test_expect_success 'what is coming is promised to one job only' '
+test_expect_success 'what is coming counts for one job only' '
 	second=$(submit -N1) && wait_until kills 1 &&
-	touch go.all && starts $waiter $second && kills 1
+	touch go.all && starts $preemptor $second && kills 1
 '
 test_expect_success 'a plan whose nodes never return is remade, max-plans times' '
 	afresh plan-timeout=1 max-plans=2 && rm go.all &&
-	victims=$(start -N1 $STANDBY --cc=1-3) && waiter=$(submit -N1) &&
-	is_told $waiter "in vain" && kills 2 &&
-	logged "the plan for $waiter timed out" &&
-	touch go.all && starts $waiter && kills 2
+	victims=$(start -N1 $STANDBY --cc=1-3) && preemptor=$(submit -N1) &&
+	is_told $preemptor "in vain" && kills 2 &&
+	logged "the plan for $preemptor timed out" &&
+	touch go.all && starts $preemptor && kills 2
 '
 test_expect_success 'nodes in housekeeping count as coming, rank by rank' '
 	stop_instance && rm go.all &&
@@ -56,12 +56,12 @@ test_expect_success 'with patience, a time limit makes the room, and no standby 
 	start_cluster simple 2 4 0 && load patience=1m &&
 	standby=$(start -N1 $STANDBY) && backlog=$(submit -N2 $STANDBY --urgency=hold) &&
 	ending=$(start -N1 --time-limit=5s) && flux job urgency $backlog 20 &&
-	waiter=$(submit -N1) && starts $waiter && untouched $standby && kills 0
+	preemptor=$(submit -N1) && starts $preemptor && untouched $standby && kills 0
 '
 test_expect_success 'patience runs out if the time limit is extended' '
 	afresh patience=1m &&
 	standby=$(start -N1 $STANDBY) && ending=$(start -N1 --time-limit=50s) &&
-	waiter=$(submit -N1) && wait_until verdict $waiter ".plan.step == \"patient\"" &&
-	flux update $ending duration=1h && is_preempted $standby && starts $waiter
+	preemptor=$(submit -N1) && wait_until verdict $preemptor ".plan.step == \"patient\"" &&
+	flux update $ending duration=1h && is_preempted $standby && starts $preemptor
 '
 finish

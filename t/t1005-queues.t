@@ -15,15 +15,15 @@ for scheduler in fluxion-easy fluxion simple; do
 		start -q background -N1 $STANDBY --cc=1-2 &&
 		apart=$(start -q debug -N1 $STANDBY --cc=1-2) &&
 		backlog=$(submit -q background -N1 $STANDBY --cc=1-4) &&
-		waiter=$(submit -q batch -N1) && starts $waiter &&
+		preemptor=$(submit -q batch -N1) && starts $preemptor &&
 		kills 1 && untouched $apart && is_pending $backlog &&
 		for job in $backlog; do has_priority $job "== 16" || return 1; done
 	'
 done
 test_expect_success 'a queue can make its jobs preemptible without their asking' '
 	afresh queues.background.preemptible-after=0 queues.background.max-preemptible-after=1h &&
-	victim=$(start -q background -N2) && waiter=$(submit -q batch -N2) &&
-	is_preempted $victim && starts $waiter &&
+	victim=$(start -q background -N2) && preemptor=$(submit -q batch -N2) &&
+	is_preempted $victim && starts $preemptor &&
 	flux job info $victim jobspec | jq -e ".attributes.system[\"preemptible-after\"] == 0"
 '
 test_expect_success 'a job may ask for more, up to the cap' '
@@ -52,13 +52,13 @@ test_expect_success 'a job moved out leaves the default behind, but keeps what i
 '
 test_expect_success FLUXION 'fluxion-easy: a job with no time limit starts on a victim of another queue' '
 	start_queues fluxion-easy && load &&
-	victim=$(start -q background -N2 -t0 $STANDBY) && waiter=$(submit -q batch -N2 -t0) &&
-	is_preempted $victim && starts $waiter
+	victim=$(start -q background -N2 -t0 $STANDBY) && preemptor=$(submit -q batch -N2 -t0) &&
+	is_preempted $victim && starts $preemptor
 '
 test_expect_success FLUXION 'fluxion: a blocked job holds up only its own queue' '
 	start_queues fluxion && load &&
 	start -q batch -N2 && head=$(submit -q batch -N1) &&
-	victim=$(start -q debug -N2 $STANDBY) && waiter=$(submit -q debug -N1) &&
-	is_preempted $victim && starts $waiter
+	victim=$(start -q debug -N2 $STANDBY) && preemptor=$(submit -q debug -N1) &&
+	is_preempted $victim && starts $preemptor
 '
 finish

@@ -6,19 +6,19 @@ test_description='Rule 9: panics, failed kills, lost state and restarts'
 test_expect_success FAULTS 'a kill that fails is logged and counted, and the others go on' '
 	start_cluster backfill 3 4 0 && load_debug &&
 	old=$(start -N1 $STANDBY) && other=$(start -N1 $STANDBY) && stubborn=$(start -N1 $STANDBY) &&
-	inject "{\"fail-kill\": $(flux job id $stubborn)}" && waiter=$(submit -N2) &&
-	is_preempted $other $old && starts $waiter && untouched $stubborn &&
+	inject "{\"fail-kill\": $(flux job id $stubborn)}" && preemptor=$(submit -N2) &&
+	is_preempted $other $old && starts $preemptor && untouched $stubborn &&
 	query ".\"failed-kills\" == 1 and .kills == 2" && logged "could not preempt $stubborn: injected"
 '
 for place in callback turn task; do
 	test_expect_success FAULTS "a panic in a $place undoes lifts and holds, and stops preemption" '
 		afresh && load_debug grace=1h && flux dmesg --clear &&
 		victims=$(start -N1 $STANDBY --cc=1-3) && rival=$(submit -N1 $STANDBY) &&
-		waiter=$(submit -N2) && has_priority $rival "== 0" && has_priority $waiter "== 17" &&
+		preemptor=$(submit -N2) && has_priority $rival "== 0" && has_priority $preemptor "== 17" &&
 		inject "{\"panic-in\": \"$place\"}" && later=$(submit -N1) &&
 		wait_until query ".panic == \"injected in a $place\"" &&
 		logged "killbot: panic: injected in a $place" &&
-		has_priority $rival "== 16" && has_priority $waiter "== 16" && kills 0
+		has_priority $rival "== 16" && has_priority $preemptor "== 16" && kills 0
 	'
 done
 test_expect_success FAULTS 'after a panic jobs are accepted, but updates of their class are not' '
@@ -26,11 +26,11 @@ test_expect_success FAULTS 'after a panic jobs are accepted, but updates of thei
 	grep "until it is reloaded" err
 '
 test_expect_success FAULTS 'a reload starts preemption again' '
-	flux cancel $waiter $job && load && query ".panic == null" && starts $later && kills 1
+	flux cancel $preemptor $job && load && query ".panic == null" && starts $later && kills 1
 '
 test_expect_success 'stored state of a later release is left alone, and nothing dies' '
 	start_cluster simple 1 4 0 && flux kvs put killbot.state="{\"version\": 99}" &&
-	victim=$(start -N1 $STANDBY) && waiter=$(submit -N1) &&
+	victim=$(start -N1 $STANDBY) && preemptor=$(submit -N1) &&
 	flux jobtap load "$PLUGIN" kill-after=0 &&
 	wait_until logged "preempting nothing: .*a later release wrote it" &&
 	untouched $victim && flux kvs get killbot.state | grep 99 &&
@@ -48,18 +48,18 @@ restart() {
 test_expect_success 'after a restart, promises count from the true start' '
 	restart --conf=job-manager.killbot.kill-after=1h &&
 	old=$(start -N1 -S preemptible-after=1h) && promised=$(start -N1 -S preemptible-after=10) &&
-	waiter=$(submit -N1) && await $waiter priority &&
+	preemptor=$(submit -N1) && await $preemptor priority &&
 	restart --conf=job-manager.killbot.kill-after=0 && flux queue start --quiet &&
-	is_preempted $promised && starts $waiter && untouched $old &&
+	is_preempted $promised && starts $preemptor && untouched $old &&
 	holds "$(time_of $promised ".name == \"exception\"") - $(time_of $promised ".name == \"alloc\"") >= 10" &&
 	rpc job-manager.killbot.why "{\"id\": $(flux job id $old)}" >why &&
 	holds "$(jq ".[\"preemptible-from\"]" why) == $(time_of $old ".name == \"alloc\"") + 3600"
 '
 test_expect_success 'a restart in the middle of a grace neither shortens nor repeats it' '
 	afresh grace=8 &&
-	victim=$(start -N2 $STANDBY) && backlog=$(submit -N1 $STANDBY) && waiter=$(submit -N2) &&
+	victim=$(start -N2 $STANDBY) && backlog=$(submit -N1 $STANDBY) && preemptor=$(submit -N2) &&
 	is_warned $victim && restart --conf=job-manager.killbot.kill-after=0 &&
-	flux queue start --quiet && is_preempted $victim && starts $waiter &&
+	flux queue start --quiet && is_preempted $victim && starts $preemptor &&
 	events $victim "map(select(.context.what == \"warned\")) as \$w | (\$w | length) == 1
 		and map(select(.context.severity == 0))[0].timestamp >= \$w[0].context.deadline" &&
 	is_pending $backlog
@@ -67,14 +67,14 @@ test_expect_success 'a restart in the middle of a grace neither shortens nor rep
 # Flux itself may fail the jobs that were running when their broker was killed.
 test_expect_success 'after a broker is killed in the middle of a plan, no job is stranded' '
 	afresh && start -N1 $STANDBY --cc=1-2 >victims &&
-	backlog=$(submit -N2 $STANDBY --urgency=20) && load grace=8 && waiter=$(submit -N2) &&
-	is_warned $(cat victims) && has_priority $waiter "== 21" &&
+	backlog=$(submit -N2 $STANDBY --urgency=20) && load grace=8 && preemptor=$(submit -N2) &&
+	is_warned $(cat victims) && has_priority $preemptor "== 21" &&
 	flux kvs put --sync synced=1 && kill -KILL "$(flux getattr broker.pid)" && ! stop_instance &&
-	restart --conf=job-manager.killbot.kill-after=0 && flux queue start --quiet && starts $waiter &&
+	restart --conf=job-manager.killbot.kill-after=0 && flux queue start --quiet && starts $preemptor &&
 	for job in $(cat victims); do
 		events $job "map(select(.context.what == \"warned\")) | length == 1" || return 1
 	done &&
 	rpc job-manager.killbot.status | jq -e "[.lifted, .held, .\"plan-count\"] == [0, 0, 0]" &&
-	flux kvs get killbot.log.0 | grep "\"waiter\":$(flux job id $waiter)"
+	flux kvs get killbot.log.0 | grep "\"waiter\":$(flux job id $preemptor)"
 '
 finish

@@ -13,13 +13,13 @@ test_expect_success 'a job is lifted past the true priority of a standby job' '
 		$(pkg-config --cflags flux-core) &&
 	start_cluster simple 1 4 0 && load && flux jobtap load "$PWD/late-priority.so" &&
 	victim=$(start -N1 $STANDBY) && backlog=$(submit -N1 $STANDBY -S site-priority=500) &&
-	waiter=$(submit -N1) && starts $waiter && kills 1 && has_priority $waiter "== 501"
+	preemptor=$(submit -N1) && starts $preemptor && kills 1 && has_priority $preemptor "== 501"
 '
 test_expect_success 'so it is when that job arrives during its plan' '
 	afresh_before_site grace=1h && victim=$(start -N1 $STANDBY) &&
-	waiter=$(submit -N1) && is_warned $victim &&
+	preemptor=$(submit -N1) && is_warned $victim &&
 	rival=$(submit -N1 $STANDBY -S site-priority=700) &&
-	has_priority $waiter "== 700" && flux cancel $waiter && has_priority $rival "== 700"
+	has_priority $preemptor "== 700" && flux cancel $preemptor && has_priority $rival "== 700"
 '
 test_expect_success 'nothing dies for a job that the plugin holds' '
 	afresh_before_site && victim=$(start -N1 $STANDBY) &&
@@ -28,9 +28,9 @@ test_expect_success 'nothing dies for a job that the plugin holds' '
 '
 test_expect_success 'nor for one that has no priority yet, until it has' '
 	afresh_before_site && victim=$(start -N1 $STANDBY) &&
-	waiter=$(submit -N1 -S site-priority=-1) && await $waiter depend &&
+	preemptor=$(submit -N1 -S site-priority=-1) && await $preemptor depend &&
 	wait_until query ".\"kill-active\" | not" && untouched $victim &&
-	rpc job-manager.late-priority.release "{\"id\": $(dec $waiter)}" &&
-	is_preempted $victim && starts $waiter
+	rpc job-manager.late-priority.release "{\"id\": $(dec $preemptor)}" &&
+	is_preempted $victim && starts $preemptor
 '
 finish

@@ -22,22 +22,22 @@ test_expect_success 'an idle instance shows its settings' '
 test_expect_success 'jobs are counted by queue, and by when they are preemptible' '
 	victim=$(start -N1 -q scavenge) &&
 	start -N1 --preemptible=30m && start -N2 --preemptible=90m &&
-	waiter=$(submit -N1) && standby=$(submit -N4 -q scavenge) &&
-	await $waiter priority && await $standby priority &&
+	preemptor=$(submit -N1) && standby=$(submit -N4 -q scavenge) &&
+	await $preemptor priority && await $standby priority &&
 	kb status &&
 	says "^batch +1 +0 +[0-9.]+s +0 +0 +1\(4c,1g\) +1\(8c,2g\)$" \
 		"^scavenge +0 +0 +0s +1 +1\(4c,1g\) +0 +0$"
 '
 test_expect_success 'a plan under way is shown' '
 	load grace=10m && is_warned $victim &&
-	kb status && says "^batch +1 +1 " "^$waiter +1 .* victims end in "
+	kb status && says "^batch +1 +1 " "^$preemptor +1 .* victims end in "
 '
 test_expect_success 'JSON has a version, and the same figures' '
 	answers ".version == 1 and .queues.batch.pressing == 1 and .counters.warnings >= 1
-		and .plans[0].waiter == $(dec $waiter) and .plans[0].step == \"warned\"" status
+		and .plans[0].waiter == $(dec $preemptor) and .plans[0].step == \"warned\"" status
 '
 test_expect_success 'kills are counted' '
-	flux killbot pause && load && flux killbot resume && starts $waiter &&
+	flux killbot pause && load && flux killbot resume && starts $preemptor &&
 	kb status && says "^ +1 +0 +0 +1 +0 +0 +0 +[0-9.]+$"
 '
 test_expect_success 'Prometheus text has a type for each sample' '

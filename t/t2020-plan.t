@@ -36,7 +36,7 @@ test_expect_success 'a bad request or setting is refused by its cause' '
 	refuses "KEY=VALUE" plan --set order
 '
 test_expect_success 'a job counts only once it has waited for kill-after' '
-	waiter=$(submit -N2 -B chemistry:c) && stuck=$(submit -N4) && await $stuck priority &&
+	preemptor=$(submit -N2 -B chemistry:c) && stuck=$(submit -N4) && await $stuck priority &&
 	kb plan && says "^Nothing would" "No job would be ended for 2 waiting jobs" &&
 	kb plan --set kill-after=0 && says "^1 job would be preempted for 1 waiting job"
 '
@@ -45,7 +45,7 @@ test_expect_success 'a request takes the place of the queue' '
 '
 test_expect_success 'the summary says who dies for whom, and has no detail' '
 	flux killbot pause && load &&
-	kb plan && says "^$waiter .* chemistry:c +1 +8 .* $wide$" "paused" && omits "$narrow" Nodes
+	kb plan && says "^$preemptor .* chemistry:c +1 +8 .* $wide$" "paused" && omits "$narrow" Nodes
 '
 test_expect_success '-v adds tables by bank, and a node map' '
 	kb plan -v &&
@@ -56,22 +56,22 @@ test_expect_success '-v adds tables by bank, and a node map' '
 '
 test_expect_success '-vv adds the reasoning' '
 	kb plan -vv &&
-	says "^$wide .* makes room for $waiter" "^$narrow .* no plan needs it" \
-		"^$promised .* preemptible in " "^$waiter asks for 2 whole nodes in queue batch" \
+	says "^$wide .* makes room for $preemptor" "^$narrow .* no plan needs it" \
+		"^$promised .* preemptible in " "^$preemptor asks for 2 whole nodes in queue batch" \
 		"^  Ending $wide frees 8 cores on 2 nodes" "^$stuck asks for 4 whole nodes" \
 		"^  It waits, and nothing is preempted for it: "
 '
 test_expect_success 'JSON has it all' '
-	answers ".version == 1 and .paused and .decisions[0].waiter.job == $(dec $waiter)
+	answers ".version == 1 and .paused and .decisions[0].waiter.job == $(dec $preemptor)
 		and (.preemptible | map(select(.killed).job)) == [$(dec $wide)]
 		and .ranks == {killed: \"2-3\", spared: \"0-1\", idle: \"4-5\"}" plan
 '
 test_expect_success 'none of this touched a job or the log' '
-	untouched $narrow $promised $wide && is_pending $waiter &&
+	untouched $narrow $promised $wide && is_pending $preemptor &&
 	kb log --json && test_must_be_empty out
 '
 test_expect_success 'the plugin then does what the plan said' '
-	flux killbot resume && is_preempted $wide && starts $waiter && untouched $narrow $promised
+	flux killbot resume && is_preempted $wide && starts $preemptor && untouched $narrow $promised
 '
 test_expect_success 'a drained node is neither used nor cleared' '
 	start_instance simple --test-size=2 && load &&
@@ -82,10 +82,10 @@ test_expect_success FLUXION 'under Fluxion too, and with GPUs' '
 	start_cluster fluxion 2 4 2 && load && flux killbot pause &&
 	cpu=$(start -n1 --preemptible) &&
 	gpu=$(start -N2 -n2 -g2 --preemptible) &&
-	waiter=$(submit -n1 -g1) && await $waiter priority &&
+	preemptor=$(submit -n1 -g1) && await $preemptor priority &&
 	answers "[.decisions[].victims[].job] == [$(dec $gpu)]" plan &&
 	answers "[.decisions[].victims[].job] == [$(dec $gpu)]" plan -n1 -g2 &&
-	flux killbot resume && is_preempted $gpu && starts $waiter && untouched $cpu
+	flux killbot resume && is_preempted $gpu && starts $preemptor && untouched $cpu
 '
 
 finish

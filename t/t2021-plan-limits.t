@@ -15,24 +15,24 @@ test_expect_success ACCOUNTING 'standby jobs fill a limit of two running jobs' '
 	flux jobtap load mf_priority.so && flux account-priority-update -p "$PWD/db" &&
 	load kill-after=1h &&
 	old=$(start -N2 -B physics --preemptible) && young=$(start -N1 -B physics --preemptible) &&
-	waiter=$(submit -N1 -B physics) && await $waiter dependency-add
+	preemptor=$(submit -N1 -B physics) && await $preemptor dependency-add
 '
 test_expect_success ACCOUNTING 'the job that it holds back must wait for kill-after' '
-	kb why $waiter && says "has not yet waited for kill-after" &&
-	kb plan -vv && says "^Nothing would" "^$waiter asks for" "has not yet waited for kill-after"
+	kb why $preemptor && says "has not yet waited for kill-after" &&
+	kb plan -vv && says "^Nothing would" "^$preemptor asks for" "has not yet waited for kill-after"
 '
 test_expect_success ACCOUNTING 'plan and report name the victim that lifts the limit' '
-	flux killbot pause && load && kb why $waiter && says "preemption is paused" &&
-	kb plan -vv && says "^$young +killed .* makes room for $waiter" "^$old +spared .* no plan needs" &&
+	flux killbot pause && load && kb why $preemptor && says "preemption is paused" &&
+	kb plan -vv && says "^$young +killed .* makes room for $preemptor" "^$old +spared .* no plan needs" &&
 	answers ".now.banks[0] | .bank == \"physics\" and .\"to-kill\" == 1" report &&
 	untouched $old $young
 '
 test_expect_success ACCOUNTING 'but not while that job is held' '
-	flux job urgency $waiter hold && wait_until answers ".kills == 0" plan &&
-	answers ".waiting[0].reason.kind == \"held\"" plan && flux job urgency $waiter default
+	flux job urgency $preemptor hold && wait_until answers ".kills == 0" plan &&
+	answers ".waiting[0].reason.kind == \"held\"" plan && flux job urgency $preemptor default
 '
 test_expect_success ACCOUNTING 'the plugin then does what the plan said' '
-	flux killbot resume && is_preempted $young && starts $waiter && untouched $old &&
+	flux killbot resume && is_preempted $young && starts $preemptor && untouched $old &&
 	rpc accounting.shutdown_service
 '
 

@@ -28,19 +28,19 @@ test_expect_success 'every form of job id is read' '
 	done
 '
 test_expect_success 'a waiting job: why, and when that will change' '
-	waiter=$(submit -N2) &&
-	explains $waiter "has not yet waited for kill-after. It will have in " &&
-	load && explains $waiter "not yet preemptible. Room can be made in 2?[0-9.]+m" &&
+	preemptor=$(submit -N2) &&
+	explains $preemptor "has not yet waited for kill-after. It will have in " &&
+	load && explains $preemptor "not yet preemptible. Room can be made in 2?[0-9.]+m" &&
 	behind=$(submit -N1) &&
-	explains $behind "behind a job that it may not pass. That job is $waiter \(user " &&
-	flux cancel $behind $waiter && await $waiter clean &&
+	explains $behind "behind a job that it may not pass. That job is $preemptor \(user " &&
+	flux cancel $behind $preemptor && await $preemptor clean &&
 	huge=$(submit -N3) &&
 	explains $huge "would not fit even if.* allow room in (1.9|2)h" &&
 	flux cancel $huge &&
 	held=$(submit -N1 --urgency=hold) && explains $held "it is held"
 '
 test_expect_success 'a job that was cancelled was not preempted' '
-	explains $waiter "^$waiter ended at .*, and was not preempted"
+	explains $preemptor "^$preemptor ended at .*, and was not preempted"
 '
 test_expect_success 'nor was one whose owner raised a preempt exception' '
 	flux job raise --type=preempt $normal && await $normal clean &&
@@ -48,31 +48,31 @@ test_expect_success 'nor was one whose owner raised a preempt exception' '
 '
 test_expect_success 'a warning names the job and the deadline' '
 	load grace=1h && flux cancel $promised && await $promised clean && start -N1 &&
-	waiter=$(submit -N1) && is_warned $standby &&
-	explains $standby "has been warned: it will be ended in .* to make room for $waiter" &&
-	explains $waiter "waits out the grace of 1 job, which ends in "
+	preemptor=$(submit -N1) && is_warned $standby &&
+	explains $standby "has been warned: it will be ended in .* to make room for $preemptor" &&
+	explains $preemptor "waits out the grace of 1 job, which ends in "
 '
 test_expect_success 'a reprieve is remembered' '
-	flux cancel $waiter &&
-	explains $standby "is running" "It was warned at .* for $waiter, and reprieved at "
+	flux cancel $preemptor &&
+	explains $standby "is running" "It was warned at .* for $preemptor, and reprieved at "
 '
 test_expect_success 'a preempted job: who displaced it' '
-	load && waiter=$(submit -N1) && await $standby clean &&
-	explains $standby "^$standby was preempted at .*, to make room for $waiter \(user $(id -un)\)" &&
+	load && preemptor=$(submit -N1) && await $standby clean &&
+	explains $standby "^$standby was preempted at .*, to make room for $preemptor \(user $(id -un)\)" &&
 	answers ".version == 1 and .verdict == \"gone\" and .job == $(dec $standby)
 		and (.events | map(.what)) == [\"warned\", \"reprieved\", \"preempted\"]" why $standby
 '
 test_expect_success 'a requeued job and its successor point to each other' '
-	starts $waiter && flux cancel $waiter &&
+	starts $preemptor && flux cancel $preemptor &&
 	first=$(start -N1 --preemptible -S killbot.requeue=1) &&
-	waiter=$(submit -N1) &&
+	preemptor=$(submit -N1) &&
 	explains $first "It was requeued as f" &&
 	second=$(sed -n "s/It was requeued as \(.*\)\./\1/p" out) &&
 	explains $second "It replaces $first, which was preempted, and is requeue number 1" &&
 	answers ".fate == {requeue: \"done\", job: $(dec $second)}" why $first
 '
 test_expect_success 'a requeue that fails is reported on the old job' '
-	flux cancel $waiter && starts $second && submit -N1 &&
+	flux cancel $preemptor && starts $second && submit -N1 &&
 	explains $second "It could not be requeued: .*used up"
 '
 

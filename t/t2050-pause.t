@@ -7,29 +7,29 @@ test_expect_success 'a plan lifts its job past a standby job' '
 	start_cluster simple 2 4 0 && load grace=1h &&
 	victim=$(start -N2 --preemptible) &&
 	rival=$(submit -N2 --preemptible --urgency=20) &&
-	waiter=$(submit -N2) &&
-	is_warned $victim && has_priority $waiter "> 20"
+	preemptor=$(submit -N2) &&
+	is_warned $victim && has_priority $preemptor "> 20"
 '
 test_expect_success 'pause undoes the lift, and reprieves the victim' '
 	kb pause && says paused &&
-	has_priority $waiter "== 16" && has_priority $rival "== 20" &&
+	has_priority $preemptor "== 16" && has_priority $rival "== 20" &&
 	await $victim exception -m type=preempt-reprieve &&
 	answers ".paused and .plans == [] and .lifted == 0" status &&
-	kb why $waiter && says "preemption is paused"
+	kb why $preemptor && says "preemption is paused"
 '
 test_expect_success 'the pause lasts through a reload' '
 	load && kb status && says "Preemption is paused" &&
-	answers ".kills == 1" plan && kills 0 && is_pending $waiter
+	answers ".kills == 1" plan && kills 0 && is_pending $preemptor
 '
 test_expect_success 'resume lets the plan go ahead, and lasts too' '
-	kb resume && says resumed && is_preempted $victim && starts $waiter &&
+	kb resume && says resumed && is_preempted $victim && starts $preemptor &&
 	load && answers ".paused | not" status
 '
 test_expect_success 'under backfill, a plan holds a rival' '
 	start_cluster backfill 2 4 0 && load grace=1h &&
 	first=$(start -N1 --preemptible) && second=$(start -N1 --preemptible) &&
 	rival=$(submit -N1 --preemptible --time-limit=1m) &&
-	waiter=$(submit -N2) &&
+	preemptor=$(submit -N2) &&
 	is_warned $first $second && has_priority $rival "== 0" &&
 	kb why $rival && says "is held back for now" &&
 	kb status && says " 1 held"

@@ -9,10 +9,10 @@ victims() {
 		jq "select(.event == \"decision\" and .\"dry-run\" == $1) | .victims[].job" | sort -u
 }
 
-# preempt_one: leaves the ids in $victim and $waiter, and the nodes as they were.
+# preempt_one: leaves the ids in $victim and $preemptor, and the nodes as they were.
 preempt_one() {
-	victim=$(start -N4 --preemptible) && waiter=$(start -N4) &&
-		flux cancel "$waiter" && await "$victim" clean
+	victim=$(start -N4 --preemptible) && preemptor=$(start -N4) &&
+		flux cancel "$preemptor" && await "$victim" clean
 }
 
 test_expect_success 'the log starts empty' '
@@ -22,19 +22,19 @@ test_expect_success 'the log starts empty' '
 test_expect_success 'a dry run records victims and touches none' '
 	promised=$(start -N1 --preemptible=1h) &&
 	one=$(start -N1 --preemptible -B physics:a) && two=$(start -N2 --preemptible) &&
-	waiter=$(submit -N3 -B biology:b) &&
+	preemptor=$(submit -N3 -B biology:b) &&
 	on_record ".\"dry-run\"" &&
-	kb log && says " dry-run +$waiter +- +$(id -un) +biology:b +2 victims" \
-		" would-kill +$one +$waiter .* physics:a .* of work on 4 cores of 1 node$" &&
-	kb why $waiter && says "But for dry-run, 2 jobs would be preempted" &&
+	kb log && says " dry-run +$preemptor +- +$(id -un) +biology:b +2 victims" \
+		" would-kill +$one +$preemptor .* physics:a .* of work on 4 cores of 1 node$" &&
+	kb why $preemptor && says "But for dry-run, 2 jobs would be preempted" &&
 	untouched $one $two $promised
 '
 test_expect_success 'a live run then kills those victims' '
-	load && is_preempted $one $two && starts $waiter && untouched $promised &&
+	load && is_preempted $one $two && starts $preemptor && untouched $promised &&
 	on_record ".outcome == \"started\"" &&
 	victims true >rehearsed && victims false >killed &&
 	has_lines 2 rehearsed && test_cmp rehearsed killed &&
-	kb log && says " kill +$one +$waiter " " kill +$two " " started +$waiter .* after the decision"
+	kb log && says " kill +$one +$preemptor " " kill +$two " " started +$preemptor .* after the decision"
 '
 test_expect_success 'a job id or a period picks out part of the log' '
 	kb log $one && says " kill +$one" && omits " kill +$two" " started " &&
@@ -43,7 +43,7 @@ test_expect_success 'a job id or a period picks out part of the log' '
 	kb log -n --since=0 && test_must_be_empty out
 '
 test_expect_success 'it can be read from within a job' '
-	FLUX_KVS_NAMESPACE=$(flux job namespace $waiter) kb log && says " started "
+	FLUX_KVS_NAMESPACE=$(flux job namespace $preemptor) kb log && says " started "
 '
 test_expect_success FAULTS 'a kill that fails is logged and counted, and another job is chosen' '
 	afresh && flux killbot pause && load_debug &&
@@ -55,7 +55,7 @@ test_expect_success FAULTS 'a kill that fails is logged and counted, and another
 	answers ".history.\"failed-kills\" == 1" report
 '
 test_expect_success 'the log survives a restart, and needs no plugin' '
-	afresh && preempt_one && on_record ".id.waiter == $(dec $waiter) and .outcome" &&
+	afresh && preempt_one && on_record ".id.waiter == $(dec $preemptor) and .outcome" &&
 	flux killbot log --json >before && flux killbot pause &&
 	start_cluster simple 4 4 0 -Sstatedir="$PWD/state" &&
 	flux killbot log --json >after && test_cmp before after
@@ -65,14 +65,14 @@ test_expect_success 'a pause survives it too' '
 '
 test_expect_success 'it keeps within log-size, by dropping the oldest' '
 	for _ in 1 2 3 4 5 6 7 8; do preempt_one || return; done &&
-	on_record ".id.waiter == $(dec $waiter) and .outcome" &&
+	on_record ".id.waiter == $(dec $preemptor) and .outcome" &&
 	flux killbot log --json >kept && holds "$(wc -c <kept) | . > 2048 and . <= 4096" &&
 	jq -se "map(.time) | . == sort" kept &&
 	kb log && says " kill +$victim " && omits $one
 '
 test_expect_success 'a decision with many victims is stored on several lines, and read as one' '
 	start_cluster simple 1 300 0 && load && start -n1 $STANDBY --cc=1-300 >/dev/null &&
-	waiter=$(start -N1) && on_record ".outcome == \"started\"" &&
+	preemptor=$(start -N1) && on_record ".outcome == \"started\"" &&
 	flux killbot log --json >all &&
 	jq -se "map(select(.event == \"decision\") | .victims | length) == [300]" all &&
 	jq -se "map(select(.event == \"kill\")) | length == 300" all &&

@@ -28,7 +28,7 @@ test_expect_success 'jobs have hostile names, banks and queues' '
 	victim=$(start -n2 --requires=rank:0 --preemptible -B "$hostile:a" "$@") &&
 	start -n2 --requires=rank:0 --preemptible -B "$hostile:b" "$@" &&
 	start -N1 "$@" &&
-	waiter=$(submit -N1 -B "$hostile:$hostile" "$@") && await $waiter priority
+	preemptor=$(submit -N1 -B "$hostile:$hostile" "$@") && await $preemptor priority
 '
 for command in status list plan 'plan -vv' report; do
 	test_expect_success "in $command" 'shows_as_text $command'
@@ -42,8 +42,8 @@ test_expect_success 'in Prometheus labels' '
 	! grep -Ev "^#|^[a-z_]+(\{([a-z]+=\"([^\"\\\\]|\\\\[\"\\\\])*\",?)+\})? [0-9.]+$" out
 '
 test_expect_success 'in a memo that why quotes' '
-	flux job memo $waiter "killbot=$hostile" &&
-	wait_until as_guest 5001 shows_as_text why $waiter
+	flux job memo $preemptor "killbot=$hostile" &&
+	wait_until as_guest 5001 shows_as_text why $preemptor
 '
 test_expect_success 'in the log, the sums and why after a kill' '
 	flux killbot resume && await $victim clean && on_record ".outcome == \"started\"" &&

@@ -24,7 +24,7 @@ test_expect_success 'its standby queue makes jobs preemptible, within a cap' '
 test_expect_success 'it goes live with a reload of the configuration' '
 	sed -i -e /^dry-run/d -e "s/^kill-after.*/kill-after = 0/" -e "s/^grace.*/grace = 3600/" \
 		conf.d/killbot.toml &&
-	flux config reload && waiter=$(submit -N2 -q batch) && is_warned $victim &&
+	flux config reload && preemptor=$(submit -N2 -q batch) && is_warned $victim &&
 	on_record ".event == \"decision\""
 '
 test_expect_success 'a new file leaves the loaded plugin as it is' '
@@ -40,7 +40,7 @@ test_expect_success 'remove and load take up the new file' '
 	stat -c %i "$PLUGIN" >new && mapped | test_cmp new - && ! test_cmp old new
 '
 test_expect_success 'the settings, the warning, the checkpoint and the log are kept' '
-	wait_until answers ".plans[0].waiter == $(dec $waiter) and .settings.grace == 3600" status &&
+	wait_until answers ".plans[0].waiter == $(dec $preemptor) and .settings.grace == 3600" status &&
 	flux killbot why --json $victim >after &&
 	jq -se "(.[0].warning.deadline - .[1].warning.deadline | fabs) < 1
 		and (.[0].checkpoint - .[1].checkpoint | fabs) < 1 and .[0].events == .[1].events" before after &&

@@ -17,58 +17,58 @@ listener() {
 
 test_expect_success 'victims are warned together, and ended at the deadline' '
 	start_cluster simple 6 4 0 && load grace=2 &&
-	first=$(start -N3 $STANDBY) && second=$(start -N3 $STANDBY) && waiter=$(submit -N6) &&
-	is_preempted $first $second && starts $waiter &&
-	flux job eventlog $first | grep "will be preempted in .* for job $waiter (deadline=[0-9]*)" &&
+	first=$(start -N3 $STANDBY) && second=$(start -N3 $STANDBY) && preemptor=$(submit -N6) &&
+	is_preempted $first $second && starts $preemptor &&
+	flux job eventlog $first | grep "will be preempted in .* for job $preemptor (deadline=[0-9]*)" &&
 	deadline=$(flux job eventlog -f json $first | jq "select(.context.what == \"warned\").context.deadline") &&
 	events $second "any(.context.deadline == $deadline)" &&
 	holds "$(time_of $first "$ENDED") >= $deadline and $(time_of $second "$ENDED") >= $deadline" &&
-	holds "$deadline - $(time_of $waiter ".name == \"priority\"") >= 2"
+	holds "$deadline - $(time_of $preemptor ".name == \"priority\"") >= 2"
 '
 test_expect_success 'the graces for many waiting jobs run side by side' '
 	afresh grace=1h && victims=$(start -N1 $STANDBY --cc=1-6) &&
-	waiters=$(submit -N1 --cc=1-4 && submit -N2) && is_warned $victims && kills 0
+	preemptors=$(submit -N1 --cc=1-4 && submit -N2) && is_warned $victims && kills 0
 '
 test_expect_success 'victims are reprieved when the waiting jobs leave' '
-	flux cancel $waiters &&
+	flux cancel $preemptors &&
 	for job in $victims; do await $job exception -m type=preempt-reprieve || return 1; done &&
 	kills 0
 '
 test_expect_success 'and when the waiting job starts elsewhere' '
-	afresh grace=1h && firm=$(start -N5) && victim=$(start -N1 $STANDBY) && waiter=$(submit -N1) &&
-	is_warned $victim && flux cancel $firm && starts $waiter &&
+	afresh grace=1h && firm=$(start -N5) && victim=$(start -N1 $STANDBY) && preemptor=$(submit -N1) &&
+	is_warned $victim && flux cancel $firm && starts $preemptor &&
 	await $victim exception -m type=preempt-reprieve && kills 0
 '
 test_expect_success 'many waiting jobs start after one grace, not one each' '
 	afresh grace=3 && victims=$(start -N1 $STANDBY --cc=1-6) && flux queue stop &&
-	waiters=$(submit -N1 --cc=1-2 && submit -N2 && submit -n4 && submit -n1 -c3) &&
-	flux queue start && starts $waiters && kills 6 &&
+	preemptors=$(submit -N1 --cc=1-2 && submit -N2 && submit -n4 && submit -n1 -c3) &&
+	flux queue start && starts $preemptors && kills 6 &&
 	for job in $victims; do flux job eventlog -f json $job; done | jq -se "
 		map(select($WARNED).timestamp) as \$warned | (\$warned | length) == 6
 		and (\$warned | max) < (map(select($ENDED).timestamp) | min)"
 '
 test_expect_success 'a reload neither shortens a grace nor repeats a warning' '
-	afresh grace=6 && victim=$(start -N6 $STANDBY) && waiter=$(submit -N1) &&
-	is_warned $victim && load grace=0 && is_preempted $victim && starts $waiter &&
+	afresh grace=6 && victim=$(start -N6 $STANDBY) && preemptor=$(submit -N1) &&
+	is_warned $victim && load grace=0 && is_preempted $victim && starts $preemptor &&
 	events $victim "map(select($WARNED)) | length == 1" &&
-	holds "$(time_of $victim "$ENDED") - $(time_of $waiter ".name == \"priority\"") >= 6"
+	holds "$(time_of $victim "$ENDED") - $(time_of $preemptor ".name == \"priority\"") >= 6"
 '
 test_expect_success 'a warning may overlap the promise, but the end may not' '
-	afresh grace=1h && victim=$(start -N6 -S preemptible-after=2h) && waiter=$(submit -N1) &&
-	is_told $waiter "not yet preemptible" && untouched $victim &&
-	afresh grace=1h && victim=$(start -N6 -S preemptible-after=30m) && waiter=$(submit -N1) &&
+	afresh grace=1h && victim=$(start -N6 -S preemptible-after=2h) && preemptor=$(submit -N1) &&
+	is_told $preemptor "not yet preemptible" && untouched $victim &&
+	afresh grace=1h && victim=$(start -N6 -S preemptible-after=30m) && preemptor=$(submit -N1) &&
 	is_warned $victim &&
-	afresh grace=2 && victim=$(start -N6 -S preemptible-after=4) && waiter=$(submit -N1) &&
+	afresh grace=2 && victim=$(start -N6 -S preemptible-after=4) && preemptor=$(submit -N1) &&
 	is_preempted $victim &&
 	holds "$(time_of $victim "$ENDED") - $(time_of $victim ".name == \"alloc\"") >= 4"
 '
 test_expect_success 'a job may ask for less grace' '
 	afresh grace=1h && victim=$(start -N6 $STANDBY -S killbot.grace=0.5s) &&
-	waiter=$(submit -N1) && is_preempted $victim && events $victim "any($WARNED)"
+	preemptor=$(submit -N1) && is_preempted $victim && events $victim "any($WARNED)"
 '
 test_expect_success 'but not for more' '
 	afresh grace=0.5 && victim=$(start -N6 $STANDBY -S killbot.grace=1h) &&
-	waiter=$(submit -N1) && is_preempted $victim
+	preemptor=$(submit -N1) && is_preempted $victim
 '
 for bad in signal=KILL signal=LOUD grace=soon requeue=-1 requeue=many colour=red; do
 	test_expect_success "killbot.$bad is refused by name" '
@@ -80,7 +80,7 @@ test_expect_success 'each job gets the signal that it chose, and one that chose 
 	own=$(listener own -N1 -x $STANDBY -S killbot.signal=USR2) &&
 	shell=$(listener shell -N1 -x $STANDBY -t1h --signal=USR1@60) &&
 	none=$(listener none -N1 -x $STANDBY) &&
-	waiter=$(flux submit -N3 true) && await $waiter clean &&
+	preemptor=$(flux submit -N3 true) && await $preemptor clean &&
 	test "$(head -n1 own)" = USR2 && test "$(head -n1 shell)" = USR1 && ! grep USR none
 '
 test_expect_success 'victims that ignore every signal were still ended' '
@@ -92,7 +92,7 @@ test_expect_success 'a victim that exits 0 in its grace frees its nodes at once,
 	victim=$(flux submit -N3 $STANDBY -S killbot.signal=USR1 \
 		sh -c "trap \"exit 0\" USR1; touch up.\$FLUX_TASK_RANK; while :; do sleep 0.1; done") &&
 	wait_until test -e up.0 -a -e up.1 -a -e up.2 &&
-	waiter=$(flux submit -N1 true) && await $waiter clean && await $victim finish -m status=0 &&
+	preemptor=$(flux submit -N1 true) && await $preemptor clean && await $victim finish -m status=0 &&
 	events $victim "any(.context.what == \"preempted\" and .context.early)" && kills 1 &&
 	wait_until eval "flux kvs get killbot.log.0 | grep -q \"\\\"early\\\":true\""
 '

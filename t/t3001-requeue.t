@@ -22,8 +22,8 @@ successor() {
 
 # displace JOB: preempts it with a job that ends at once.
 displace() {
-	starts "$1" && waiter=$(submit -q a -N1 -S exec.test.run_duration=0.01s) &&
-		is_preempted "$1" && await "$waiter" clean
+	starts "$1" && preemptor=$(submit -q a -N1 -S exec.test.run_duration=0.01s) &&
+		is_preempted "$1" && await "$preemptor" clean
 }
 
 test_expect_success 'a victim is resubmitted with its script, environment, urgency and queue' '
@@ -45,7 +45,7 @@ test_expect_success 'at most N times, whatever is reloaded, and the last job is 
 '
 test_expect_success 'a job that its owner cancels during its grace is not requeued' '
 	afresh grace=1h && victim=$(start -q a -N1 $STANDBY -S killbot.requeue=1) &&
-	waiter=$(submit -q a -N1) && is_warned $victim && flux cancel $victim && starts $waiter &&
+	preemptor=$(submit -q a -N1) && is_warned $victim && flux cancel $victim && starts $preemptor &&
 	afresh && later=$(submit -q a -N1 $STANDBY -S killbot.requeue=1) && displace $later &&
 	successor $later && test_must_fail flux job info $victim killbot
 '
@@ -68,7 +68,7 @@ test_expect_success 'a victim that becomes inactive between loads is requeued, o
 	mkdir state && start_instance simple --conf=exec.kill-timeout=10m -Sstatedir=state && load &&
 	victim=$(flux submit -N1 --job-name=slow $STANDBY -S killbot.requeue=3 \
 		sh -c "trap \"\" TERM; touch ready; until test -e go; do sleep 0.1; done") &&
-	wait_until test -e ready && waiter=$(flux submit -N1 true) && is_preempted $victim &&
+	wait_until test -e ready && preemptor=$(flux submit -N1 true) && is_preempted $victim &&
 	unload && touch go && await $victim clean &&
 	load && new=$(successor $victim) && await $new clean &&
 	unload && flux kvs put killbot.state="{\"version\": 1, \"requeues\": [[$(flux job id $victim), 3]]}" &&
@@ -86,7 +86,7 @@ test_expect_success 'a job that needs 8 s to save loses nothing under grace=15s'
 	flux run "$EXAMPLES/count.sh" unused 40 >undisturbed &&
 	victim=$(flux submit -N1 $STANDBY -S killbot.signal=USR1 -S killbot.requeue=1 --env=SAVE_SECONDS=8 \
 		--unbuffered --output=task.out -o output.mode=append "$EXAMPLES/count.sh" task.state 40) &&
-	wait_until test -s task.out && waiter=$(flux submit -N2 true) &&
+	wait_until test -s task.out && preemptor=$(flux submit -N2 true) &&
 	new=$(successor $victim) && await $new finish -m status=0 && await $new clean &&
 	await $victim finish -m status=256 && grep "^[0-9]* [0-9]*$" task.out >numbers && test_cmp undisturbed numbers
 '
@@ -94,7 +94,7 @@ test_expect_success 'so does a batch job of two nodes' '
 	victim=$(flux batch -N2 $STANDBY -S killbot.requeue=1 --env=SAVE_SECONDS=8 \
 		--output=batch.out -o output.mode=append "$EXAMPLES/count-batch.sh" \
 		"$EXAMPLES/count.sh" batch.state 40) &&
-	wait_until grep -qs "^1 1$" batch.out && waiter=$(flux submit -N2 true) &&
+	wait_until grep -qs "^1 1$" batch.out && preemptor=$(flux submit -N2 true) &&
 	new=$(successor $victim) && await $new finish -m status=0 && await $new clean &&
 	is_warned $victim && ! await $victim finish -m status=0 && grep "^[0-9]* [0-9]*$" batch.out >numbers && test_cmp undisturbed numbers
 '

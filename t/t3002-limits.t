@@ -56,14 +56,14 @@ test_expect_success 'a lift survives flux account-priority-update when accountin
 	victim=$(start -q open -S bank=free -N8 $STANDBY) &&
 	backlog=$(submit -q open -S bank=free -N1 $STANDBY --urgency=20) &&
 	flux jobtap remove mf_priority.so && load grace=1h && load_accounting &&
-	waiter=$(submit -q open -S bank=free -N1) && is_warned $victim &&
-	own=$(flux job eventlog -f json $waiter | jq -s "map(.context.priority // empty)[0]") &&
-	has_priority $waiter "> $own" && flux account-priority-update -p "$DB" &&
-	has_priority $waiter "> $own" && unload && has_priority $waiter "== $own"
+	preemptor=$(submit -q open -S bank=free -N1) && is_warned $victim &&
+	own=$(flux job eventlog -f json $preemptor | jq -s "map(.context.priority // empty)[0]") &&
+	has_priority $preemptor "> $own" && flux account-priority-update -p "$DB" &&
+	has_priority $preemptor "> $own" && unload && has_priority $preemptor "== $own"
 '
 test_expect_success 'and when killbot does' '
-	load grace=1h && has_priority $waiter "> $own" && flux account-priority-update -p "$DB" &&
-	has_priority $waiter "> $own" && unload && has_priority $waiter "== $own"
+	load grace=1h && has_priority $preemptor "> $own" && flux account-priority-update -p "$DB" &&
+	has_priority $preemptor "> $own" && unload && has_priority $preemptor "== $own"
 '
 
 while read -r limit where; do
@@ -71,19 +71,19 @@ while read -r limit where; do
 		afresh && old=$(start $where -N1 $STANDBY) && young=$(start $where -N1 $STANDBY) &&
 		unrelated=$(start -q open -S bank=free -N1 $STANDBY) &&
 		held=$(submit $where -N1 $STANDBY --cc=1-3) &&
-		waiter=$(submit $where -N1) && await $waiter dependency-add -m description=$limit &&
-		is_preempted $young && starts $waiter &&
+		preemptor=$(submit $where -N1) && await $preemptor dependency-add -m description=$limit &&
+		is_preempted $young && starts $preemptor &&
 		untouched $old $unrelated && is_pending $held && kills 1
 	' </dev/null
 	test_expect_success "$limit ($where): the held jobs then run as the limit allows" '
 		set -- $held &&
-		flux cancel $waiter && wait_until eval "test \$(running_count) = 3 && ! is_pending $1" &&
+		flux cancel $preemptor && wait_until eval "test \$(running_count) = 3 && ! is_pending $1" &&
 		is_pending $2 $3 && flux cancel $old $1 && starts $2 $3
 	' </dev/null
 	test_expect_success "$limit ($where): removing the plugin mid-plan strands no job" '
-		load grace=1h && held=$(submit $where -N1 $STANDBY) && waiter=$(submit $where -N1) &&
+		load grace=1h && held=$(submit $where -N1 $STANDBY) && preemptor=$(submit $where -N1) &&
 		is_gated $held && unload && is_ungated $held &&
-		flux cancel --all --states=run --quiet && starts $held $waiter
+		flux cancel --all --states=run --quiet && starts $held $preemptor
 	' </dev/null
 done <<-EOT
 	max-running-jobs-user-limit -q open -S bank=jobs
@@ -97,38 +97,38 @@ test_expect_success 'the victims must also make room' '
 	afresh && start -q open -S bank=free -N4 &&
 	other=$(start -q open -S bank=free -N2 $STANDBY) &&
 	start -q open -S bank=jobs -N1 && own=$(start -q open -S bank=jobs -N1 $STANDBY) &&
-	waiter=$(submit -q open -S bank=jobs -N3) && is_preempted $own $other && starts $waiter
+	preemptor=$(submit -q open -S bank=jobs -N3) && is_preempted $own $other && starts $preemptor
 '
 test_expect_success 'nothing dies if the job would still be over' '
 	afresh && start -q open -S bank=nodes -N1 && standby=$(start -q open -S bank=nodes -N1 $STANDBY) &&
-	waiter=$(submit -q open -S bank=nodes -N2) && is_told $waiter "lift its limit" &&
-	untouched $standby && flux cancel $waiter
+	preemptor=$(submit -q open -S bank=nodes -N2) && is_told $preemptor "lift its limit" &&
+	untouched $standby && flux cancel $preemptor
 '
 test_expect_success 'nor if it waits for something else too' '
-	waiter=$(submit -q open -S bank=nodes -N1 --begin-time=+1h) &&
-	is_told $waiter "cannot bring about" && untouched $standby && flux cancel $waiter
+	preemptor=$(submit -q open -S bank=nodes -N1 --begin-time=+1h) &&
+	is_told $preemptor "cannot bring about" && untouched $standby && flux cancel $preemptor
 '
 test_expect_success 'nor if it is held, and then it does not keep a later job waiting' '
 	held=$(submit -q open -S bank=nodes -N1 --urgency=hold) &&
 	is_told $held "it is held" && untouched $standby &&
-	waiter=$(submit -q open -S bank=nodes -N1) && is_preempted $standby && starts $waiter
+	preemptor=$(submit -q open -S bank=nodes -N1) && is_preempted $standby && starts $preemptor
 '
 test_expect_success 'holding it during the grace reprieves its victim' '
 	afresh grace=1h kill-repeat=0.5 && victim=$(start -q open -S bank=nodes -N2 $STANDBY) &&
-	waiter=$(submit -q open -S bank=nodes -N1) && is_warned $victim &&
-	flux job urgency $waiter hold && await $victim exception -m type=preempt-reprieve
+	preemptor=$(submit -q open -S bank=nodes -N1) && is_warned $victim &&
+	flux job urgency $preemptor hold && await $victim exception -m type=preempt-reprieve
 '
 test_expect_success 'a limit is lifted with accounting loaded after killbot' '
 	afresh && flux jobtap remove mf_priority.so && load_accounting &&
 	victims=$(start -q open -S bank=jobs -N1 $STANDBY --cc=1-2) &&
 	held=$(submit -q open -S bank=jobs -N1 $STANDBY) &&
-	waiter=$(submit -q open -S bank=jobs -N1) && starts $waiter && is_pending $held && kills 1
+	preemptor=$(submit -q open -S bank=jobs -N1) && starts $preemptor && is_pending $held && kills 1
 '
 test_expect_success FAULTS 'an answer that is not understood is reported once, and ends nothing' '
 	afresh && load_debug kill-repeat=0.1 && inject "{\"garble-accounting\": true}" &&
 	victims=$(start -q open -S bank=jobs -N1 $STANDBY --cc=1-2) &&
-	waiter=$(submit -q open -S bank=jobs -N1) && wait_until logged "answer is not understood" &&
-	untouched $victims && inject "{}" && starts $waiter &&
+	preemptor=$(submit -q open -S bank=jobs -N1) && wait_until logged "answer is not understood" &&
+	untouched $victims && inject "{}" && starts $preemptor &&
 	test "$(flux dmesg | grep -c "answer is not understood")" = 1
 '
 test_expect_success 'stop the accounting service' '

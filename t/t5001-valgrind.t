@@ -22,14 +22,14 @@ our_reports() {
 test_expect_success 'load and remove it 100 times, under pressure' '
 	start_cluster simple 3 4 0 $WRAP &&
 	victims=$(start -N1 $STANDBY -S killbot.requeue=1 --cc=1-3) &&
-	backlog=$(submit -N1 $STANDBY) && waiter=$(submit -N2) &&
+	backlog=$(submit -N1 $STANDBY) && preemptor=$(submit -N2) &&
 	for i in $(seq 50); do
 		load dry-run=true && unload &&
 		flux jobtap load "$PLUGIN" dry-run=true && unload || return 1
 	done
 '
 test_expect_success 'warn, preempt and requeue' '
-	load grace=1 && starts $waiter && kills 2 &&
+	load grace=1 && starts $preemptor && kills 2 &&
 	wait_until eval "flux kvs get killbot.log.0 | grep -q new-job" &&
 	for service in status list jobs cluster; do rpc job-manager.killbot.$service >/dev/null || return 1; done
 '
