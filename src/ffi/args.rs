@@ -96,7 +96,7 @@ impl Args {
         self.read_side(IN, reader)
     }
 
-    /// As [`Args::read`], for a reader that keeps notes. No way to the host is `Send`.
+    /// As [`Args::read`], for a reader that keeps notes. They are `Send`, so they hold no handle.
     pub fn read_with<N: Send, T>(
         &self,
         notes: &mut N,

@@ -131,11 +131,8 @@ impl Actions {
             warning.waiter,
             deadline.floor()
         );
-        self.cx.report_on(
-            "warn",
-            job,
-            self.cx.host.raise(job.0, c"preempt", WARNING_SEVERITY, &note),
-        );
+        let raised = self.cx.host.raise(job.0, c"preempt", WARNING_SEVERITY, &note);
+        self.cx.report_on("warn", job, raised);
         if let Some(signal) = signal {
             self.cx.host.spawn(send_signal(self.cx.clone(), job, signal));
         }
