@@ -1,4 +1,6 @@
 #!/bin/sh
+# SPDX-License-Identifier: LGPL-3.0-only
+
 # shellcheck source-path=SCRIPTDIR disable=SC2016,SC2034 # sharness evaluates the tests
 test_description='Rule 9: panics, failed kills, lost state and restarts'
 . "$(dirname "$0")/setup.sh"
@@ -69,7 +71,7 @@ test_expect_success 'after a broker is killed in the middle of a plan, no job is
 	afresh && start -N1 $STANDBY --cc=1-2 >victims &&
 	backlog=$(submit -N2 $STANDBY --urgency=20) && load grace=8 && preemptor=$(submit -N2) &&
 	is_warned $(cat victims) && has_priority $preemptor "== 21" &&
-	flux kvs put --sync synced=1 && kill -KILL "$(flux getattr broker.pid)" && ! stop_instance &&
+	flux kvs put --sync synced=1 && crash_instance &&
 	restart --conf=job-manager.killbot.kill-after=0 && flux queue start --quiet && starts $preemptor &&
 	for job in $(cat victims); do
 		events $job "map(select(.context.what == \"warned\")) | length == 1" || return 1

@@ -1,3 +1,5 @@
+# SPDX-License-Identifier: LGPL-3.0-only
+
 # shellcheck shell=sh
 # Reading what `flux killbot` prints.
 
@@ -16,7 +18,8 @@ says() {
 # omits PATTERN...: none does.
 omits() {
 	for _pattern; do
-		! grep -E -- "$_pattern" out || return
+		grep -E -- "$_pattern" out
+		test $? = 1 || return
 	done
 }
 
@@ -28,11 +31,7 @@ answers() {
 
 # on_record FILTER: waits until jq's FILTER holds for some line of the log.
 on_record() {
-	wait_until _is_on_record "$1"
-}
-
-_is_on_record() {
-	flux killbot log --json | jq -se "any($1)" >/dev/null
+	wait_until satisfies "any($1)" as_list flux killbot log --json
 }
 
 # refuses PATTERN SUBCOMMAND [ARGUMENT...]: it fails, with one line that matches and no output.

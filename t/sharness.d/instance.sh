@@ -1,3 +1,5 @@
+# SPDX-License-Identifier: LGPL-3.0-only
+
 # shellcheck shell=sh
 # Starting and stopping Flux instances, and talking to the plugin.
 
@@ -39,10 +41,10 @@ _instance_spoke() {
 	test -s instance.uri || ! kill -0 "$_instance" 2>/dev/null
 }
 
-# start_instance SCHEDULER [FLUX-START-OPTION...]: replaces the running one.
-# It ends with this script at the latest, for it reads a pipe that we hold.
+# start_instance SCHEDULER [FLUX-START-OPTION...]: replaces the running one, and fails as
+# stop_instance does. It ends with this script at the latest, for it reads a pipe that we hold.
 start_instance() {
-	stop_instance
+	stop_instance || return
 	_scheduler=$(scheduler_options "$1") && shift
 	rm -f instance.uri instance.pipe && mkfifo instance.pipe || return
 	# shellcheck disable=SC2016,SC2086 # the instance expands the URI; options are words
@@ -68,7 +70,7 @@ start_cluster() {
 
 # properties JSON: an option for start_cluster, as in '{"big": "0-1"}'.
 properties() {
-	cat >amend.py <<-EOT
+	cat >amend.py <<-EOT || return
 		def amend(R, hwloc_xml=None):
 		    R["execution"]["properties"] = $1
 		    return R
@@ -76,15 +78,37 @@ properties() {
 	echo --conf=fake-resources.amend-r=amend.py
 }
 
-# Fails unless the instance exits cleanly, and every call of the plugin to Flux worked.
-stop_instance() {
-	test -n "${_instance-}" || return 0
+# Waits for the instance to exit, and leaves its exit status in _status.
+_reap_instance() {
 	_pid=$_instance _instance=
 	echo >&9
 	wait "$_pid"
 	_status=$?
 	exec 9>&-
-	! grep "\.err.*killbot: could not" instance.log && return $_status
+}
+
+_no_call_failed() {
+	grep "\.err.*killbot: could not" instance.log >&2
+	test $? = 1
+}
+
+# Fails unless the instance exits cleanly, and every call of the plugin to Flux worked.
+stop_instance() {
+	test -n "${_instance-}" || return 0
+	_reap_instance
+	if test "$_status" != 0; then
+		cat instance.log >&2
+		echo "the instance exited with status $_status" >&2
+		return "$_status"
+	fi
+	_no_call_failed
+}
+
+# Kills the broker on purpose. Fails if it ended in any other way, or a call of the plugin failed.
+crash_instance() {
+	_broker=$(flux getattr broker.pid) && kill -KILL "$_broker" || return
+	_reap_instance
+	test "$_status" = 137 && _no_call_failed
 }
 
 # Ends the script.
@@ -93,14 +117,27 @@ finish() {
 	test_done
 }
 
-# query FILTER: succeeds if jq's FILTER holds for what `flux jobtap query` gives.
-query() {
-	_answer=$(rpc job-manager.jobtap-query '{"name": "killbot.so"}') &&
-		printf '%s' "$_answer" | jq -e "$1" >/dev/null
+# satisfies FILTER COMMAND...: the command succeeds, and jq's FILTER holds for its output.
+# A pipe would lose the command's status.
+satisfies() {
+	_wanted=$1 && shift
+	_answer=$("$@") && printf '%s' "$_answer" | jq -e "$_wanted" >/dev/null
 }
 
+# as_list COMMAND...: its lines of JSON as one array.
+as_list() {
+	_lines=$("$@") && printf '%s' "$_lines" | jq -s .
+}
+
+# query FILTER: succeeds if jq's FILTER holds for what `flux jobtap query` gives.
+query() {
+	satisfies "$1" rpc job-manager.jobtap-query '{"name": "killbot.so"}'
+}
+
+# Removes the plugin, if it is loaded.
 unload() {
-	! query true 2>/dev/null || rpc job-manager.jobtap '{"remove": "killbot.so"}'
+	_plugins=$(rpc job-manager.jobtap '{"query_only": true}') || return
+	case $_plugins in *'"killbot.so"'*) rpc job-manager.jobtap '{"remove": "killbot.so"}' ;; esac
 }
 
 # load [KEY=VALUE...]: loads or reloads the plugin, by default with no kill-after.
@@ -122,8 +159,7 @@ rpc() {
 
 # verdict JOB FILTER: succeeds if jq's FILTER holds for the plugin's answer to `why`.
 verdict() {
-	_answer=$(rpc job-manager.killbot.why "{\"id\": $(flux job id "$1")}") &&
-		printf '%s' "$_answer" | jq -e "$2" >/dev/null
+	satisfies "$2" rpc job-manager.killbot.why "{\"id\": $(flux job id "$1")}"
 }
 
 # inject JSON: see src/plugin/faults.rs.

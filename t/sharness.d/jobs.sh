@@ -1,3 +1,5 @@
+# SPDX-License-Identifier: LGPL-3.0-only
+
 # shellcheck shell=sh
 # Submitting jobs and reading their fates. Jobs are mock unless a test says otherwise.
 
@@ -19,7 +21,8 @@ start() {
 # --conf=exec.testexec.allow-guests=true.
 submit_for() {
 	_uid=$1 && shift
-	submit --dry-run "$@" | flux python "$SHARNESS_TEST_SRCDIR/scripts/submit_for.py" "$_uid"
+	_jobspec=$(submit --dry-run "$@") && printf '%s\n' "$_jobspec" |
+		flux python "$SHARNESS_TEST_SRCDIR/scripts/submit_for.py" "$_uid"
 }
 
 # await JOB EVENT [OPTION...]
@@ -46,7 +49,7 @@ is_warned() {
 
 # events JOB FILTER: succeeds if jq's FILTER holds for the list of its events.
 events() {
-	flux job eventlog --format=json "$1" | jq -se "$2" >/dev/null
+	satisfies "$2" as_list flux job eventlog --format=json "$1"
 }
 
 # The jobs are running, and have had no exception.
@@ -63,7 +66,8 @@ is_pending() {
 
 # time_of JOB FILTER: when its first event that matches was posted.
 time_of() {
-	flux job eventlog --format=json "$1" | jq -s "map(select($2))[0].timestamp"
+	_events=$(flux job eventlog --format=json "$1") &&
+		printf '%s' "$_events" | jq -se "map(select($2))[0].timestamp // empty"
 }
 
 # holds EXPRESSION: of numbers, in jq's syntax.
@@ -82,8 +86,8 @@ is_told() {
 
 # It asks the job manager, for the eventlog in the KVS can lag.
 _last_priority() {
-	rpc job-manager.getattr "{\"id\": $(flux job id "$1"), \"attrs\": [\"eventlog\"]}" |
-		jq -e ".eventlog | map(select(.name == \"priority\"))[-1].context.priority $2" >/dev/null
+	satisfies ".eventlog | map(select(.name == \"priority\"))[-1].context.priority $2" \
+		rpc job-manager.getattr "{\"id\": $(flux job id "$1"), \"attrs\": [\"eventlog\"]}"
 }
 
 # has_priority JOB COMPARISON: waits for it, as in `has_priority $id "== 0"`.
