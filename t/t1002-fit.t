@@ -84,6 +84,15 @@ test_expect_success 'a drained node is not worth clearing until it is undrained'
 	is_told $preemptor "would not fit" && untouched $victim &&
 	flux resource undrain 1 && is_preempted $victim && starts $preemptor
 '
+test_expect_success 'a request that is nearly the last one is read as its own' '
+	afresh && for options in -n1 -n1 -n2 "-n2 -g1" -n2 "-n2 --requires=rank:0" \
+		"-n2 --requires=rank:1" "-n2 --requires=rank:1,2" -n1; do
+		submit --urgency=hold $options || return 1
+	done &&
+	satisfies "[.jobs[].facts] | sort_by(.id) | map(.request) as \$all | \$all
+		| map(. as \$one | \$all | index([\$one])) == [0, 0, 2, 3, 2, 5, 6, 7, 0]" \
+		rpc job-manager.killbot.jobs
+'
 test_expect_success FLUXION 'under a node-exclusive policy each job needs a whole node' '
 	start_cluster fluxion 3 4 0 --conf=sched-fluxion-resource.match-policy=lonodex && load &&
 	old=$(start -n1 $STANDBY) && young=$(start -n1 $STANDBY --cc=1-2) &&
