@@ -1,3 +1,5 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! Replays what t/scripts/record.py recorded in real instances, through the plugin's decoding.
 
 use super::answers::{self, ResourceStatus};
@@ -64,18 +66,22 @@ impl<'a> Tree<'a> for &'a Value {
     fn is_small(self) -> bool {
         true
     }
+
+    fn equals(self, other: &Value) -> bool {
+        self == other
+    }
 }
 
 impl Job {
     fn facts(&self) -> JobFacts {
         let job = json!({"id": self.id, "userid": 0, "jobspec": self.arguments["jobspec"]});
-        let (facts, fault) = decode::facts(&job).unwrap();
+        let (facts, fault) = decode::facts(&job, &mut Default::default()).unwrap();
         assert_eq!(fault, None);
         facts
     }
 
     fn allocation(&self) -> Allocation {
-        let (shares, expires) = decode::holding(&self.arguments).unwrap();
+        let (shares, expires) = decode::allocated(&self.arguments).unwrap();
         Allocation { shares, expires, priority: 16 }
     }
 

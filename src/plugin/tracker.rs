@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! Keeps the engine's table of jobs true. Callbacks may come in any order, or not at all, so
+//! each one is taken as a look at the job as it now is.
+
+use super::context::Context;
+use super::decode::{self, Latest, Tree};
+use super::gates::Gates;
+use super::history::Histories;
+use super::priorities::Priorities;
+use super::requeue::Requeues;
+use super::{admission, eventlog};
+use crate::ffi::{Args, JobHeader, JobState, Level};
+use killbot_engine::stored::Mark;
+use killbot_engine::{Allocation, JobId, State};
+use std::cell::RefCell;
+use std::io;
+use std::rc::Rc;
+
+pub struct Tracker {
+    cx: Rc<Context>,
+    gates: Rc<Gates>,
+    priorities: Rc<Priorities>,
+    histories: Rc<Histories>,
+    requeues: Rc<Requeues>,
+    latest: RefCell<Latest>,
+}
+
+impl Tracker {
+    pub fn new(
+        cx: &Rc<Context>,
+        gates: &Rc<Gates>,
+        priorities: &Rc<Priorities>,
+        histories: &Rc<Histories>,
+        requeues: &Rc<Requeues>,
+    ) -> Rc<Self> {
+        Rc::new(Self {
+            cx: cx.clone(),
+            gates: gates.clone(),
+            priorities: priorities.clone(),
+            histories: histories.clone(),
+            requeues: requeues.clone(),
+            latest: RefCell::default(),
+        })
+    }
+
+    pub fn on_new(&self, args: &Args) -> io::Result<()> {
+        let header = args.job()?;
+        if header.state == JobState::New {
+            self.learn_facts(args)?;
+            if !self.cx.engine().settings().queues.is_empty() {
+                admission::enter_queue(&self.cx, args);
+            }
+            return Ok(());
+        }
+        // Flux announces every active job in one go at load, so the reading is put off.
+        self.priorities.queue_lookup(JobId(header.id));
+        Ok(())
+    }
+
+    pub fn on_update(&self, args: &Args) -> io::Result<()> {
+        let header = args.job()?;
+        let id = JobId(header.id);
+        if self.cx.engine().facts(id).is_none() {
+            // Before `job.new`, this may be a job that another plugin goes on to refuse.
+            return if header.state == JobState::New {
+                Ok(())
+            } else {
+                self.observe(&header, args)
+            };
+        }
+        let moved = args.read(|job| job.at(&[c"updates", c"attributes.system.queue"]).is_some())?;
+        if matches!(header.state, JobState::Depend | JobState::Run) {
+            // It may have come to DEPEND unheard, and a new time limit reaches R only after this.
+            self.priorities.queue_lookup(id);
+        }
+        self.learn_facts(args)?;
+        if moved && header.state != JobState::Run {
+            admission::enter_queue(&self.cx, args);
+        }
+        Ok(())
+    }
+
+    pub fn on_state(&self, args: &Args) -> io::Result<()> {
+        let header = args.job()?;
+        self.observe(&header, args)?;
+        match header.state {
+            JobState::Priority => self.priorities.foresee_sched(&header, args),
+            JobState::Sched => self.priorities.impose(JobId(header.id), args).map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether every job that was to be looked up or read has been.
+    pub fn is_caught_up(&self) -> bool {
+        !self.priorities.has_lookups() && self.histories.are_all_read()
+    }
+
+    /// Returns false if no job is left to look up.
+    pub fn look_up_next(&self) -> bool {
+        self.priorities.next_lookup().map(|id| self.look_up(id)).is_some()
+    }
+
+    /// Looks at a job outside any callback.
+    pub fn look_up(&self, id: JobId) {
+        let Some(args) = self.cx.host.look_up(id.0) else {
+            return self.cx.engine_mut().handle_state(self.cx.now(), id, State::Inactive);
+        };
+        let observed = args.job().and_then(|header| {
+            if header.state == JobState::Priority {
+                self.priorities.hear_every_state()?;
+            }
+            self.observe(&header, &args)
+        });
+        if let Err(error) = observed {
+            self.cx.stop(&format!("job {id}: {error}"));
+        }
+    }
+
+    fn learn_facts(&self, args: &Args) -> io::Result<()> {
+        let (facts, fault) = args.read_with(&mut *self.latest.borrow_mut(), |job, latest| {
+            decode::facts(job, latest)
+        })??;
+        let is_new = self.cx.engine().facts(facts.id).is_none();
+        if let Some(fault) = fault.filter(|_| is_new) {
+            self.cx.host.log(Level::Warning, &format!("{} is not preemptible: {fault}", facts.id));
+        }
+        if !facts.bank.is_empty() {
+            self.priorities.hear_every_state()?;
+        }
+        self.cx.engine_mut().handle_job(self.cx.now(), facts);
+        Ok(())
+    }
+
+    fn observe(&self, header: &JobHeader, args: &Args) -> io::Result<()> {
+        let id = JobId(header.id);
+        let is_old = header.state != JobState::Inactive && self.cx.engine().facts(id).is_none();
+        if is_old {
+            self.learn_facts(args)?;
+            self.histories.want(id);
+        }
+        let state = match header.state {
+            JobState::New => return Ok(()),
+            JobState::Depend => State::Depend,
+            JobState::Priority => State::Priority,
+            JobState::Sched => {
+                State::Sched { priority: header.priority, expedited: header.expedited }
+            }
+            JobState::Run => State::Run(self.allocation(header, args)?),
+            JobState::Cleanup => State::Cleanup {
+                cancelled: self.mark_if_preempted(id, args)?,
+                allocation: is_old.then(|| self.allocation(header, args)).transpose()?,
+            },
+            JobState::Inactive => {
+                self.gates.forget(id);
+                self.requeues.on_inactive(id);
+                State::Inactive
+            }
+        };
+        self.cx.engine_mut().handle_state(self.cx.now(), id, state);
+        Ok(())
+    }
+
+    fn allocation(&self, header: &JobHeader, args: &Args) -> io::Result<Allocation> {
+        // The scheduler never knew of an alloc-bypass job, so its end frees nothing. Its R may
+        // come straight from its owner, so it is not even read.
+        if args.read(|job| job.at(&[c"entry", c"context", c"bypass"]).is_some())? {
+            return Ok(Allocation::default());
+        }
+        let (shares, expires) = args.read(|job| decode::allocated(job))??;
+        let expires = expires.map(|time| time + self.cx.clock.shift());
+        Ok(Allocation { shares, expires, priority: header.priority })
+    }
+
+    /// Marks a victim now, for its eventlog may be closed by the next turn. Returns whether it
+    /// was cancelled.
+    fn mark_if_preempted(&self, id: JobId, args: &Args) -> io::Result<bool> {
+        let Some((preemptor, early)) = self.cx.engine().preemptor_of(id) else { return Ok(false) };
+        eventlog::mark(&self.cx, id, Mark::Preempted { waiter: preemptor, early });
+        args.read(|job| decode::text(job.at(&[c"end_event", c"context", c"type"])) == "cancel")
+    }
+}
