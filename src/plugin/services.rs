@@ -224,6 +224,7 @@ impl Services {
                 paused: engine.is_paused(),
                 execution: self.surveyor.execution(),
                 survey,
+                scheduler_details: Default::default(),
                 recent_kills: engine.recent_kills().collect(),
             })
         }));
