@@ -9,7 +9,7 @@ use crate::survey::Query;
 pub enum Action {
     /// Answer with [`crate::Engine::handle_survey`].
     Survey(Query),
-    /// Lift a waiting job, hold it (0), or give it back its own priority.
+    /// Hold a pending job (0), or give it back its own priority.
     SetPriority {
         job: JobId,
         priority: u32,

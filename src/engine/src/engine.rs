@@ -9,17 +9,17 @@ use crate::explanations::Explanations;
 use crate::job::{Allocation, History, JobFacts, State};
 use crate::model::job_id::JobId;
 use crate::model::time::Instant;
-use crate::pace::Pace;
+use crate::pace::{Business, Pace};
 use crate::planner::{
     self, Change, Instance, Pass, Preemptor, Proposal, Proposals, Surveyed, View,
 };
 use crate::preemption::Plans;
-use crate::priority::{Guards, Overrides};
+use crate::priority::{HELD, Overrides};
 use crate::record::Outcome;
 use crate::report::{self, Sources};
 use crate::scheduler::model_of;
 use crate::search::{Cheapest, Chooser, Problem};
-use crate::settings::{Handler, Settings};
+use crate::settings::Settings;
 use crate::state::{Cluster, Inventory, Job, JobSet, Revision, Stage};
 use crate::survey::{LimitSurvey, Query, Scheduler, SchedulerDetails, Survey};
 use crate::view::{Counters, JobSnapshot, Page, Preemptible, Status, Why};
@@ -32,11 +32,17 @@ enum Phase {
     Surveying(Vec<Arc<str>>),
     /// With the table's revision when the pass began, and the jobs in DEPEND that it was given.
     Planning(Pass, Revision, Vec<JobId>),
-    /// These plans proceed once their lifts and holds are out. Each says whether it is new.
-    Guarding {
-        ready: Vec<(JobId, bool)>,
-        is_settled: bool,
-    },
+    /// These steps are taken once the holds that guard them are out.
+    Guarding(Vec<Ready>),
+}
+
+struct Ready {
+    job: JobId,
+    step: Change,
+    /// Jobs came or went while its plan was being made, which may have changed the answer.
+    is_hasty: bool,
+    /// It ends jobs, and their rivals were not held before this pass.
+    is_unguarded: bool,
 }
 
 /// Decides whom to preempt, and sees each decision through.
@@ -74,8 +80,8 @@ impl Engine {
 
     /// An engine that differs only in its choice of victims.
     pub fn with_chooser(settings: Settings, chooser: Box<dyn Chooser>) -> Self {
-        let (cluster, scheduler) = (Cluster::default(), model_of(&Scheduler::default()));
-        Self {
+        let (cluster, scheduler) = (Cluster::default(), model_of(&Scheduler::default(), &SchedulerDetails::default()));
+        let mut engine = Self {
             now: Instant::EPOCH,
             instance: Rc::new(Instance { settings, paused: false, cluster, scheduler }),
             unread: JobSet::default(),
@@ -87,7 +93,9 @@ impl Engine {
             limits: Limits::default(),
             gates: Gates::default(),
             explanations: Explanations::default(),
-        }
+        };
+        engine.reconsider_holds();
+        engine
     }
 
     // The main path.
@@ -95,8 +103,8 @@ impl Engine {
     pub fn poll_action(&mut self, now: f64) -> Option<Action> {
         self.advance(now);
         let action = None
-            // 1. Lifts and holds go first, so that what is freed is already spoken for.
-            .or_else(|| self.overrides.are_guarding().then(|| self.next_override())?)
+            // 1. Holds go first, so that what is freed is already spoken for.
+            .or_else(|| self.overrides.is_active().then(|| self.next_override())?)
             // 2. Then gates, memos and records, and each victim's warning or end.
             .or_else(|| self.next_notice())
             // 3. A pass proposes plans, a slice at a time. They are adopted, guarded, and proceed.
@@ -105,7 +113,7 @@ impl Engine {
             .or_else(|| self.run_timers())
             // 5. A survey is asked for. Its answer begins the next pass.
             .or_else(|| self.next_survey())
-            // 6. Holds are undone last, for that can take a minute and the next plan need not wait.
+            // 6. After a pause, holds are undone last, for that can take a minute.
             .or_else(|| self.next_override());
         self.follow_plans();
         action
@@ -117,22 +125,22 @@ impl Engine {
             || self.gates.has_work()
             || self.explanations.has_work()
             || self.pace.has_work()
-            || matches!(self.phase, Phase::Planning(..) | Phase::Guarding { .. });
+            || matches!(self.phase, Phase::Planning(..) | Phase::Guarding(_));
         if is_busy { self.now } else { self.survey_due().min(self.plans.due()) }.finite_seconds()
     }
 
     /// The last actions before the engine is dropped. Warnings stand, for its successor to
-    /// take up; lifts, holds and gates do not.
+    /// take up; holds and gates do not.
     pub fn shut_down(mut self, now: f64) -> Vec<Action> {
         self.advance(now);
         self.plans.hand_over(&self.instance, self.now);
-        self.overrides.set_guards(&self.instance, Guards::default());
+        self.overrides.reconsider(&self.instance, false);
         self.gates.open_all();
         std::iter::from_fn(|| self.next_notice().or_else(|| self.next_override())).collect()
     }
 
     fn next_override(&mut self) -> Option<Action> {
-        self.overrides.next_action(&self.instance)
+        self.overrides.next_action(&self.instance, self.now)
     }
 
     fn next_notice(&mut self) -> Option<Action> {
@@ -152,7 +160,7 @@ impl Engine {
 
     fn survey_due(&self) -> Instant {
         let for_limits = self.limits.next_check(&self.instance).min(self.gates.next_review());
-        let due = self.pace.survey_due(&self.instance, self.has_plans(), for_limits);
+        let due = self.pace.survey_due(&self.instance, self.business(), for_limits);
         if self.unread.is_empty() { due } else { Instant::NEVER }
     }
 
@@ -162,23 +170,22 @@ impl Engine {
             return None;
         }
         if self.pace.give_up(instance, now) {
+            self.follow_doubt();
             return Some(Action::Yield);
         }
         let dependents = self.limits.take_due(instance, now, self.plans.preemptors());
         let accounting = !dependents.is_empty() || self.gates.count() > 0;
         let jobs = &instance.cluster.jobs;
-        let is_pressed = jobs
-            .pending()
-            .first_wait()
-            .is_some_and(|it| it + instance.settings.kill_after() <= now);
-        if !(accounting || is_pressed || self.has_plans()) {
+        if !accounting && now < self.pace.attention_from(instance, self.business()) {
             // Only checks of limits were due, and none was worth asking about.
             return Some(Action::Yield);
         }
         let queues =
             jobs.pending().queues().chain(dependents.iter().map(|&id| &jobs[id].facts.queue));
+        let queues = queues.chain(jobs.pending().backlog_queues());
         let queues = Vec::from_iter(std::collections::BTreeSet::from_iter(queues.cloned()));
         self.limits.begin_survey(accounting);
+        self.overrides.note_survey();
         self.phase = Phase::Surveying(queues.clone());
         Some(Action::Survey(Query { ticket: self.pace.ask(now), queues, accounting, dependents }))
     }
@@ -191,20 +198,18 @@ impl Engine {
         answer: Result<(Survey, LimitSurvey), String>,
     ) {
         self.advance(now);
-        let Some((survey, limits)) = self.pace.receive(&self.instance, self.now, ticket, answer)
-        else {
-            return;
-        };
-        let Phase::Surveying(queues) = std::mem::replace(&mut self.phase, Phase::Idle) else {
-            return;
-        };
-        if survey != *self.instance.cluster.survey()
-            || limits.accounting.is_some()
-            || self.gates.count() > 0
-        {
+        let answer = self.pace.receive(&self.instance, self.now, ticket, answer);
+        self.follow_doubt();
+        let Some((survey, limits)) = answer else { return };
+        let Phase::Surveying(queues) = std::mem::replace(&mut self.phase, Phase::Idle) else { return };
+        let old = self.instance.cluster.survey();
+        let moves_jobs = (&survey.scheduler, &survey.unusable) != (&old.scheduler, &old.unusable);
+        if survey != *old || limits.accounting.is_some() || self.gates.count() > 0 {
             self.pace.touch();
-            self.instance_mut().scheduler = model_of(&survey.scheduler);
             self.instance_mut().cluster.set_survey(survey);
+        }
+        if moves_jobs {
+            self.reconsider_holds();
         }
         let (dependencies, error) = self.limits.take_survey(limits);
         if let Some(error) = error {
@@ -215,12 +220,10 @@ impl Engine {
         }
         if self.unread.is_empty() && self.pace.begin_pass(self.now) {
             let asked = dependencies.keys().copied().collect();
-            let mut dependents = self.limits.judge(&self.instance, dependencies);
-            let snapshot = self.plans.snapshot(&self.instance, self.now);
-            // Plans that are past recall come first, so that the others take account of them.
-            dependents.sort_by_key(|(id, _)| {
-                !snapshot.plans.get(id).is_some_and(|it| it.is_past_recall())
-            });
+            let dependents = self.limits.judge(&self.instance, dependencies);
+            let mut snapshot = self.plans.snapshot(&self.instance, self.now);
+            snapshot.has_parked = self.overrides.manages_backlog();
+            snapshot.refused = self.overrides.refused(&self.instance, self.now);
             let pass =
                 planner::begin(snapshot, Surveyed { queues, dependents }, self.chooser.clone());
             self.phase = Phase::Planning(pass, self.instance.cluster.jobs.revision(), asked);
@@ -239,10 +242,10 @@ impl Engine {
                     self.adopt(proposals, is_current);
                 }
             }
-            Phase::Guarding { ready, is_settled } => {
-                let (ready, is_settled) = (std::mem::take(ready), *is_settled);
+            Phase::Guarding(ready) => {
+                let ready = std::mem::take(ready);
                 self.phase = Phase::Idle;
-                self.proceed(ready, is_settled && !self.overrides.any_new());
+                self.proceed(ready);
             }
         }
         Some(Action::Yield)
@@ -273,41 +276,42 @@ impl Engine {
                     ));
                 }
                 // What follows a skipped proposal may have counted on it.
-                Change::Proceed => ready.extend((!any_skipped).then_some((id, opened == Some(id)))),
+                Change::Warn | Change::End if any_skipped => {}
+                step @ (Change::Warn | Change::End) => {
+                    let is_unguarded = step == Change::End && !self.overrides.sees_through(id);
+                    ready.push(Ready { job: id, step, is_hasty: !is_current && opened == Some(id), is_unguarded });
+                }
                 change => {
                     opened = matches!(change, Change::Open(_)).then_some(id);
                     self.plans.adopt(instance, now, id, change);
                 }
             }
         }
-        let any_gated =
-            self.gates.review(instance, now, &self.limits, &self.plans.for_limits(instance));
-        let guards =
-            match instance.settings.handler == Handler::Minkill && !instance.settings.dry_run {
-                true => Guards::new(instance, &self.plans, &proposals),
-                false => Guards::default(),
-            };
-        self.overrides.set_guards(instance, guards);
-        self.explanations.set_blockers(
-            proposals.lists.into_iter().filter_map(|(list, it)| Some((list, it.blocker?))),
-        );
-        self.pace.rest_after_pass(now, proposals.work, !ready.is_empty() || any_skipped);
-        self.pace.wake_by(proposals.wake_at.unwrap_or(Instant::NEVER));
+        self.plans.reprieve_spare(instance, now);
+        let for_limits = self.plans.for_limits(instance);
+        if self.gates.review(instance, now, &self.limits, &for_limits) {
+            ready.iter_mut().for_each(|it| it.is_hasty |= it.is_unguarded);
+        }
+        let is_fruitful = !ready.is_empty() || any_skipped || !proposals.protection.admitted.is_empty();
+        let trial_ends = self.overrides.protect(instance, now, proposals.protection, !for_limits.is_empty());
+        self.explanations.set_blockers(proposals.blockers);
+        self.pace.rest_after_pass(now, proposals.work, is_fruitful, self.business());
+        self.pace.wake_by(proposals.wake_at.unwrap_or(Instant::NEVER).min(trial_ends));
         if !is_whole {
             self.pace.touch();
         }
-        self.phase = Phase::Guarding { ready, is_settled: is_current && !any_gated };
+        self.phase = Phase::Guarding(ready);
     }
 
-    /// A new plan waits for another pass unless all `is_settled`. New lifts and holds must reach the
-    /// scheduler before anything is freed, and may even start the job with no victim.
-    fn proceed(&mut self, ready: Vec<(JobId, bool)>, is_settled: bool) {
-        for (id, is_new) in ready {
-            if !self.pace.is_survey_fresh(self.now) || (is_new && !is_settled) {
+    /// New holds must reach the scheduler before anything is freed, and may even start the job
+    /// with no victim. The next survey sees to that.
+    fn proceed(&mut self, ready: Vec<Ready>) {
+        for Ready { job, step, is_hasty, is_unguarded } in ready {
+            if is_hasty || (is_unguarded && self.overrides.any_new()) || !self.pace.is_survey_fresh(self.now) {
                 return self.pace.hurry();
             }
-            if self.plans.get(id).is_some() {
-                self.plans.adopt(&self.instance, self.now, id, Change::Proceed);
+            if self.plans.get(job).is_some() {
+                self.plans.adopt(&self.instance, self.now, job, step);
             }
         }
     }
@@ -319,13 +323,41 @@ impl Engine {
         if news.any_closed {
             self.pace.touch();
             self.gates.review_soon();
-            // A pass works the guards out anew when it ends.
-            if self.plans.all().len() == 0 && !matches!(self.phase, Phase::Planning(..)) {
-                self.overrides.set_guards(&self.instance, Guards::default());
-            }
+            self.follow_doubt();
         }
         if news.is_urgent {
             self.pace.hurry();
+        }
+    }
+
+    /// Only a pass can tell when a hold has done its work, so none outlasts the surveys for long.
+    fn follow_doubt(&mut self) {
+        let doubt = self.pace.in_doubt_for(self.now);
+        if doubt.is_some() && self.plans.all().len() == 0 {
+            self.overrides.drop_guards();
+        }
+        if self.overrides.is_active() != self.may_hold() {
+            self.reconsider_holds();
+        }
+    }
+
+    fn may_hold(&self) -> bool {
+        let doubt = self.pace.in_doubt_for(self.now);
+        self.instance.may_hold() && doubt.is_none_or(|doubt| doubt < self.settings().plan_timeout())
+    }
+
+    /// The settings, the nodes or the scheduler have changed.
+    fn reconsider_holds(&mut self) {
+        let instance = self.instance_mut();
+        instance.scheduler = model_of(&instance.cluster.survey().scheduler, &instance.cluster.scheduler_details);
+        self.overrides.reconsider(&self.instance, self.may_hold());
+    }
+
+    fn business(&self) -> Business {
+        match () {
+            () if self.plans.are_under_way() || self.overrides.is_guarding() => Business::Plans,
+            () if self.overrides.manages_backlog() => Business::Backlog,
+            () => Business::None,
         }
     }
 
@@ -335,11 +367,12 @@ impl Engine {
     pub fn set_settings(&mut self, now: f64, settings: Settings) {
         self.advance(now);
         let mode = |settings: &Settings| (settings.handler, settings.dry_run, settings.scope);
-        self.start_afresh(mode(&settings) != mode(self.settings()));
+        let is_new_mode = mode(&settings) != mode(self.settings());
         self.instance_mut().settings = settings;
+        self.start_afresh(is_new_mode);
     }
 
-    /// Pausing reprieves every warned job and undoes every lift and hold.
+    /// Pausing reprieves every warned job and undoes every hold.
     pub fn set_paused(&mut self, now: f64, paused: bool) {
         self.advance(now);
         self.instance_mut().paused = paused;
@@ -372,9 +405,7 @@ impl Engine {
         if closes_plans {
             self.plans.interrupt(&self.instance, self.now);
         }
-        if self.plans.all().len() == 0 {
-            self.overrides.set_guards(&self.instance, Guards::default());
-        }
+        self.reconsider_holds();
         self.follow_plans();
         self.pace.hurry();
     }
@@ -389,12 +420,14 @@ impl Engine {
             None => return self.instance_mut().cluster.jobs.set_facts(facts),
             Some(old) if *old == facts => return,
             Some(old) if old.outdates_plan(&facts) => {
-                self.plans.close(&self.instance, self.now, id, Outcome::Left)
+                self.plans.close(self.now, id, Outcome::Left)
             }
             Some(_) => {}
         }
         self.instance_mut().cluster.jobs.set_facts(facts);
-        self.limits.observe(&self.instance, &self.instance.cluster.jobs[id]);
+        let job = &self.instance.cluster.jobs[id];
+        self.limits.observe(&self.instance, job);
+        self.overrides.job_moved(&self.instance, self.now, job);
         self.follow_plans();
         self.pace.touch();
     }
@@ -421,11 +454,11 @@ impl Engine {
             (_, State::Depend) => {}
             (_, State::Priority) => {
                 // Flux gives a job a new priority when it comes back, so ours is void.
-                self.overrides.forget(id);
+                self.overrides.void(id);
                 self.change(id, |cluster| cluster.jobs.enter_priority(id));
             }
             (stage, State::Sched { priority, expedited }) => {
-                let known = (self.overrides.in_force(id).unwrap_or(job.priority), job.expedited);
+                let known = (if self.overrides.is_in_force(id) { HELD } else { job.priority }, job.expedited);
                 if stage != Stage::Sched || known != (priority, expedited) {
                     self.enter_sched(id, priority, expedited);
                 }
@@ -439,7 +472,7 @@ impl Engine {
         self.advance(now);
         let job = self.instance.cluster.jobs.get(id).filter(|job| job.stage == Stage::Sched)?;
         if job.priority == priority {
-            self.overrides.job_moved(&self.instance, id);
+            self.overrides.void(id);
         } else {
             self.enter_sched(id, priority, job.expedited);
             self.follow_plans();
@@ -447,10 +480,10 @@ impl Engine {
         self.impose_now(id)
     }
 
-    /// The lift or hold that a job should have, for a host that can apply it on the spot: a
+    /// The hold that a job should have, for a host that can apply it on the spot: a
     /// job that has just entered SCHED could otherwise start before the next poll.
     pub fn impose_now(&mut self, id: JobId) -> Option<u32> {
-        self.overrides.apply_now(id)
+        self.overrides.hold_now(id).then_some(HELD)
     }
 
     /// A job older than the engine: nothing is planned until its history has been given.
@@ -507,9 +540,10 @@ impl Engine {
     fn enter_sched(&mut self, id: JobId, priority: u32, expedited: bool) {
         let (now, was_in_sched) = (self.now, self.is_in_sched(id));
         self.change(id, |cluster| cluster.jobs.enter_sched(now, id, priority, expedited));
-        self.overrides.job_moved(&self.instance, id);
+        self.overrides.void(id);
+        self.overrides.job_moved(&self.instance, now, &self.instance.cluster.jobs[id]);
         if priority == 0 {
-            self.plans.close(&self.instance, now, id, Outcome::Left);
+            self.plans.close(now, id, Outcome::Left);
         }
         if priority == 0 || !was_in_sched {
             self.explanations.clear(id, !self.instance.settings.dry_run);
@@ -519,7 +553,7 @@ impl Engine {
     fn start(&mut self, id: JobId, allocation: Allocation) {
         let now = self.now;
         self.change(id, |cluster| cluster.start(now, id, allocation));
-        self.plans.job_started(&self.instance, now, id);
+        self.plans.job_started(now, id);
         self.stop_waiting(id);
         self.note_usage_change(id);
     }
@@ -529,6 +563,7 @@ impl Engine {
         self.plans.job_stopping(&self.instance, now, id, cancelled);
         self.change(id, |cluster| cluster.stop(now, id, allocation));
         self.stop_waiting(id);
+        self.overrides.recall(&self.instance, now);
     }
 
     fn retire(&mut self, id: JobId) {
@@ -544,7 +579,7 @@ impl Engine {
     }
 
     fn stop_waiting(&mut self, id: JobId) {
-        self.overrides.forget(id);
+        self.overrides.forget(&self.instance, id, self.plans.are_under_way());
         self.gates.forget(id);
         self.explanations.clear(id, !self.instance.settings.dry_run);
     }
@@ -616,11 +651,7 @@ impl Engine {
 
     /// Whether a pass or a plan is under way, to which each pending job's priority matters.
     pub fn is_planning(&self) -> bool {
-        matches!(self.phase, Phase::Planning(..)) || self.has_plans()
-    }
-
-    fn has_plans(&self) -> bool {
-        self.plans.preemptors().next().is_some()
+        matches!(self.phase, Phase::Planning(..)) || self.business() == Business::Plans
     }
 
     /// The first few pending jobs whose requests are not modelled, and which may have reservations.

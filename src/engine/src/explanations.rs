@@ -37,8 +37,8 @@ impl Explanations {
         self.blockers.get(list).copied()
     }
 
-    pub fn set_blockers(&mut self, blockers: impl Iterator<Item = (List, JobId)>) {
-        self.blockers = blockers.collect();
+    pub fn set_blockers(&mut self, blockers: BTreeMap<List, JobId>) {
+        self.blockers = blockers;
     }
 
     pub fn has_work(&self) -> bool {

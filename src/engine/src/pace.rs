@@ -16,13 +16,29 @@ const WATCH_PERIOD: Duration = Duration::from_seconds(2.0);
 /// The rest after a pass doubles while passes plan nothing.
 const SHORTEST_REST: Duration = Duration::from_seconds(0.02);
 const LONGEST_REST: Duration = Duration::from_seconds(1.0);
+/// While jobs are held it is shorter, for they wait on the next pass.
+const LONGEST_BUSY_REST: Duration = Duration::from_seconds(0.1);
+/// A job that has room starts within this long, and needs no pass.
+const START_TAKES: Duration = Duration::from_seconds(0.1);
 /// Further rest for each node or job examined: about fifty times what examining it takes.
 const REST_PER_ITEM: Duration = Duration::from_seconds(1e-6);
 /// After a pass that leaves no plan, other jobs' coming and going brings on no new one for this
 /// long for each item examined. A job that cannot be served would otherwise have a large cluster
 /// searched every second.
 const CALM_PER_ITEM: Duration = Duration::from_seconds(300e-6);
+/// The first so many items count for nothing.
+const CHEAP_PASS: usize = 12_000;
 const LONGEST_CALM: Duration = Duration::from_seconds(10.0);
+
+/// What is under way, and needs passes even if no job presses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Business {
+    None,
+    /// Parked standby jobs.
+    Backlog,
+    /// Or holds of normal jobs.
+    Plans,
+}
 
 /// What has happened since the last pass began.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,6 +65,7 @@ pub struct Pace {
     tickets: u64,
     /// Why the last survey failed.
     doubt: Option<String>,
+    doubt_since: Instant,
     log: VecDeque<String>,
 }
 
@@ -65,6 +82,7 @@ impl Default for Pace {
             asked_at: None,
             tickets: 0,
             doubt: None,
+            doubt_since: Instant::EPOCH,
             log: VecDeque::new(),
         }
     }
@@ -108,38 +126,60 @@ impl Pace {
         self.log.pop_front().map(Action::Log)
     }
 
+    /// When passes are first of use.
+    pub fn attention_from(&self, instance: &Instance, business: Business) -> Instant {
+        let first = instance.cluster.jobs.pending().first_wait().filter(|_| !instance.paused);
+        match (business, first) {
+            (Business::None, None) => Instant::NEVER,
+            (Business::None, Some(since)) => since + self.notice_after(instance),
+            _ => Instant::EPOCH,
+        }
+    }
+
+    /// How long a job waits before a pass is made for it. Under backfill that is less than
+    /// `kill-after`, for its reservation must be kept from the start.
+    fn notice_after(&self, instance: &Instance) -> Duration {
+        let (jobs, scheduler) = (&instance.cluster.jobs, &instance.scheduler);
+        let may_backfill = || {
+            self.tickets == 0 || jobs.pending().queues().any(|it| scheduler.backfills(&scheduler.list_of(it)))
+        };
+        let is_early = instance.may_hold() && jobs.runs_any_preemptible_job() && may_backfill();
+        instance.settings.kill_after().min(if is_early { START_TAKES } else { Duration::FOREVER })
+    }
+
     /// When to ask for a survey, or to give one up. `for_limits` is when accounting wants one.
-    pub fn survey_due(&self, instance: &Instance, has_plans: bool, for_limits: Instant) -> Instant {
+    pub fn survey_due(&self, instance: &Instance, business: Business, for_limits: Instant) -> Instant {
         if let Some(asked_at) = self.asked_at {
             return asked_at + SURVEY_TIMEOUT;
         }
-        let (settings, pending) = (&instance.settings, instance.cluster.jobs.pending());
-        let presses =
-            |since: Option<Instant>| since.map_or(Instant::NEVER, |it| it + settings.kill_after());
-        let pressure_from = match has_plans {
-            true => Instant::EPOCH,
-            false => presses(pending.first_wait().filter(|_| !instance.paused)),
-        };
+        let attention_from = self.attention_from(instance, business);
+        if attention_from == Instant::NEVER {
+            return for_limits.max(self.rested_at);
+        }
         let survey = instance.cluster.survey();
-        let is_watching = !(survey.stopped_queues.is_empty()
-            && survey.unusable.is_empty()
-            && survey.housekeeping.is_empty());
-        let period =
-            settings.kill_repeat().min(if is_watching { WATCH_PERIOD } else { Duration::FOREVER });
+        let is_watching =
+            !(survey.stopped_queues.is_empty() && survey.unusable.is_empty() && survey.housekeeping.is_empty());
+        let period = instance.settings.kill_repeat().min(if is_watching { WATCH_PERIOD } else { Duration::FOREVER });
+        // No calm puts off the first look at a job, or the look when it has waited for `kill-after`.
+        let first_after = |wait: Duration| {
+            let since = instance.cluster.jobs.pending().first_wait_from(self.passed_at - wait);
+            since.map_or(Instant::NEVER, |since| since + wait)
+        };
         let for_news = match self.news {
             News::None => Instant::NEVER,
-            News::Traffic if !has_plans => self
-                .calm_until
-                .min(presses(pending.first_wait_from(self.passed_at - settings.kill_after()))),
+            News::Traffic if business < Business::Plans => {
+                let waits = [self.notice_after(instance), instance.settings.kill_after()];
+                waits.map(first_after).into_iter().fold(self.calm_until, Instant::min)
+            }
             _ => Instant::EPOCH,
         };
         let next = for_news.min(self.wake_at).min(self.surveyed_at + period);
         // A rest may put off a change that time brings, but never by more than the shortest.
         let rested = match self.doubt {
-            None if has_plans => self.rested_at.min(self.wake_at + SHORTEST_REST),
+            None if business == Business::Plans => self.rested_at.min(self.wake_at + SHORTEST_REST),
             _ => self.rested_at,
         };
-        next.max(pressure_from).min(for_limits).max(rested)
+        next.max(attention_from).min(for_limits).max(rested)
     }
 
     /// Gives up the survey under way. Returns false if there is none.
@@ -169,6 +209,9 @@ impl Pace {
     }
 
     fn fail(&mut self, instance: &Instance, now: Instant, cause: String) {
+        if self.doubt.is_none() {
+            self.doubt_since = now;
+        }
         if self.doubt.as_ref() != Some(&cause) {
             self.log(format!("preempting nothing for now: {cause}"));
         }
@@ -189,11 +232,17 @@ impl Pace {
         is_due
     }
 
-    pub fn rest_after_pass(&mut self, now: Instant, items: usize, is_fruitful: bool) {
-        self.rest = if is_fruitful { SHORTEST_REST } else { (self.rest * 2.0).min(LONGEST_REST) };
+    pub fn rest_after_pass(&mut self, now: Instant, items: usize, is_fruitful: bool, business: Business) {
+        let longest = if business == Business::None { LONGEST_REST } else { LONGEST_BUSY_REST };
+        self.rest = if is_fruitful { SHORTEST_REST } else { (self.rest * 2.0).min(longest) };
         self.rested_at = now + self.rest + REST_PER_ITEM * items as f64;
-        let calm = if is_fruitful { Duration::ZERO } else { CALM_PER_ITEM * items as f64 };
-        self.calm_until = now + calm.min(LONGEST_CALM);
+        let calm = CALM_PER_ITEM * items.saturating_sub(CHEAP_PASS) as f64;
+        self.calm_until = now + calm.min(if is_fruitful { Duration::ZERO } else { LONGEST_CALM });
+    }
+
+    /// For how long no survey has been answered.
+    pub fn in_doubt_for(&self, now: Instant) -> Option<Duration> {
+        self.doubt.as_ref().map(|_| now.since(self.doubt_since))
     }
 }
 
@@ -206,9 +255,9 @@ mod tests {
     fn no_survey_is_due_until_a_job_presses() {
         let (mut instance, pace) = (instance(1), Pace::default());
         instance.settings.kill_after = 30.0;
-        assert_eq!(pace.survey_due(&instance, false, Instant::NEVER), Instant::NEVER);
+        assert_eq!(pace.survey_due(&instance, Business::None, Instant::NEVER), Instant::NEVER);
         submit(&mut instance.cluster, normal(1, 1), 16);
-        assert_eq!(pace.survey_due(&instance, false, Instant::NEVER), at(30.0));
+        assert_eq!(pace.survey_due(&instance, Business::None, Instant::NEVER), at(30.0));
     }
 
     #[test]

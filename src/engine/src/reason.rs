@@ -9,6 +9,12 @@ use std::fmt;
 pub enum Reason {
     /// It exerts no pressure.
     Standby,
+    /// It is a standby job that is held until there is room which no normal job is after.
+    Parked,
+    /// A standby job that an operator has expedited is ahead of it.
+    Expedited {
+        job: Option<JobId>,
+    },
     Held,
     /// It has not yet waited for `kill-after`.
     TooSoon {
@@ -56,6 +62,8 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Standby => "it is a standby job, and displaces nothing",
+            Self::Parked => "it is a standby job, held until there is room that no other job needs",
+            Self::Expedited { .. } => "an operator has expedited a standby job ahead of it",
             Self::Held => "it is held",
             Self::TooSoon { .. } => "it has not yet waited for kill-after",
             Self::QueueStopped => "its queue is stopped",

@@ -45,8 +45,12 @@ pub struct Status {
     pub plans: Vec<PlanStatus>,
     pub plan_count: usize,
     pub counters: Option<Counters>,
+    /// Always 0: holds alone keep the order.
     pub lifted: usize,
     pub held: usize,
+    /// The standby jobs among those.
+    #[serde(default)]
+    pub parked: usize,
     pub gated: usize,
 }
 

@@ -88,6 +88,10 @@ impl Availability {
         cluster.nodes.capacity(rank) - self.occupied.on(rank)
     }
 
+    pub fn choices(&self) -> impl Iterator<Item = (JobId, &Choice)> {
+        self.choices.iter().map(|(&id, choice)| (id, &**choice))
+    }
+
     pub fn set_aside_on(&self, rank: usize) -> Amount {
         self.set_aside.on(rank)
     }

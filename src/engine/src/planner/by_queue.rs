@@ -3,7 +3,7 @@
 //! The `overkill` and `onekill` handlers, which go by queue and do not ask what would fit.
 
 use super::slices::Reader;
-use super::{Change, Choice, Instance, Progress, Proposal, Proposals, Snapshot};
+use super::{Change, Choice, Instance, Next, Proposal, Proposals, Snapshot};
 use crate::model::job_id::JobId;
 use crate::model::time::Instant;
 use crate::policy::{cost, timing};
@@ -33,7 +33,7 @@ pub async fn run(
         let standing = pass.snapshot.plans.get(&job.facts.id);
         if let Some(&begins) = pass.snapshot.periods.get(&queue) {
             pass.wake_at.bring_forward(begins);
-        } else if standing.is_none_or(|plan| plan.progress == Progress::Done) {
+        } else if standing.is_none_or(|plan| plan.is_done) {
             reader
                 .spend_in_new_slice(4 * reader.read(|it| it.cluster.jobs.all_running().len()))
                 .await;
@@ -52,17 +52,14 @@ impl ByQueue {
         for (id, plan) in self.snapshot.plans.clone() {
             let Some(job) = instance.cluster.jobs.get(id) else { continue };
             let is_stopped = instance.cluster.survey().stopped_queues.contains(&job.facts.queue);
-            match plan.progress {
-                _ if is_stopped || !job.is_pending() => {
-                    self.propose(job, Change::Close(Outcome::Overtaken))
-                }
-                Progress::Warned { deadline } if deadline > self.snapshot.now => {
-                    self.wake_at.bring_forward(deadline);
-                }
-                Progress::Warned { .. } | Progress::Chosen { .. } => {
-                    self.propose(job, Change::Proceed)
-                }
-                Progress::Done => {}
+            let running = instance.cluster.jobs.running_among(&plan.choice.victims).count();
+            self.snapshot.allowance.kills = self.snapshot.allowance.kills.saturating_sub(running);
+            match self.snapshot.next_for(instance, id, &plan.choice.victims) {
+                _ if is_stopped || !job.is_pending() => self.propose(job, Change::Close(Outcome::Overtaken)),
+                _ if plan.is_done => {}
+                Next::WaitUntil(deadline) => self.wake_at.bring_forward(deadline),
+                Next::Warn => self.propose(job, Change::Warn),
+                Next::End | Next::Nothing => self.propose(job, Change::End),
             }
         }
     }
@@ -108,9 +105,10 @@ impl ByQueue {
         }
         self.snapshot.allowance.kills -= victims.len();
         self.wake_at.bring_forward(self.snapshot.now + instance.settings.kill_repeat());
+        let next = self.snapshot.next_for(instance, job.facts.id, &victims);
         self.propose(job, Change::Close(Outcome::TimedOut));
         self.propose(job, Change::Open(Rc::new(Choice { victims, ..Choice::default() })));
-        self.propose(job, Change::Proceed);
+        self.propose(job, if let Next::End = next { Change::End } else { Change::Warn });
     }
 
     /// The cheapest, if not all may be ended.

@@ -4,7 +4,7 @@
 
 use super::context::Context;
 use super::room::{Room, choice_of};
-use super::{Choice, Preemptor, View, order};
+use super::{Choice, Preemptor, Snapshot, View, order};
 use crate::model::job_id::JobId;
 use crate::model::time::{Duration, Instant};
 use crate::policy::cap::Allowance;
@@ -19,29 +19,114 @@ use std::rc::Rc;
 /// A search may take as long as examining this many jobs.
 const SEARCH_WORK: usize = 10_000;
 
+/// The end of a prolog cannot be foreseen, and is taken to be this far off.
+const PROLOG_RECHECK: Duration = Duration::from_seconds(1.0);
+
 /// Chooses victims for one job after another.
 pub struct Selector {
     chooser: Rc<dyn Chooser>,
-    /// Running jobs that are immune, or on whose end a standing plan counts.
-    taken: JobSet,
+    immune: JobSet,
+    warned: JobSet,
+    /// Warned jobs that no plan needs.
+    spare: Vec<JobId>,
     allowance: Allowance,
 }
 
 impl Selector {
-    pub fn new(chooser: Rc<dyn Chooser>, taken: JobSet, allowance: Allowance) -> Self {
-        Self { chooser, taken, allowance }
+    pub fn new(chooser: Rc<dyn Chooser>, snapshot: &Snapshot) -> Self {
+        let mut spare: JobSet = snapshot.warnings.keys().copied().collect();
+        let warned = spare.clone();
+        let planned = snapshot.plans.values().flat_map(|plan| &plan.choice.victims);
+        planned.filter(|_| !warned.is_empty()).for_each(|victim| _ = spare.swap_remove(victim));
+        let (immune, allowance) = (snapshot.immune.clone(), snapshot.allowance);
+        Self { chooser, immune, warned, spare: spare.into_iter().collect(), allowance }
     }
 
-    /// A plan has let go of running jobs, which others may now choose.
-    pub fn give_back(&mut self, jobs: impl Iterator<Item = JobId>, were_victims: bool) {
-        let count = jobs.filter(|id| self.taken.swap_remove(id)).count();
-        self.allowance.kills =
-            self.allowance.kills.saturating_add(count * usize::from(were_victims));
+    /// A plan has let go of these, or of some of them.
+    pub fn give_back(&mut self, victims: &[JobId]) {
+        self.spare.extend(victims.iter().filter(|victim| self.warned.contains(*victim)));
     }
 
-    /// A choice has become a plan.
-    pub fn take(&mut self, choice: &Choice) {
-        self.allowance.kills -= choice.victims.len();
+    /// Whether `max-kills` allows so many more.
+    pub fn allows(&self, kills: usize) -> bool {
+        kills <= self.allowance.kills
+    }
+
+    pub fn count(&mut self, kills: usize) {
+        self.allowance.kills = self.allowance.kills.saturating_sub(kills);
+    }
+
+    /// Victims for a job that lacks `room`. So that no grace is begun in vain, it looks in turn to
+    /// its `own` and other spare warned jobs, to those and new victims, and to later plans' victims.
+    pub async fn find(
+        &self,
+        cx: &Context,
+        job: &Preemptor,
+        own: &[JobId],
+        room: Room,
+        has_plan: impl Fn(JobId) -> bool,
+    ) -> Result<Choice, Reason> {
+        let scope = cx.read(|view| view.instance.settings.scope);
+        let reach = match scope {
+            Scope::Any => Reach::by_class(&job.facts),
+            _ => cx.over_jobs(|view| Reach::new(&job.facts, scope, &view.instance.cluster.jobs)).await,
+        };
+        let to_hand = |ids: &mut dyn Iterator<Item = &JobId>| {
+            cx.read(|view| {
+                let running = view.instance.cluster.jobs.running_among(ids);
+                let open = running.filter(|&(id, job)| reach.includes(job) && !view.available.is_leaving(id));
+                open.map(|(id, _)| id).filter(|id| self.warned.contains(id)).collect::<JobSet>()
+            })
+        };
+        let mine = to_hand(&mut own.iter().chain(&self.spare));
+        let found = self.complete(cx, job, &mine, Some(room), &reach, &has_plan).await;
+        let all = to_hand(&mut self.warned.iter());
+        match found {
+            Err(_) if all.len() > mine.len() => self.complete(cx, job, &all, None, &reach, &has_plan).await,
+            found => found,
+        }
+    }
+
+    /// Those of `warned` that are of use, and the cheapest others that `max-kills` allows.
+    async fn complete(
+        &self,
+        cx: &Context,
+        job: &Preemptor,
+        warned: &JobSet,
+        room: Option<Room>,
+        reach: &Reach,
+        has_plan: impl Fn(JobId) -> bool,
+    ) -> Result<Choice, Reason> {
+        let refit = |victims: Vec<JobId>| cx.over_jobs(move |view| view.refit(job, view.room(job), &victims));
+        let warned = Vec::from_iter(warned.iter().copied());
+        if !warned.is_empty()
+            && let Some(choice) = refit(warned.clone()).await.filter(|it| self.allows(it.victims.len()))
+        {
+            return Ok(choice);
+        }
+        let (mut room, mut order) = (room.filter(|_| warned.is_empty()), cx.read(|it| it.instance.settings.order));
+        loop {
+            cx.assume(job.id(), Some(Rc::new(Choice { victims: warned.clone(), ..Choice::default() })));
+            let is_open = |id| !self.immune.contains(&id) && !self.warned.contains(&id);
+            let pose = |view: View| view.pose_victims(view.current(room.take(), job), job, reach, is_open, &has_plan);
+            let mut problem = cx.over_jobs(pose).await;
+            cx.assume(job.id(), None);
+            cx.slices().spend_in_new_slice(0).await;
+            order::apply(order, &mut problem);
+            let choice = match search(cx, &*self.chooser, &problem).await {
+                Some(more) if !warned.is_empty() => refit([&warned[..], &more.victims].concat()).await,
+                choice => choice,
+            };
+            match choice {
+                None => return Err(self.blame(cx, job, reach).await),
+                Some(choice) if self.allows(choice.victims.len()) => return Ok(choice),
+                Some(_) if order != Order::Count => order = Order::Count,
+                Some(_) => {
+                    let until = self.allowance.grows_at.inspect(|&time| cx.wake_by(time));
+                    return Err(Reason::KillCap { until: until.map(Instant::seconds) });
+                }
+            }
+        }
     }
 
     /// The jobs whose time limits will make room within `patience`, if there are such.
@@ -57,56 +142,17 @@ impl Selector {
             |view: View| view.time_to_fit(job, |_, job| until(view, job, cx.now + patience));
         let time = cx.over_jobs(fits_at).await?;
         let pose = |view: View| {
-            let leaving = view.staying().filter(|&(id, job)| {
-                until(view, job, time) < Instant::NEVER && !self.taken.contains(&id)
-            });
+            let leaving = view.staying().filter(|(_, job)| until(view, job, time) < Instant::NEVER);
             view.pose(view.room(job), job, leaving, |job| cost::rate(job.size))
         };
         let choice = search(cx, &Cheapest, &cx.over_jobs(pose).await).await?;
         Some(Choice { victims: Vec::new(), awaited: choice.victims, ..choice })
     }
 
-    /// The cheapest victims that `max-kills` allows. `room` is the job's, as it is now.
-    pub async fn choose(
-        &self,
-        cx: &Context,
-        job: &Preemptor,
-        room: Room,
-        has_plan: impl Fn(JobId) -> bool,
-    ) -> Result<Choice, Reason> {
-        let (order, scope) =
-            cx.read(|view| (view.instance.settings.order, view.instance.settings.scope));
-        let reach = match scope {
-            Scope::Any => Reach::by_class(&job.facts),
-            _ => {
-                cx.over_jobs(|view| Reach::new(&job.facts, scope, &view.instance.cluster.jobs))
-                    .await
-            }
-        };
-        let (mut room, mut order) = (Some(room), order);
-        loop {
-            let pose = |view: View| {
-                let room = view.current(room.take(), job);
-                view.pose_victims(room, job, &reach, |id| !self.taken.contains(&id), &has_plan)
-            };
-            let mut problem = cx.over_jobs(pose).await;
-            cx.slices().spend_in_new_slice(0).await;
-            order::apply(order, &mut problem);
-            match search(cx, &*self.chooser, &problem).await {
-                None => return Err(self.blame(cx, job, &reach).await),
-                Some(choice) if choice.victims.len() <= self.allowance.kills => return Ok(choice),
-                Some(_) if order != Order::Count => order = Order::Count,
-                Some(_) => {
-                    let until = self.allowance.grows_at.inspect(|&time| cx.wake_by(time));
-                    return Err(Reason::KillCap { until: until.map(Instant::seconds) });
-                }
-            }
-        }
-    }
-
     /// Why no set of victims works.
     async fn blame(&self, cx: &Context, job: &Preemptor, reach: &Reach) -> Reason {
         let eligible_from = |view: View, reach: &Reach, job: &Running| match reach.includes(job) {
+            true if job.is_in_prolog => job.promise_ends_after(cx.now + PROLOG_RECHECK),
             true => timing::eligible_from(&view.instance.settings, job),
             false => Instant::NEVER,
         };

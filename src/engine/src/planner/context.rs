@@ -2,10 +2,12 @@
 
 //! How the rules of a pass look at the instance: each look says what it costs.
 
-use super::slices::Reader;
-use super::{Availability, Choice, Instance, View};
+use super::slices::{Reader, SLICE};
+use super::{Availability, Choice, Instance, Preemptor, View};
 use crate::model::job_id::JobId;
 use crate::model::time::Instant;
+use crate::reason::Reason;
+use crate::state::Job;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
@@ -30,7 +32,10 @@ impl Context {
     /// For a few jobs or nodes.
     pub fn read<T>(&self, look: impl FnOnce(View) -> T) -> T {
         self.reader.read(|instance| {
-            self.available.borrow_mut().refresh(instance, self.now);
+            // Within another look it is fresh already.
+            if let Ok(mut available) = self.available.try_borrow_mut() {
+                available.refresh(instance, self.now);
+            }
             look(View { instance, available: &self.available.borrow(), now: self.now })
         })
     }
@@ -45,6 +50,14 @@ impl Context {
         let size = |it: &Instance| it.cluster.nodes.len() + it.cluster.jobs.all_running().len();
         self.reader.spend_in_new_slice(self.reader.read(size)).await;
         self.read(look)
+    }
+
+    pub async fn preemptor(&self, job: &Job) -> Result<Preemptor, Reason> {
+        // Matching a long hostlist takes as long as a slice.
+        let request = job.facts.request.as_ref();
+        let terms = request.map_or(Some(0), |request| request.constraint.terms_within(SLICE as u64));
+        self.reader.spend(terms.map_or(SLICE, |terms| terms as usize)).await;
+        self.reader.read(|instance| Preemptor::new(instance, job))
     }
 
     pub fn slices(&self) -> &Reader<Instance> {

@@ -18,7 +18,7 @@ pub fn instance(nodes: u32) -> Instance {
         settings: Settings { kill_after: 0.0, ..Settings::default() },
         paused: false,
         cluster: cluster(nodes),
-        scheduler: model_of(&Scheduler::default()),
+        scheduler: model_of(&Scheduler::default(), &Default::default()),
     }
 }
 

@@ -5,32 +5,35 @@
 //! A pass begins with a [`Snapshot`] of the plans, and reads the [`Instance`] a slice at a time.
 //! Jobs may come and go in between, so each [`Proposal`] is checked when it is adopted.
 
+mod admission;
 mod availability;
-mod backfill;
 mod by_queue;
 mod choice;
 mod context;
 mod order;
+mod reservations;
 mod room;
 mod sequence;
 mod slices;
 mod walk;
 
 pub use availability::Availability;
+pub use reservations::Reservation;
 pub use room::{Preemptor, View};
 
+use crate::job::Warning;
 use crate::model::accounting::Usage;
 use crate::model::job_id::JobId;
 use crate::model::resources::{Amount, Share};
 use crate::model::time::Instant;
 use crate::policy::cap::Allowance;
+use crate::policy::timing;
 use crate::reason::Reason;
 use crate::record::Outcome;
 use crate::scheduler::{List, SchedulerModel};
 use crate::search::Chooser;
 use crate::settings::{Handler, Settings};
-use crate::state::{Association, Cluster, Job, JobMap, JobSet, Revision};
-use fixedbitset::FixedBitSet;
+use crate::state::{Association, Cluster, Job, JobMap, JobSet, JobTable, Revision};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -44,6 +47,11 @@ pub struct Instance {
 }
 
 impl Instance {
+    /// Whether holds may be used.
+    pub fn may_hold(&self) -> bool {
+        !self.paused && !self.settings.dry_run && self.settings.handler == Handler::Minkill
+    }
+
     pub fn list_of(&self, job: &Job) -> List {
         self.scheduler.list_of(&job.facts.queue)
     }
@@ -64,35 +72,27 @@ impl Choice {
     pub fn leaving(&self) -> impl Iterator<Item = &JobId> {
         self.victims.iter().chain(&self.awaited)
     }
-}
 
-/// What a plan's victims have come to.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Progress {
-    /// They know nothing of it. `is_deferred` if jobs ahead have kept the plan waiting.
-    Chosen {
-        is_deferred: bool,
-    },
-    Warned {
-        deadline: Instant,
-    },
-    /// There are none left to end.
-    Done,
+    /// Whether all that it needs comes back in one piece, leaving no gap for another job to fill.
+    pub fn is_freed_at_once(&self, jobs: &JobTable) -> bool {
+        let (&[victim], &[needed]) = (&self.victims[..], &self.placement[..]) else { return false };
+        let shares = jobs.running(victim).map(|job| &job.shares).or(jobs.in_cleanup(victim).map(|job| &job.shares));
+        // Housekeeping may give a wide job's nodes back one by one.
+        matches!(shares.map(|shares| &shares[..]), Some([only]) if only.rank == needed.rank && only.amount.covers(needed.amount))
+    }
 }
 
 /// A plan from an earlier pass.
 #[derive(Clone, Debug)]
 pub struct Standing {
     pub choice: Rc<Choice>,
-    pub progress: Progress,
     pub decided: Instant,
-}
-
-impl Standing {
-    /// Jobs have been ended for it, so not even a better job may count on its room.
-    pub fn is_past_recall(&self) -> bool {
-        self.progress == Progress::Done && !self.choice.victims.is_empty()
-    }
+    /// Its victims know nothing of it, and jobs ahead have kept it waiting.
+    pub is_deferred: bool,
+    /// It has no victim left to end.
+    pub is_done: bool,
+    /// Once a victim has stopped for it, its place among the plans for which that is so.
+    pub handover: Option<u64>,
 }
 
 /// What earlier plans for a job have come to.
@@ -102,6 +102,32 @@ pub struct Setbacks {
     pub futile_plans: u32,
     /// No plan is made for it before this.
     pub resting_until: Instant,
+}
+
+/// What is next for a plan's running victims.
+enum Next {
+    Warn,
+    WaitUntil(Instant),
+    End,
+    Nothing,
+}
+
+impl Snapshot {
+    fn next_for(&self, instance: &Instance, id: JobId, victims: &[JobId]) -> Next {
+        let (mut ends, mut is_told) = (None, true);
+        for (victim, job) in instance.cluster.jobs.running_among(victims) {
+            let warning = self.warnings.get(&victim);
+            let unwarned = || timing::deadline(&instance.settings, job, self.now);
+            ends = ends.max(Some(warning.map_or_else(unwarned, |it| Instant::from_seconds(it.deadline))));
+            is_told &= warning.is_some_and(|warning| warning.waiter == id);
+        }
+        match ends {
+            None => Next::Nothing,
+            Some(time) if time <= self.now || instance.settings.dry_run => Next::End,
+            Some(time) if is_told => Next::WaitUntil(time),
+            Some(_) => Next::Warn,
+        }
+    }
 }
 
 /// What flux-accounting's limits mean for a job in DEPEND.
@@ -115,9 +141,15 @@ pub enum Limit {
     Unknown,
 }
 
+#[derive(Default)]
 pub struct Snapshot {
     pub now: Instant,
     pub plans: JobMap<Standing>,
+    /// The warnings that stand, by victim.
+    pub warnings: JobMap<Warning>,
+    /// Whether any standby job is parked, and those that did not start when they were let go.
+    pub has_parked: bool,
+    pub refused: JobSet,
     pub setbacks: JobMap<Setbacks>,
     /// Running jobs that could not be ended, and are left alone for now.
     pub immune: JobSet,
@@ -144,24 +176,36 @@ pub enum Change {
     Close(Outcome),
     /// The job will have room, and has not waited long enough for a plan.
     SetAside(Rc<Choice>),
-    /// Its victims may be warned or, if they have been, ended.
-    Proceed,
+    /// The job is to have the room of a worse one, whose victims are gone.
+    TakeOver(Rc<Choice>),
+    /// Those of its victims that have yet to be warned are to be.
+    Warn,
+    End,
     /// They must wait for jobs ahead to start.
     Defer,
     Explain(Option<Reason>),
 }
 
-/// How one of the scheduler's lists fared.
+/// A job for which others have been ended, or are about to be.
+#[derive(Debug)]
+pub struct Handover {
+    pub job: Preemptor,
+    pub choice: Rc<Choice>,
+}
+
+/// What the plans and reservations need from holds.
 #[derive(Debug, Default)]
-pub struct ListOutcome {
-    /// The first job that cannot be served.
-    pub blocker: Option<JobId>,
-    /// The jobs served before that one, in order.
-    pub front: Vec<JobId>,
-    /// One of its served jobs yields, which leaves a gap that later ones could slip through.
-    pub has_gap: bool,
-    /// The nodes for which its jobs have victims, and those that they may be left in exchange.
-    pub paid_for: FixedBitSet,
+pub struct Protection {
+    /// Each comes before the next, and all before every other job.
+    pub handovers: Vec<Handover>,
+    /// Those that the scheduler does not know of.
+    pub reservations: Vec<Reservation>,
+    /// For each job that the pass has judged, whether it would delay one of them.
+    pub would_delay: JobMap<bool>,
+    /// All that is free or coming, and on how many nodes.
+    pub slack: (Amount, u32),
+    /// The standby jobs that may start.
+    pub admitted: JobSet,
 }
 
 /// The result of a pass.
@@ -169,11 +213,9 @@ pub struct ListOutcome {
 pub struct Proposals {
     /// In the order in which the jobs were served. A plan that none mentions stands.
     pub changes: Vec<Proposal>,
-    pub lists: BTreeMap<List, ListOutcome>,
-    /// Served jobs that must be held, because by starting early they could spoil an earlier plan.
-    pub yielding: JobSet,
-    /// All that is free or coming, and on how many nodes.
-    pub slack: (Amount, u32),
+    pub protection: Protection,
+    /// The first job that cannot be served, in each list.
+    pub blockers: BTreeMap<List, JobId>,
     /// When the passing of time alone may change the answer.
     pub wake_at: Option<Instant>,
     /// It met a job of which the survey said nothing, and went no further.

@@ -5,6 +5,7 @@
 use super::{Availability, Choice, Instance, order};
 use crate::job::JobFacts;
 use crate::model::accounting::{LIMITS, Usage};
+use crate::model::class::Class;
 use crate::model::job_id::JobId;
 use crate::model::request::{Request, Shape};
 use crate::model::resources::{Amount, Share};
@@ -61,6 +62,10 @@ impl Preemptor {
         })
     }
 
+    pub fn least_nodes(&self) -> usize {
+        if let Shape::Nodes { count, .. } = self.request.shape { count as usize } else { 1 }
+    }
+
     pub fn id(&self) -> JobId {
         self.facts.id
     }
@@ -77,6 +82,16 @@ struct Layout {
     site_of_rank: Vec<u32>,
     /// The site that stands for each limit that is exceeded.
     site_of_limit: [u32; LIMITS],
+}
+
+impl Layout {
+    #[inline]
+    fn parts_of<'a>(&'a self, shares: &'a [Share]) -> impl Iterator<Item = Part> + 'a {
+        shares.iter().filter_map(|share| {
+            let site = *self.site_of_rank.get(share.rank as usize)?;
+            (site != NO_SITE).then_some(Part { site, amount: share.amount })
+        })
+    }
 }
 
 impl Room {
@@ -163,10 +178,7 @@ impl<'a> View<'a> {
         preemptor: &Preemptor,
         (id, job): (JobId, &'b Running),
     ) -> impl Iterator<Item = Part> + use<'b> {
-        let on_nodes = job.shares.iter().filter_map(|share| {
-            let site = *layout.site_of_rank.get(share.rank as usize)?;
-            (site != NO_SITE).then_some(Part { site, amount: share.amount })
-        });
+        let on_nodes = layout.parts_of(&job.shares);
         let charges = (layout.site_of_limit != [NO_SITE; LIMITS])
             .then(|| self.instance.cluster.jobs[id].facts.charge_against(&preemptor.facts));
         let on_limits =
@@ -243,8 +255,7 @@ impl<'a> View<'a> {
     fn demand(self, room: &Room, job: &Preemptor, has_plan: impl Fn(JobId) -> bool) -> Demand {
         let size = |shape: Shape, count: u64| {
             let each = match shape {
-                Shape::Nodes { exclusive: true, .. } => job.node_size,
-                Shape::Nodes { .. } if self.instance.scheduler.whole_nodes() => job.node_size,
+                Shape::Nodes { .. } if self.instance.scheduler.takes_whole_nodes(shape) => job.node_size,
                 _ => cost::rate(shape.each()),
             };
             each * count as f64
@@ -267,24 +278,65 @@ impl<'a> View<'a> {
         preemptor: &Preemptor,
         leaves_at: impl Fn(JobId, &Running) -> Instant,
     ) -> Option<Instant> {
-        self.time_to_fit_in(self.room(preemptor), preemptor, leaves_at)
+        let room = self.room(preemptor);
+        let returns = self.returns(&room, preemptor, leaves_at);
+        search::time_to_fit(&room.problem, returns).map(|time| Instant::from_seconds(time).max(self.now))
     }
 
-    pub fn time_to_fit_in(
+    /// Likewise, with the jobs that room is set aside for coming and going too, at the end of their
+    /// promises if they are below `class`. It also gives how many nodes the job could then spare.
+    pub fn outlook(
         self,
-        Room { problem, layout, .. }: Room,
+        preemptor: &Preemptor,
+        class: Class,
+        leaves_at: impl Fn(&Running) -> Instant,
+    ) -> Option<(Instant, u64)> {
+        let room = self.room(preemptor);
+        let mut returns = self.returns(&room, preemptor, |_, job| leaves_at(job));
+        for (id, choice) in self.available.choices() {
+            let facts = &self.instance.cluster.jobs[id].facts;
+            let promise_ends = if facts.class() < class { facts.promise().ends(self.now) } else { Instant::NEVER };
+            if let Some(time) = promise_ends.min(self.now + facts.time_limit()).finite_seconds() {
+                returns.extend(room.layout.parts_of(&choice.placement).map(|part| (time, part)));
+            }
+        }
+        let time = search::time_to_fit(&room.problem, returns.clone())?.max(self.now.seconds());
+        let mut sites = room.problem.sites;
+        for (_, part) in returns.into_iter().filter(|it| it.0 <= time) {
+            sites[part.site as usize].free += part.amount;
+        }
+        let units = || sites.iter().map(|site| site.units(site.free));
+        let spare = (units().sum::<u64>() - room.problem.need) / units().max()?.max(1);
+        Some((Instant::from_seconds(time), spare))
+    }
+
+    fn returns(
+        self,
+        room: &Room,
         preemptor: &Preemptor,
         leaves_at: impl Fn(JobId, &Running) -> Instant,
-    ) -> Option<Instant> {
+    ) -> Vec<(f64, Part)> {
         let running = self.instance.cluster.jobs.all_running().len();
-        let mut returns = Vec::with_capacity(running + problem.sites.len());
+        let mut returns = Vec::with_capacity(running + room.problem.sites.len());
         for (id, job) in self.staying() {
             if let Some(time) = leaves_at(id, job).finite_seconds() {
-                let parts = self.parts_in(&layout, preemptor, (id, job));
+                let parts = self.parts_in(&room.layout, preemptor, (id, job));
                 parts.for_each(|part| returns.push((time, part)));
             }
         }
-        search::time_to_fit(&problem, returns).map(|time| Instant::from_seconds(time).max(self.now))
+        returns
+    }
+
+    /// Whether any part of a job would fit on one of `ranks`, with `free` on each.
+    pub fn could_land(
+        self,
+        job: &Preemptor,
+        ranks: impl Iterator<Item = usize>,
+        free: impl Fn(usize) -> Amount,
+    ) -> bool {
+        let (nodes, whole_nodes) = (&self.instance.cluster.nodes, self.instance.scheduler.whole_nodes());
+        let site = |rank| site(job.request.shape, whole_nodes, rank as u32, nodes.capacity(rank), free(rank));
+        ranks.filter(|&rank| job.nodes.contains(rank)).filter_map(site).any(|site| site.steps(site.free) > 0)
     }
 
     /// Whether a choice's placement is still there for the taking. The view must not count it.
@@ -300,7 +352,8 @@ impl<'a> View<'a> {
             job.nodes.contains(rank as usize)
                 && free.covers(amount + self.available.set_aside_on(rank as usize))
         };
-        !choice.placement.is_empty() && choice.placement.iter().all(is_free)
+        let is_taken = choice.leaving().any(|&id| self.available.is_leaving(id));
+        !is_taken && !choice.placement.is_empty() && choice.placement.iter().all(is_free)
     }
 
     /// Places a job with no victims but some of these, and spares those that it can, dearest
@@ -309,7 +362,7 @@ impl<'a> View<'a> {
         let Instance { settings, cluster, .. } = self.instance;
         let reach =
             (!victims.is_empty()).then(|| Reach::new(&job.facts, settings.scope, &cluster.jobs));
-        let running = cluster.jobs.running_among(victims);
+        let running = cluster.jobs.running_among(victims).filter(|&(id, _)| !self.available.is_leaving(id));
         let running = running.filter(|(_, job)| reach.as_ref().is_some_and(|it| it.includes(job)));
         let mut problem = self.pose(room, job, running, |job| cost::lost_work(job, self.now));
         order::apply(settings.order, &mut problem);

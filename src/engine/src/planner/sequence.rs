@@ -2,49 +2,40 @@
 
 //! When a served job's victims may be ended, given the jobs that were served before it.
 //!
-//! The scheduler chooses its own placements, so jobs of unlike shapes that compete for the same
-//! nodes must start one after the other.
+//! From its first kill a job goes ahead of all but those that were killed for earlier, and the
+//! scheduler places each where it likes. So none may depend on where another lands.
 
-use super::{Choice, Instance, Preemptor};
+use super::{Choice, Preemptor, View};
 use crate::model::request::Shape;
-use crate::model::resources::{self, Amount};
-use crate::scheduler::{List, SchedulerModel};
+use crate::model::resources::Amount;
 use fixedbitset::FixedBitSet;
 
-/// The jobs served so far that make one request in one list.
+/// The jobs served so far that make one request in one list, and are at one stage.
 struct Kind {
     job: Preemptor,
-    /// The resources of them all are on their way, and no earlier job can spoil them.
+    has_kills: bool,
+    /// The resources of them all are on their way.
     under_way: bool,
-    /// The nodes set aside for those of them that have victims, and for later jobs that the
-    /// scheduler may put there instead, whose own nodes would then be needed.
-    paid_for: FixedBitSet,
     /// The nodes of the jobs whose ends they wait for, which later plans may count on too.
     yet_to_free: FixedBitSet,
 }
 
-/// Whether `later` is as well off wherever the scheduler places `earlier`.
-fn interchangeable(earlier: &Preemptor, later: &Preemptor, scheduler: &dyn SchedulerModel) -> bool {
-    let whole =
-        |shape| scheduler.whole_nodes() || matches!(shape, Shape::Nodes { exclusive: true, .. });
-    let (first, second) = (earlier.request.shape, later.request.shape);
-    let alike = match (first, second) {
-        _ if first == second && first.count() == 1 => true,
-        (Shape::Nodes { each: a, .. }, Shape::Nodes { each: b, .. }) if whole(first) => {
-            whole(second) && (later.uniform || a.covers(b))
+/// Whether `second` is as well off wherever on the `open` nodes the scheduler places `first`.
+fn interchangeable(view: View, first: &Preemptor, second: &Preemptor, open: &FixedBitSet) -> bool {
+    let whole = |shape| view.instance.scheduler.takes_whole_nodes(shape);
+    let (a, b) = (first.request.shape, second.request.shape);
+    let alike = match (a, b) {
+        _ if a == b && a.count() == 1 => true,
+        (Shape::Nodes { .. }, Shape::Nodes { .. }) if whole(a) => {
+            whole(b) && (second.uniform || a.each().covers(b.each()))
         }
         // It may take a large node where a small one was planned.
-        _ if whole(first) && !later.uniform => false,
-        (Shape::Slots { each: a, .. }, Shape::Slots { each: b, .. }) if a == b => true,
+        _ if whole(a) && !second.uniform => false,
+        (Shape::Slots { .. }, Shape::Slots { .. }) if a.each() == b.each() => true,
         (_, Shape::Slots { each, .. }) => each == Amount::new(1, 0),
         _ => false,
     };
-    alike && !earlier.request.elastic && earlier.nodes.is_subset(&later.nodes)
-}
-
-/// Whether the scheduler starts `earlier` before it looks at `later`.
-fn comes_after(earlier: &Preemptor, later: &Preemptor, scheduler: &dyn SchedulerModel) -> bool {
-    earlier.list == later.list && !scheduler.backfills(&later.list)
+    alike && !first.request.elastic && (&*first.nodes & open).is_subset(&second.nodes)
 }
 
 #[derive(Default)]
@@ -55,68 +46,38 @@ impl Sequence {
         self.0.len()
     }
 
-    /// Whether no job ahead could spoil what this one's victims free, or keep it waiting while
-    /// that lies idle. A job that a limit holds back has no priority yet, and may come to be first.
-    pub fn is_next(&self, instance: &Instance, job: &Preemptor, has_priority: bool) -> bool {
-        let scheduler = &*instance.scheduler;
-        let in_order = !scheduler.backfills(&job.list) || !scheduler.reserves_nodes();
-        let alike = |first, second| interchangeable(first, second, scheduler);
-        self.0.iter().all(|Kind { job: earlier, under_way, yet_to_free, .. }| {
-            if earlier.nodes.is_disjoint(&job.nodes) {
-                (*under_way || !in_order || earlier.list != job.list)
-                    && yet_to_free.is_disjoint(&job.nodes)
-            } else {
-                *under_way && alike(earlier, job) && (has_priority || alike(job, earlier))
-            }
-        })
-    }
-
-    /// Whether the scheduler could start this job before an earlier one, on nodes freed for that.
-    pub fn could_spoil(&self, instance: &Instance, job: &Preemptor, under_way: bool) -> bool {
-        let scheduler = &*instance.scheduler;
-        self.0.iter().any(|Kind { job: earlier, paid_for, .. }| {
-            // Its own room will do as well, or the earlier job has first pick of all that it needs.
-            let harmless = interchangeable(job, earlier, scheduler)
-                && (under_way || (earlier.list == job.list && earlier.request.shape.count() == 1));
-            !(harmless || comes_after(earlier, job, scheduler) || paid_for.is_disjoint(&job.nodes))
-        })
-    }
-
-    /// A job that `yields` is held until those ahead have started.
-    pub fn push(
-        &mut self,
-        instance: &Instance,
-        job: Preemptor,
-        choice: &Choice,
-        under_way: bool,
-        yields: bool,
-    ) {
-        let placed = || resources::ranks(&choice.placement);
-        // It may take an earlier job's nodes and leave that its own, so those need a guard too.
-        for earlier in self.0.iter_mut().filter(|_| !yields) {
-            let may_swap = !comes_after(&earlier.job, &job, &*instance.scheduler);
-            if may_swap && !earlier.paid_for.is_disjoint(&job.nodes) {
-                earlier.paid_for.extend(placed());
-            }
+    /// Whether the job's victims could be ended now. The view must count them as gone.
+    pub fn is_next(&self, view: View, job: &Preemptor) -> bool {
+        if self.0.is_empty() {
+            return true;
         }
-        let same = |kind: &Kind| kind.job.request == job.request && kind.job.list == job.list;
+        let (cluster, scheduler) = (&view.instance.cluster, &view.instance.scheduler);
+        let mut open = FixedBitSet::with_capacity(cluster.nodes.len());
+        open.extend(cluster.nodes.usable().filter(|&rank| view.available.unoccupied(cluster, rank) != Amount::ZERO));
+        let own = &*job.nodes & &open;
+        let in_order = !scheduler.backfills(&job.list) || !scheduler.reserves_nodes();
+        self.0.iter().all(|Kind { job: earlier, has_kills, under_way, yet_to_free }| {
+            if earlier.nodes.is_disjoint(&own) {
+                return (*under_way || !in_order || earlier.list != job.list) && yet_to_free.is_disjoint(&own);
+            }
+            let (first, second) = if *has_kills { (earlier, job) } else { (job, earlier) };
+            *under_way && interchangeable(view, first, second, &open)
+        })
+    }
+
+    pub fn push(&mut self, view: View, job: &Preemptor, choice: &Choice, has_kills: bool, under_way: bool) {
+        let same = |kind: &Kind| {
+            (&kind.job.request, &kind.job.list, &kind.job.nodes, kind.has_kills) == (&job.request, &job.list, &job.nodes, has_kills)
+        };
         let at = self.0.iter().position(same).unwrap_or_else(|| {
-            let (paid_for, yet_to_free) = Default::default();
-            self.0.push(Kind { job, under_way, paid_for, yet_to_free });
+            self.0.push(Kind { job: job.clone(), has_kills, under_way, yet_to_free: FixedBitSet::new() });
             self.0.len() - 1
         });
         let kind = &mut self.0[at];
         kind.under_way &= under_way;
-        if !choice.victims.is_empty() {
-            kind.paid_for.extend(placed());
-        }
         if !under_way {
-            let running = instance.cluster.jobs.running_among(choice.leaving());
+            let running = view.instance.cluster.jobs.running_among(choice.leaving());
             kind.yet_to_free.extend(running.flat_map(|(_, job)| job.ranks()));
         }
-    }
-
-    pub fn paid_for(&self) -> impl Iterator<Item = (&List, &FixedBitSet)> {
-        self.0.iter().map(|kind| (&kind.job.list, &kind.paid_for))
     }
 }

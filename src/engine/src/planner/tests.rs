@@ -6,19 +6,16 @@ use super::fixtures::*;
 use super::*;
 use crate::search::Cheapest;
 
-fn propose(instance: Instance, plans: &[(u64, Rc<Choice>, Progress)]) -> Vec<(u64, Change)> {
-    let standing = |(id, choice, progress): &(u64, Rc<Choice>, Progress)| {
-        (JobId(*id), Standing { choice: choice.clone(), progress: *progress, decided: at(0.0) })
-    };
-    let snapshot = Snapshot {
-        now: at(10.0),
-        plans: plans.iter().map(standing).collect(),
-        setbacks: JobMap::default(),
-        immune: JobSet::default(),
-        allowance: Allowance { kills: usize::MAX, grows_at: None },
-        limit_plans: BTreeMap::new(),
-        periods: BTreeMap::new(),
-    };
+/// `plan` stands, and its victims are warned until now.
+fn propose(instance: Instance, plan: Option<(u64, Rc<Choice>)>) -> Vec<(u64, Change)> {
+    let mut snapshot = Snapshot { now: at(10.0), ..Snapshot::default() };
+    snapshot.allowance.kills = usize::MAX;
+    if let Some((id, choice)) = plan {
+        let warning = Warning { waiter: JobId(id), decided: 0.0, deadline: 10.0 };
+        snapshot.warnings.extend(choice.victims.iter().map(|&victim| (victim, warning)));
+        let plan = Standing { choice, decided: at(0.0), is_deferred: false, is_done: false, handover: None };
+        snapshot.plans.insert(JobId(id), plan);
+    }
     let surveyed = Surveyed { queues: vec![Arc::default()], dependents: Vec::new() };
     let (mut pass, instance) = (begin(snapshot, surveyed, Rc::new(Cheapest)), Rc::new(instance));
     let proposals = std::iter::repeat_with(|| pass.resume(&instance)).flatten().next().unwrap();
@@ -34,10 +31,10 @@ fn one_victim_serves_two_jobs() {
     submit(&mut instance.cluster, normal(3, 1), 16);
     let expected = [
         (2, Change::Open(choice(&[1], 0..1))),
-        (2, Change::Proceed),
+        (2, Change::End),
         (3, Change::Open(choice(&[], 1..2))),
     ];
-    assert_eq!(propose(instance, &[]), expected);
+    assert_eq!(propose(instance, None), expected);
 }
 
 #[test]
@@ -48,7 +45,7 @@ fn nothing_is_proposed_behind_a_job_that_cannot_be_served() {
     submit(&mut instance.cluster, normal(2, 2), 16);
     submit(&mut instance.cluster, normal(3, 1), 16);
     let reasons = [(2, Reason::NoRoom), (3, Reason::Behind { job: Some(JobId(2)) })];
-    assert_eq!(propose(instance, &[]), reasons.map(|(id, why)| (id, Change::Explain(Some(why)))));
+    assert_eq!(propose(instance, None), reasons.map(|(id, why)| (id, Change::Explain(Some(why)))));
 }
 
 #[test]
@@ -58,7 +55,7 @@ fn a_victim_that_is_no_longer_needed_is_spared_at_the_deadline() {
     run(&mut instance.cluster, standby(1, 1), 1..2);
     instance.cluster.jobs.checkpoint(at(5.0), JobId(1));
     submit(&mut instance.cluster, normal(2, 2), 16);
-    let plan = (2, choice(&[0, 1], 0..2), Progress::Warned { deadline: at(10.0) });
-    let expected = [(2, Change::Keep(choice(&[1], 1..3))), (2, Change::Proceed)];
-    assert_eq!(propose(instance, &[plan]), expected);
+    let plan = (2, choice(&[0, 1], 0..2));
+    let expected = [(2, Change::Keep(choice(&[1], 1..3))), (2, Change::End)];
+    assert_eq!(propose(instance, Some(plan)), expected);
 }

@@ -2,42 +2,40 @@
 
 //! `minkill`'s pass: serves the pending jobs one by one, in the scheduler's order.
 
-use super::backfill::{BlockedJobs, EXIT_ALLOWANCE};
+use super::admission::Admission;
 use super::choice::Selector;
 use super::context::Context;
+use super::reservations::{Reservation, Reservations};
 use super::room::choice_of;
 use super::sequence::Sequence;
-use super::slices::{Reader, SLICE};
+use super::slices::Reader;
 use super::{
-    Change, Choice, Instance, Limit, Preemptor, Progress, Proposal, Proposals, Snapshot, Standing,
-    Surveyed, View,
+    Change, Choice, Handover, Instance, Limit, Next, Preemptor, Proposal, Proposals, Snapshot,
+    Standing, Surveyed, View,
 };
 use crate::model::job_id::JobId;
-use crate::model::resources::Amount;
-use crate::model::time::{Duration, Instant};
+use crate::model::resources::{self, Amount, Share};
+use crate::model::time::Instant;
 use crate::policy::timing;
 use crate::reason::Reason;
 use crate::record::Outcome;
 use crate::scheduler::List;
 use crate::search::{Chooser, Fit};
-use crate::state::{Job, JobSet, Stage};
+use crate::state::{Job, JobSet, Place, Stage};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+/// Of the blocked jobs that cannot be reserved.
+const MOST_UNCOUNTED: usize = 256;
+
 /// How far one list is blocked.
 #[derive(Default)]
 struct Blockage {
+    /// Those that count against the scheduler's depth.
     jobs: usize,
-    /// The first of them may yet be served, when it has waited long enough.
-    is_passing: bool,
-}
-
-/// How a job gets its room.
-enum Service {
-    /// By its plan, which is new or has been checked.
-    Plan(Standing),
-    SetAside(Rc<Choice>),
+    /// The first of them only has to wait for `kill-after`.
+    is_ripening: bool,
 }
 
 struct Walk {
@@ -45,11 +43,15 @@ struct Walk {
     /// Its plans are kept up to date with the proposals.
     snapshot: Snapshot,
     selector: Selector,
-    blocked: BlockedJobs,
-    blockages: BTreeMap<List, Blockage>,
     sequence: Sequence,
-    /// Jobs with plans that the walk has yet to reach.
-    unseen: JobSet,
+    reservations: Reservations,
+    /// Reservations of first-come lists, which the scheduler keeps by passing nobody.
+    heads_of_line: Vec<Reservation>,
+    blockages: BTreeMap<List, Blockage>,
+    heads: BTreeMap<List, Place>,
+    /// Jobs that cannot start yet, each with the count of reservations ahead of it.
+    waiting: Vec<(Preemptor, usize)>,
+    seen: JobSet,
     proposals: Proposals,
 }
 
@@ -59,92 +61,106 @@ pub async fn run(
     surveyed: Surveyed,
     chooser: Rc<dyn Chooser>,
 ) -> Proposals {
-    let plans = || snapshot.plans.iter();
-    let past_recall = plans().filter(|(_, plan)| plan.is_past_recall());
-    let taken = plans().flat_map(|(_, plan)| plan.choice.leaving()).chain(&snapshot.immune);
+    let mut handovers: Vec<_> = snapshot.plans.iter().filter_map(|(&id, plan)| Some((plan.handover?, id))).collect();
+    handovers.sort_unstable();
+    let choices = handovers.iter().map(|&(_, id)| (id, snapshot.plans[&id].choice.clone()));
     let mut walk = Walk {
-        cx: Context::new(
-            reader,
-            snapshot.now,
-            past_recall.map(|(&id, plan)| (id, plan.choice.clone())),
-        ),
-        selector: Selector::new(chooser, taken.copied().collect(), snapshot.allowance),
-        blocked: BlockedJobs::default(),
-        blockages: BTreeMap::new(),
+        cx: Context::new(reader, snapshot.now, choices),
+        selector: Selector::new(chooser, &snapshot),
         sequence: Sequence::default(),
-        unseen: snapshot.plans.keys().copied().collect(),
+        reservations: Reservations::default(),
+        heads_of_line: Vec::new(),
+        blockages: BTreeMap::new(),
+        heads: BTreeMap::new(),
+        waiting: Vec::new(),
+        seen: JobSet::default(),
         proposals: Proposals::default(),
         snapshot,
     };
-    walk.serve_pending_jobs(&surveyed.queues).await;
-    // Jobs in DEPEND have no priority yet, so they come after all that have.
-    for (id, limit) in surveyed.dependents {
-        if !walk.proposals.is_cut_short {
-            walk.serve_dependent(id, limit).await;
-        }
+    // 1. A kill is seen through, so jobs for which others have been ended come first.
+    for (_, id) in handovers {
+        walk.see_through(id, &surveyed).await;
     }
-    walk.finish().await
+    // 2. Then the normal jobs, as far as the scheduler looks.
+    walk.serve_pending_jobs(&surveyed.queues).await;
+    // 3. Jobs that a limit holds back have no priority yet, and come after all that have.
+    for (id, limit) in surveyed.dependents {
+        walk.serve_dependent(id, limit).await;
+    }
+    // 4. Standby jobs get what is left.
+    walk.finish(&surveyed.queues).await
 }
 
 impl Walk {
+    async fn see_through(&mut self, id: JobId, surveyed: &Surveyed) {
+        let Some(job) = self.cx.read(|view| view.instance.cluster.jobs.get(id).cloned()) else { return };
+        let Ok(mut preemptor) = self.cx.preemptor(&job).await else { return };
+        let mut plan = self.snapshot.plans[&id].clone();
+        let limit = surveyed.dependents.iter().find(|it| it.0 == id).filter(|_| job.stage == Stage::Depend);
+        match limit.filter(|_| !plan.is_done).map(|it| &it.1) {
+            _ if self.is_stopped(&job) => return self.close(&job, Outcome::Left),
+            Some(Limit::Beyond(_)) => return self.close(&job, Outcome::Overtaken),
+            Some(Limit::Exceeded(excess)) => preemptor.excess = *excess,
+            // No more is ended for it until its limits are known.
+            _ => plan.is_done |= job.stage == Stage::Depend,
+        }
+        match self.mend(&job, &preemptor, plan).await {
+            Some(Ok(plan)) => self.note_plan(&job, preemptor, plan, true).await,
+            _ => self.close(&job, Outcome::Overtaken),
+        }
+    }
+
     async fn serve_pending_jobs(&mut self, surveyed: &[Arc<str>]) {
-        let (mut cursor, mut seen) = (None, JobSet::default());
-        while !self.is_at_full_depth() {
-            self.cx.slices().spend(4).await;
-            let Some((job, list, is_stopped)) = self.cx.read(|View { instance, .. }| {
+        let mut cursor = None;
+        let mut unseen: JobSet = self.snapshot.plans.keys().copied().collect();
+        while !(unseen.is_empty() && self.is_at_full_depth()) {
+            self.cx.slices().spend(4 + self.sequence.kinds()).await;
+            let Some((job, list)) = self.cx.read(|View { instance, .. }| {
                 let jobs = &instance.cluster.jobs;
                 let job = &jobs[jobs.pending().normal_after(cursor).next()?.1];
-                let is_stopped =
-                    instance.cluster.survey().stopped_queues.contains(&job.facts.queue);
-                Some((job.clone(), instance.list_of(job), is_stopped))
+                Some((job.clone(), instance.list_of(job)))
             }) else {
                 return;
             };
             cursor = Some(job.place());
-            self.unseen.swap_remove(&job.facts.id);
+            unseen.swap_remove(&job.facts.id);
             if surveyed.binary_search(&job.facts.queue).is_err() {
                 // Whether it can start is unknown, and so is the fate of those behind it.
                 return self.proposals.is_cut_short = true;
-            } else if is_stopped {
+            } else if self.is_stopped(&job) {
                 self.close(&job, Outcome::Left);
                 self.explain(&job, Reason::QueueStopped);
-            } else if self.is_too_deep(&list) {
-                self.keep_if_only_delayed(&job, &list);
-            } else if seen.insert(job.facts.id) {
-                let preemptor = self.preemptor(&job).await;
-                if let Err(reason) = self.serve(&job, preemptor.clone()).await {
-                    self.block(&job, preemptor.ok(), list, reason);
-                }
+                continue;
             }
+            self.heads.entry(list.clone()).or_insert(job.place());
+            if self.seen.contains(&job.facts.id) {
+                continue;
+            } else if self.is_too_deep(&list) {
+                self.close(&job, Outcome::Overtaken);
+                continue;
+            }
+            let preemptor = self.cx.preemptor(&job).await;
+            if let Err(reason) = self.serve(&job, preemptor.clone()).await {
+                self.block(&job, preemptor.ok(), list, reason).await;
+            }
+            self.seen.insert(job.facts.id);
         }
     }
 
     async fn serve_dependent(&mut self, id: JobId, limit: Limit) {
         let job = self.cx.read(|view| view.instance.cluster.jobs.get(id).cloned());
-        let Some(job) = job.filter(|job| job.stage == Stage::Depend) else { return };
-        let (preemptor, association) = (self.preemptor(&job).await, job.association());
-        let done = self.snapshot.plans.get(&id).filter(|plan| plan.progress == Progress::Done);
-        if let (Some(plan), Ok(preemptor)) = (done.cloned(), &preemptor) {
-            self.cx.assume(id, Some(plan.choice.clone()));
-            return self.note_served(&job, preemptor.clone(), Service::Plan(plan));
-        }
-        let first =
-            self.snapshot.limit_plans.get(&association).copied().filter(|&other| other != id);
+        let is_due = !self.proposals.is_cut_short && !self.seen.contains(&id);
+        let Some(job) = job.filter(|job| is_due && job.stage == Stage::Depend) else { return };
+        let first = self.snapshot.limit_plans.get(&job.association()).copied().filter(|&other| other != id);
         let reason = match limit {
             Limit::Unknown => return,
+            Limit::Beyond(_) if self.snapshot.plans.get(&id).is_some_and(|plan| plan.is_done) => return,
             Limit::Beyond(reason) => reason,
             Limit::Exceeded(_) if first.is_some() => Some(Reason::Behind { job: first }),
             Limit::Exceeded(excess) => {
-                let preemptor = preemptor.map(|mut preemptor| {
-                    preemptor.excess = excess;
-                    preemptor
-                });
-                let Err(reason) = self.serve(&job, preemptor).await else {
-                    if self.snapshot.plans.contains_key(&id) {
-                        self.snapshot.limit_plans.insert(association, id);
-                    }
-                    return;
-                };
+                let mut preemptor = self.cx.preemptor(&job).await;
+                preemptor.iter_mut().for_each(|it| it.excess = excess);
+                let Err(reason) = self.serve(&job, preemptor).await else { return };
                 Some(reason)
             }
         };
@@ -153,100 +169,116 @@ impl Walk {
     }
 
     /// Keeps a job's plan, makes one, or says why not.
-    async fn serve(
-        &mut self,
-        job: &Job,
-        preemptor: Result<Preemptor, Reason>,
-    ) -> Result<(), Reason> {
+    async fn serve(&mut self, job: &Job, preemptor: Result<Preemptor, Reason>) -> Result<(), Reason> {
         let (id, preemptor) = (job.facts.id, preemptor?);
+        let standing = self.snapshot.plans.get(&id).cloned();
+        let is_warned = |plan: &Standing| plan.choice.victims.iter().any(|it| self.snapshot.warnings.contains_key(it));
+        let warned = standing.clone().filter(is_warned);
+
+        // May it go ahead of the jobs that are blocked? Once its victims are warned it is as good
+        // as started, and a reservation that moves does not undo that.
         let backfills = self.cx.read(|view| view.instance.scheduler.backfills(&preemptor.list));
-        let blocker = self.proposals.lists.get(&preemptor.list).and_then(|list| list.blocker);
-        if blocker.is_some() && !backfills {
-            return Err(Reason::Behind { job: blocker });
-        }
-        let service = match self.revise(job, &preemptor).await {
-            Some(plan) => Service::Plan(plan),
-            None => self.admit(job, &preemptor).await?,
+        let passage = match self.proposals.blockers.get(&preemptor.list) {
+            Some(&blocker) if !backfills => Err((blocker, self.blockages[&preemptor.list].is_ripening)),
+            _ => {
+                let passage = self.cx.read(|view| self.reservations.pass(view, &preemptor, |_| true));
+                passage.map_err(|it| (it.job(), it.is_ripening))
+            }
         };
-        let (Service::Plan(Standing { choice, .. }) | Service::SetAside(choice)) = &service;
-        self.cx.assume(id, Some(choice.clone()));
-        if let Service::Plan(plan) = &service {
-            let start = match plan.progress {
-                Progress::Chosen { .. } => {
-                    self.cx.now
-                        + self.cx.read(|view| view.instance.settings.grace())
-                        + EXIT_ALLOWANCE
-                }
-                Progress::Warned { deadline } => deadline.max(self.cx.now) + EXIT_ALLOWANCE,
-                Progress::Done => self.cx.now,
-            };
-            let passes = self.blocked.may_overtake(&self.cx, &preemptor, choice, start).await;
-            passes.inspect_err(|_| self.cx.assume(id, None))?;
+        let (preemptor, passage) = match (passage, warned) {
+            (Ok(passage), None) => (passage.job.clone(), Some(passage)),
+            (Ok(passage), Some(plan)) => {
+                let is_within = resources::ranks(&plan.choice.placement).all(|it| passage.job.nodes.contains(it));
+                (if is_within { passage.job.clone() } else { preemptor }, Some(passage))
+            }
+            (Err((_, true)), Some(plan)) => return Ok(self.note_plan(job, preemptor, plan, false).await),
+            (Err(_), Some(_)) if backfills => (preemptor, None),
+            (Err((blocker, _)), _) => return Err(Reason::Behind { job: Some(blocker) }),
+        };
+
+        let mended = match standing {
+            Some(plan) => self.mend(job, &preemptor, plan).await,
+            None => None,
+        };
+        let plan = match mended {
+            Some(plan) => plan,
+            None => {
+                self.close(job, Outcome::Overtaken);
+                self.plan(job, &preemptor).await
+            }
+        };
+        let plan = match plan {
+            Err(reason) if self.take_over(job, &preemptor, &reason).await => return Ok(()),
+            Err(Reason::NoRoom) if passage.as_ref().is_some_and(|it| it.kept_off.is_some()) => {
+                return Err(Reason::Behind { job: passage.and_then(|it| it.kept_off) });
+            }
+            plan => plan?,
+        };
+        if let Some(passage) = passage {
+            self.reservations.charge(&passage);
+            // With nothing to end for it, whether it starts is the scheduler's own affair.
+            if passage.is_beside && plan.choice.victims.is_empty() && job.is_pending() {
+                self.close(job, Outcome::Overtaken);
+                self.proposals.protection.would_delay.insert(id, false);
+                return Ok(self.propose(job, Change::Explain(None)));
+            }
         }
-        self.note_served(job, preemptor, service);
-        Ok(())
+        Ok(self.note_plan(job, preemptor, plan, true).await)
     }
 
-    /// The job's standing plan, brought up to date. None if it has none that works.
-    async fn revise(&mut self, job: &Job, preemptor: &Preemptor) -> Option<Standing> {
-        let plan = self.snapshot.plans.get(&job.facts.id)?.clone();
-        self.cx.assume(job.facts.id, None);
-        let is_next = self.is_next(job, preemptor);
-        let about_to_end = match plan.progress {
-            Progress::Chosen { .. } => is_next,
-            Progress::Warned { deadline } => deadline <= self.cx.now,
-            Progress::Done => false,
-        };
-        let (is_extended, is_open) = self.cx.read(|view| {
-            let mut awaited = view.instance.cluster.jobs.running_among(&plan.choice.awaited);
-            let horizon = plan.decided + view.instance.settings.patience();
-            (awaited.any(|(_, job)| job.expires > horizon), view.is_open(preemptor, &plan.choice))
+    /// A standing plan, brought up to date. None if the job had better begin anew.
+    async fn mend(&mut self, job: &Job, preemptor: &Preemptor, plan: Standing) -> Option<Result<Standing, Reason>> {
+        let (id, cx, old) = (job.facts.id, &self.cx, plan.choice.clone());
+        cx.assume(id, None);
+        let (next, is_open, is_extended, running) = cx.read(|view| {
+            let (jobs, horizon) = (&view.instance.cluster.jobs, plan.decided + view.instance.settings.patience());
+            let is_extended = jobs.running_among(&old.awaited).any(|(_, job)| job.expires > horizon);
+            let next = self.snapshot.next_for(view.instance, id, &old.victims);
+            (next, view.is_open(preemptor, &old), is_extended, jobs.running_among(&old.victims).count())
         });
         // A choice that has had to wait for jobs ahead may no longer be the cheapest.
-        let is_outdated = is_next && plan.progress == Progress::Chosen { is_deferred: true };
-        let revised = match () {
-            () if is_extended || is_outdated => None,
-            () if is_open && !about_to_end => Some(plan),
-            () => self.refit(preemptor, plan).await,
+        if is_extended || plan.is_deferred {
+            return None;
+        }
+        let is_allowed = |kills| plan.handover.is_some() || self.selector.allows(kills);
+        if is_open && (plan.is_done || (matches!(next, Next::WaitUntil(_)) && is_allowed(running))) {
+            return Some(Ok(plan));
+        }
+        if plan.is_done {
+            cx.assume(id, Some(Rc::new(Choice { placement: Vec::new(), ..(*old).clone() })));
+            let placed = cx.over_nodes(|view| view.refit(preemptor, view.room(preemptor), &[])).await;
+            cx.assume(id, None);
+            let choice = Rc::new(Choice { placement: placed?.placement, ..(*old).clone() });
+            return Some(Ok(Standing { choice, ..plan }));
+        }
+        let refitted = cx.over_jobs(|view| view.refit(preemptor, view.room(preemptor), &old.victims)).await;
+        let mut choice = match refitted.filter(|it| is_allowed(it.victims.len())) {
+            Some(choice) => choice,
+            None => {
+                let room = cx.over_nodes(|view| view.room(preemptor)).await;
+                let has_plan = |id| self.snapshot.plans.contains_key(&id);
+                match self.selector.find(cx, preemptor, &old.victims, room, has_plan).await {
+                    Ok(choice) => choice,
+                    Err(reason) => return Some(Err(reason)),
+                }
+            }
         };
-        if revised.is_none() {
-            self.close(job, Outcome::Overtaken);
-        }
-        revised
+        self.selector.give_back(&old.victims);
+        let is_done = choice.victims.is_empty();
+        let has_stopped = |&&id: &&JobId| cx.read(|view| view.instance.cluster.jobs.running(id).is_none());
+        choice.victims.extend(old.victims.iter().filter(|_| plan.handover.is_some()).filter(has_stopped));
+        Some(Ok(Standing { choice: choice.into(), is_done, ..plan }))
     }
 
-    /// Places the job again with no new victim, sparing those that are no longer needed.
-    async fn refit(&mut self, job: &Preemptor, plan: Standing) -> Option<Standing> {
-        let (old, cx) = (&plan.choice, &self.cx);
-        if plan.progress == Progress::Done {
-            cx.assume(job.id(), Some(Rc::new(Choice { placement: Vec::new(), ..(**old).clone() })));
-            let placed = cx.over_nodes(|view| view.refit(job, view.room(job), &[])).await;
-            cx.assume(job.id(), None);
-            let choice = Rc::new(Choice { placement: placed?.placement, ..(**old).clone() });
-            return Some(Standing { choice, ..plan });
-        }
-        let mut choice = cx.over_jobs(|view| view.refit(job, view.room(job), &old.victims)).await?;
-        let progress = if choice.victims.is_empty() { Progress::Done } else { plan.progress };
-        let needed: JobSet = choice.victims.iter().copied().collect();
-        let is_running = |id| cx.read(|view| view.instance.cluster.jobs.running(id).is_some());
-        let (spared, kept): (Vec<_>, _) =
-            old.victims.iter().partition(|&&id| !needed.contains(&id) && is_running(id));
-        choice.victims = kept;
-        self.selector.give_back(spared.into_iter(), true);
-        Some(Standing { choice: Rc::new(choice), progress, ..plan })
-    }
-
-    /// Room for a job that has no plan.
-    async fn admit(&mut self, job: &Job, preemptor: &Preemptor) -> Result<Service, Reason> {
+    /// A plan for a job that has none.
+    async fn plan(&mut self, job: &Job, preemptor: &Preemptor) -> Result<Standing, Reason> {
         let cx = &self.cx;
         let setbacks = self.snapshot.setbacks.get(&job.facts.id).copied().unwrap_or_default();
         if setbacks.resting_until > cx.now {
             cx.wake_by(setbacks.resting_until);
             return Err(Reason::NotStarting { until: setbacks.resting_until.seconds() });
         }
-        self.blocked.ends_in_time(cx, preemptor).await?;
-        let (room, presses) =
-            (cx.over_nodes(|view| view.room(preemptor)).await, self.presses_from(job));
+        let (room, presses) = (cx.over_nodes(|view| view.room(preemptor)).await, self.presses_from(job));
         let choice = if room.suffices() {
             choice_of(&Fit::new(&room.problem))
         } else if job.facts.is_standby() {
@@ -259,112 +291,133 @@ impl Walk {
             return Err(Reason::GaveUp);
         } else {
             let has_plan = |id| self.snapshot.plans.contains_key(&id);
-            self.selector.choose(cx, preemptor, room, has_plan).await?
+            self.selector.find(cx, preemptor, &[], room, has_plan).await?
         };
-        if presses > cx.now {
-            cx.wake_by(presses);
-            return Ok(Service::SetAside(choice.into()));
-        }
-        let chosen = Progress::Chosen { is_deferred: false };
-        let progress = if choice.victims.is_empty() { Progress::Done } else { chosen };
-        Ok(Service::Plan(Standing { choice: choice.into(), progress, decided: cx.now }))
+        let is_done = choice.victims.is_empty();
+        Ok(Standing { choice: choice.into(), decided: cx.now, is_deferred: false, is_done, handover: None })
     }
 
-    fn note_served(&mut self, job: &Job, preemptor: Preemptor, service: Service) {
-        let id = job.facts.id;
-        let mut under_way = self.is_next(job, &preemptor);
-        self.propose(job, Change::Explain(None));
-        let choice = match service {
-            Service::SetAside(choice) => {
-                self.propose(job, Change::SetAside(choice.clone()));
-                choice
+    /// Gives a job the room that was freed for a worse one, if it has no other way to start and
+    /// needs all of it, so that no kill is wasted.
+    async fn take_over(&mut self, job: &Job, preemptor: &Preemptor, reason: &Reason) -> bool {
+        for at in 0..self.proposals.protection.handovers.len() {
+            let Handover { job: worse, choice } = &self.proposals.protection.handovers[at];
+            let (id, freed, cx) = (worse.id(), choice.clone(), &self.cx);
+            let is_better = job.is_pending() && job.place() < worse.place && job.facts.class() >= worse.facts.class();
+            let is_freed = self.snapshot.plans[&id].is_done && worse.place.0.0 > 0;
+            if !is_better || !is_freed || preemptor.nodes.is_disjoint(&worse.nodes) {
+                continue;
             }
-            Service::Plan(plan) => {
-                let choice = plan.choice.clone();
-                if self.snapshot.plans.insert(id, plan.clone()).is_some() {
-                    self.propose(job, Change::Keep(choice.clone()));
-                } else {
-                    self.selector.take(&choice);
-                    self.propose(job, Change::Open(choice.clone()));
+            cx.assume(id, None);
+            let placed = cx.over_nodes(|view| view.refit(preemptor, view.room(preemptor), &[])).await;
+            cx.assume(id, Some(freed.clone()));
+            let Some(placed) = placed.filter(|it| covers(&it.placement, &freed.placement)) else { continue };
+            if let Reason::TooSoon { until } = *reason {
+                let own_way = Reservation::reckon(cx, preemptor, Instant::from_seconds(until)).await;
+                if own_way.is_some_and(|it| it.is_ripening) {
+                    return false;
                 }
-                under_way &= self.advance(job, &plan, under_way);
-                choice
             }
-        };
-        self.blocked.note_served(&choice);
-        let list = self.proposals.lists.entry(preemptor.list.clone()).or_default();
-        self.cx.read(|View { instance, .. }| {
-            let behind_a_gap = list.has_gap && !instance.scheduler.backfills(&preemptor.list);
-            let spoils = behind_a_gap || self.sequence.could_spoil(instance, &preemptor, under_way);
-            let yields = spoils && !job.expedited;
-            self.proposals.yielding.extend(yields.then_some(id));
-            list.has_gap |= yields;
-            list.front.extend(list.blocker.is_none().then_some(id));
-            self.sequence.push(instance, preemptor, &choice, under_way, yields);
-        });
+            let Some(worse) = cx.read(|view| view.instance.cluster.jobs.get(id).cloned()) else { continue };
+            let choice = Rc::new(Choice { placement: placed.placement, ..(*freed).clone() });
+            let plan = Standing { choice: choice.clone(), ..self.snapshot.plans[&id].clone() };
+            self.close(job, Outcome::Overtaken);
+            self.close(&worse, Outcome::Overtaken);
+            self.proposals.protection.handovers.remove(at);
+            self.propose(job, Change::TakeOver(choice));
+            self.snapshot.plans.insert(job.facts.id, plan.clone());
+            self.note_plan(job, preemptor.clone(), plan, true).await;
+            return true;
+        }
+        false
     }
 
-    /// Proposes a plan's next step, if that is due. Returns whether all its room is then on its way.
-    fn advance(&mut self, job: &Job, plan: &Standing, is_next: bool) -> bool {
-        let (gives_grace, dry_run) = self.cx.read(|View { instance, .. }| {
-            let mut victims = instance.cluster.jobs.running_among(&plan.choice.victims);
-            let has_grace = |(_, job)| timing::grace(&instance.settings, job) > Duration::ZERO;
-            (instance.settings.grace > 0.0 && victims.any(has_grace), instance.settings.dry_run)
+    /// Sets a job's room aside, and proposes its plan with any step that is due. No victim is ended
+    /// unless it `may_end`.
+    async fn note_plan(&mut self, job: &Job, preemptor: Preemptor, plan: Standing, may_end: bool) {
+        let (id, choice, presses) = (job.facts.id, plan.choice.clone(), self.presses_from(job));
+        self.cx.assume(id, Some(choice.clone()));
+        self.seen.insert(id);
+        self.propose(job, Change::Explain(None));
+        if presses > self.cx.now {
+            self.cx.wake_by(presses);
+            self.propose(job, Change::SetAside(choice.clone()));
+        } else {
+            let is_new = self.snapshot.plans.insert(id, plan.clone()).is_none();
+            self.propose(job, if is_new { Change::Open } else { Change::Keep }(choice.clone()));
+            self.snapshot.limit_plans.extend((job.stage == Stage::Depend).then(|| (job.association(), id)));
+        }
+        let (next, running, dry_run) = self.cx.read(|View { instance, .. }| {
+            let running = instance.cluster.jobs.running_among(&choice.victims).count();
+            (self.snapshot.next_for(instance, id, &choice.victims), running, instance.settings.dry_run)
         });
-        let (proceeds, ends) = match plan.progress {
-            Progress::Done => return plan.choice.awaited.is_empty(),
-            Progress::Warned { deadline } if deadline > self.cx.now => {
-                self.cx.wake_by(deadline);
-                return false;
-            }
+        self.selector.count(running);
+        let is_next = |view: View| may_end && (dry_run || self.sequence.is_next(view, &preemptor));
+        let (step, ends_at) = match next {
+            _ if plan.is_done => (None, None),
+            Next::Nothing => (None, None),
             // A warning harms nothing, so graces run side by side.
-            Progress::Chosen { .. } => (is_next || dry_run || gives_grace, !gives_grace),
-            Progress::Warned { .. } => (is_next, true),
+            Next::Warn => (may_end.then_some(Change::Warn), Some(self.cx.now)),
+            Next::WaitUntil(deadline) => (None, Some(deadline)),
+            Next::End if self.cx.over_nodes(is_next).await => (Some(Change::End), None),
+            Next::End => (Some(Change::Defer), Some(self.cx.now)),
         };
-        self.propose(job, if proceeds { Change::Proceed } else { Change::Defer });
-        proceeds && ends
+        let has_kills = plan.handover.is_some() || step == Some(Change::End);
+        step.into_iter().for_each(|step| self.propose(job, step));
+        self.cx.wake_by(ends_at.filter(|&time| time > self.cx.now).unwrap_or(Instant::NEVER));
+        let under_way = ends_at.is_none() && choice.awaited.is_empty();
+        self.cx.read(|view| self.sequence.push(view, &preemptor, &choice, has_kills, under_way));
+        self.protect(preemptor, choice, has_kills, ends_at);
     }
 
-    fn block(&mut self, job: &Job, preemptor: Option<Preemptor>, list: List, reason: Reason) {
-        let blockage = self.blockages.entry(list.clone()).or_default();
-        if blockage.jobs == 0 {
-            blockage.is_passing = matches!(reason, Reason::TooSoon { .. });
-            self.proposals.lists.entry(list.clone()).or_default().blocker = Some(job.facts.id);
+    fn protect(&mut self, job: Preemptor, choice: Rc<Choice>, has_kills: bool, ends_at: Option<Instant>) {
+        let protection = &mut self.proposals.protection;
+        if has_kills {
+            return protection.handovers.push(Handover { job, choice });
         }
-        let reservations = self.cx.read(|view| view.instance.scheduler.reservation_depth(&list));
-        if blockage.jobs == 0 || reservations > 0 {
-            self.blocked.push(job.facts.id, preemptor, list.clone(), blockage.jobs < reservations);
+        // Until its victims are gone, it could start only on the room that is gathering for others.
+        let is_in_the_way = |it: &Reservation| self.cx.read(|view| it.is_threatened_by(view, &job));
+        let would_delay = ends_at.is_some() && protection.reservations.iter().any(is_in_the_way);
+        protection.would_delay.insert(job.id(), would_delay);
+        let is_leaky = |View { instance, .. }: View| {
+            instance.scheduler.backfills(&job.list) && !choice.is_freed_at_once(&instance.cluster.jobs)
+        };
+        if let Some(ends_at) = ends_at.filter(|_| job.place.0.0 > 0 && self.cx.read(is_leaky)) {
+            protection.reservations.push(Reservation::planned(&job, ends_at));
         }
-        blockage.jobs += 1;
+    }
+
+    async fn block(&mut self, job: &Job, preemptor: Option<Preemptor>, list: List, reason: Reason) {
         self.explain(job, reason.clone());
-        match reason {
-            Reason::Behind { .. } => self.keep_if_only_delayed(job, &list),
-            _ => self.close(job, Outcome::Overtaken),
-        }
-    }
-
-    /// A plan stands behind a job that has merely not waited long enough, and falls otherwise.
-    fn keep_if_only_delayed(&mut self, job: &Job, list: &List) {
-        match self.snapshot.plans.get(&job.facts.id) {
-            Some(plan) if self.blockages[list].is_passing => {
-                self.cx.assume(job.facts.id, Some(plan.choice.clone()));
-                self.propose(job, Change::Keep(plan.choice.clone()));
+        self.close(job, Outcome::Overtaken);
+        let is_first = *self.proposals.blockers.entry(list.clone()).or_insert(job.facts.id) == job.facts.id;
+        let depth = self.cx.read(|view| view.instance.scheduler.reservation_depth(&list));
+        let may_reserve = self.reservations.count_in(&list) < depth;
+        let is_of_use = self.snapshot.has_parked || !self.snapshot.plans.is_empty();
+        let reservation = match (&preemptor, &reason) {
+            _ if !(may_reserve || (is_first && is_of_use)) => None,
+            (None, _) => self.cx.read(|view| Reservation::unmodelled(view, job)),
+            (Some(it), Reason::NoRoom | Reason::Promised { .. } | Reason::TooSoon { .. } | Reason::Behind { .. }) => {
+                Reservation::reckon(&self.cx, it, self.presses_from(job)).await
             }
-            _ => self.close(job, Outcome::Overtaken),
+            (Some(it), _) => Reservation::reckon(&self.cx, it, Instant::NEVER).await,
+        };
+        self.waiting.extend(preemptor.map(|job| (job, self.reservations.len())));
+        let blockage = self.blockages.entry(list).or_default();
+        blockage.is_ripening |= is_first && reservation.as_ref().is_some_and(|it| it.is_ripening);
+        // Fluxion looks past a job that it cannot reserve. So that a pass ends, few go uncounted.
+        blockage.jobs += usize::from(!may_reserve || reservation.is_some() || self.waiting.len() > MOST_UNCOUNTED);
+        match reservation {
+            Some(reservation) if may_reserve => self.reservations.push(reservation),
+            reservation => self.heads_of_line.extend(reservation),
         }
     }
 
     fn close(&mut self, job: &Job, outcome: Outcome) {
+        self.cx.assume(job.facts.id, None);
         let Some(plan) = self.snapshot.plans.swap_remove(&job.facts.id) else { return };
         self.snapshot.limit_plans.retain(|_, planned| *planned != job.facts.id);
-        self.cx.assume(job.facts.id, None);
-        self.selector.give_back(plan.choice.awaited.iter().copied(), false);
-        if plan.progress != Progress::Done {
-            self.cx.read(|view| {
-                let running = view.instance.cluster.jobs.running_among(&plan.choice.victims);
-                self.selector.give_back(running.map(|(id, _)| id), true);
-            });
-        }
+        self.selector.give_back(&plan.choice.victims);
         self.propose(job, Change::Close(outcome));
     }
 
@@ -388,20 +441,8 @@ impl Walk {
         }
     }
 
-    fn is_next(&self, job: &Job, preemptor: &Preemptor) -> bool {
-        self.cx.read(|view| self.sequence.is_next(view.instance, preemptor, job.is_pending()))
-    }
-
-    async fn preemptor(&self, job: &Job) -> Result<Preemptor, Reason> {
-        // Matching a long hostlist takes as long as a slice.
-        let request = job.facts.request.as_ref();
-        let terms =
-            request.map_or(Some(0), |request| request.constraint.terms_within(SLICE as u64));
-        self.cx
-            .slices()
-            .spend(terms.map_or(SLICE, |terms| terms as usize) + self.sequence.kinds())
-            .await;
-        self.cx.read(|view| Preemptor::new(view.instance, job))
+    fn is_stopped(&self, job: &Job) -> bool {
+        self.cx.read(|view| view.instance.cluster.survey().stopped_queues.contains(&job.facts.queue))
     }
 
     fn is_too_deep(&self, list: &List) -> bool {
@@ -409,43 +450,47 @@ impl Walk {
         self.blockages.get(list).is_some_and(|blockage| blockage.jobs >= depth)
     }
 
-    /// Whether no job that is left can matter.
     fn is_at_full_depth(&self) -> bool {
-        let lists = self.cx.read(|View { instance, .. }| match instance.scheduler.has_one_list() {
-            true => 1,
-            false => instance.cluster.jobs.pending().queues().len(),
-        });
-        self.unseen.is_empty()
-            && self.blockages.keys().filter(|list| self.is_too_deep(list)).count() >= lists
+        self.cx.read(|View { instance, .. }| {
+            let mut queues = instance.cluster.jobs.pending().queues();
+            queues.all(|queue| self.is_too_deep(&instance.scheduler.list_of(queue)))
+        })
     }
 
-    async fn finish(mut self) -> Proposals {
-        for (list, nodes) in self.sequence.paid_for() {
-            self.proposals.lists.entry(list.clone()).or_default().paid_for.union_with(nodes);
+    async fn finish(mut self, surveyed: &[Arc<str>]) -> Proposals {
+        let (cx, protection) = (&self.cx, &mut self.proposals.protection);
+        for (job, ahead) in &self.waiting {
+            cx.slices().spend(4 + protection.reservations.len()).await;
+            let is_threat = cx.read(|view| protection.reservations.iter().any(|it| it.is_threatened_by(view, job)));
+            protection.would_delay.insert(job.id(), is_threat || !self.reservations.tolerate(cx, job, *ahead));
         }
-        if !self.snapshot.plans.is_empty() {
-            let slack = |View { instance, available, .. }: View| {
-                let open = instance
-                    .cluster
-                    .nodes
-                    .usable()
-                    .map(|rank| available.unoccupied(&instance.cluster, rank));
-                let open = open.filter(|&open| open != Amount::ZERO);
-                open.fold((Amount::ZERO, 0), |(sum, count), open| (sum + open, count + 1))
-            };
-            self.proposals.slack = self.cx.over_nodes(slack).await;
+        protection.reservations.extend(self.reservations.hidden().cloned());
+        if !protection.handovers.is_empty() {
+            protection.slack = cx.over_nodes(slack).await;
         }
-        self.cx.read(|View { instance, now, .. }| {
-            let overdue = instance
-                .cluster
-                .returning()
-                .map(|(since, _)| since + instance.settings.plan_timeout());
-            overdue.filter(|&time| time > now).for_each(|time| self.cx.wake_by(time));
+        if self.snapshot.has_parked && !self.proposals.is_cut_short {
+            let horizon = cx.now + cx.read(|view| timing::imminent(&view.instance.settings));
+            let imminent = self.heads_of_line.into_iter().filter(|it| it.is_ripening || it.begins <= horizon);
+            imminent.for_each(|it| self.reservations.push_for_standby(it));
+            let handed_over = protection.handovers.iter().flat_map(|it| resources::ranks(&it.choice.placement));
+            let (reservations, heads) = (self.reservations, self.heads);
+            let admission = Admission { snapshot: &self.snapshot, reservations, heads, handed_over: handed_over.collect() };
+            protection.admitted = admission.run(cx, surveyed).await;
+        }
+        cx.read(|View { instance, now, .. }| {
+            let overdue = instance.cluster.returning().map(|(since, _)| since + instance.settings.plan_timeout());
+            overdue.filter(|&time| time > now).for_each(|time| cx.wake_by(time));
         });
-        Proposals {
-            wake_at: Some(self.cx.wake_at()),
-            work: self.cx.slices().work(),
-            ..self.proposals
-        }
+        Proposals { wake_at: Some(cx.wake_at()), work: cx.slices().work(), ..self.proposals }
     }
+}
+
+fn slack(View { instance, available, .. }: View) -> (Amount, u32) {
+    let open = instance.cluster.nodes.usable().map(|rank| available.unoccupied(&instance.cluster, rank));
+    open.filter(|&open| open != Amount::ZERO).fold((Amount::ZERO, 0), |(sum, count), open| (sum + open, count + 1))
+}
+
+fn covers(placement: &[Share], other: &[Share]) -> bool {
+    let own: BTreeMap<u32, Amount> = placement.iter().map(|share| (share.rank, share.amount)).collect();
+    other.iter().all(|share| own.get(&share.rank).is_some_and(|own| own.covers(share.amount)))
 }

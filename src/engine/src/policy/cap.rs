@@ -5,7 +5,7 @@
 use crate::model::time::Instant;
 use crate::settings::Settings;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Allowance {
     /// How many more jobs may be chosen.
     pub kills: usize,
@@ -17,20 +17,14 @@ pub fn counts(settings: &Settings, kill: Instant, now: Instant) -> bool {
     kill + settings.max_kills_period() > now
 }
 
-/// `kills` come oldest first. `planned` victims have yet to stop, and count too.
-pub fn allowance(
-    settings: &Settings,
-    kills: impl Iterator<Item = Instant>,
-    planned: impl FnOnce() -> usize,
-    now: Instant,
-) -> Allowance {
+/// `kills` come oldest first.
+pub fn allowance(settings: &Settings, kills: impl Iterator<Item = Instant>, now: Instant) -> Allowance {
     if settings.max_kills == 0 {
         return Allowance { kills: usize::MAX, grows_at: None };
     }
     let mut recent = kills.filter(|&kill| counts(settings, kill, now)).peekable();
     let grows_at = recent.peek().map(|&oldest| oldest + settings.max_kills_period());
-    let used = recent.count() + planned();
-    Allowance { kills: (settings.max_kills as usize).saturating_sub(used), grows_at }
+    Allowance { kills: (settings.max_kills as usize).saturating_sub(recent.count()), grows_at }
 }
 
 #[cfg(test)]
@@ -39,10 +33,10 @@ mod tests {
     use crate::state::fixtures::at;
 
     #[test]
-    fn recent_and_planned_kills_use_up_the_cap() {
+    fn recent_kills_use_up_the_cap() {
         let settings = Settings { max_kills: 4, max_kills_period: 60.0, ..Settings::default() };
         let kills = [10.0, 50.0, 70.0].map(at).into_iter();
-        let left = allowance(&settings, kills, || 1, at(100.0));
-        assert_eq!(left, Allowance { kills: 1, grows_at: Some(at(110.0)) });
+        let left = allowance(&settings, kills, at(100.0));
+        assert_eq!(left, Allowance { kills: 2, grows_at: Some(at(110.0)) });
     }
 }

@@ -46,7 +46,6 @@ impl Journal {
     }
 
     pub fn record_decision(&mut self, now: Instant, decision: Event, victims: Vec<JobId>) {
-        self.counters.decisions += 1;
         let record = Box::new(Record::new(now.seconds(), decision));
         self.outbox.push_back((Action::Record(record), victims.into_iter()));
     }

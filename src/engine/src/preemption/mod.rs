@@ -18,11 +18,11 @@ use crate::job::Warning;
 use crate::model::job_id::JobId;
 use crate::model::resources;
 use crate::model::time::{Duration, Instant};
-use crate::planner::{Availability, Change, Choice, Instance, Preemptor, Progress, Snapshot, View};
+use crate::planner::{Availability, Change, Choice, Instance, Preemptor, Snapshot, View};
 use crate::policy::{cap, timing};
 use crate::record::{Event, Outcome};
 use crate::settings::Handler;
-use crate::state::{Association, JobMap, JobSet, Stage};
+use crate::state::{Association, JobMap, Stage};
 use crate::view::Counters;
 use fixedbitset::FixedBitSet;
 use journal::Journal;
@@ -31,6 +31,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use step::{Input, Step};
 
+/// Warned jobs that a plan has let go wait no longer than this for a pass to find a use for them.
+const REPRIEVE_WITHIN: Duration = Duration::from_seconds(1.0);
 const POKE_PERIOD: Duration = Duration::from_seconds(0.05);
 
 /// What the rest of the engine should hear of.
@@ -57,6 +59,8 @@ pub struct Plans {
     is_first_confirmed: bool,
     /// No plan times out or needs a push before this.
     next_timer: Option<Instant>,
+    /// How many plans have come to be seen through.
+    handovers: u64,
     periods: BTreeMap<Arc<str>, Instant>,
     victims: victims::Victims,
     history: setbacks::History,
@@ -82,11 +86,9 @@ impl Plans {
         self.victims.notice(victim)
     }
 
-    /// Whether jobs have been or will be ended for a job that still waits.
-    pub fn is_any_costly(&self) -> bool {
-        self.all().any(|plan| {
-            !plan.choice.victims.is_empty() || self.history.has_futile_plans(plan.preemptor)
-        })
+    /// Whether there are plans, or warned jobs that are in none.
+    pub fn are_under_way(&self) -> bool {
+        self.preemptors().next().is_some() || self.victims.has_spare()
     }
 
     /// The job whose plan each association's limits are kept for.
@@ -132,13 +134,13 @@ impl Plans {
         self.victims.recover(victim, warning);
     }
 
-    pub fn job_started(&mut self, instance: &Instance, now: Instant, id: JobId) {
-        if self.history.has_futile_plans(id) && !self.get(id).is_some_and(|plan| plan.is_announced)
+    pub fn job_started(&mut self, now: Instant, id: JobId) {
+        if self.history.has_futile_plans(id) && !self.get(id).is_some_and(|plan| !plan.announced.is_empty())
         {
             self.journal.record(now, Event::LateStart { job: id });
         }
         self.doubt();
-        self.close(instance, now, id, Outcome::Started);
+        self.close(now, id, Outcome::Started);
         self.history.forget(id);
     }
 
@@ -146,11 +148,16 @@ impl Plans {
     pub fn job_stopping(&mut self, instance: &Instance, now: Instant, id: JobId, cancelled: bool) {
         match self.victims.stopping(instance, now, id, cancelled, &mut self.journal) {
             Some(preemptor) => {
-                self.plans.get_mut(&preemptor).into_iter().for_each(|plan| plan.has_killed = true)
+                let is_needed = self.get(preemptor).is_some_and(|it| !it.choice.victims.is_empty());
+                if let Some(plan) = is_needed.then(|| self.see_through(preemptor)).flatten() {
+                    plan.has_killed = true;
+                    // Its rivals may have yet to be held.
+                    self.news.is_urgent |= !plan.step().is_done();
+                }
             }
             None => self.doubt(),
         }
-        self.close(instance, now, id, Outcome::Left);
+        self.close(now, id, Outcome::Left);
         self.history.forget(id);
     }
 
@@ -163,21 +170,22 @@ impl Plans {
         plan.remove_victim(victim);
         if instance.settings.handler == Handler::Minkill {
             let id = plan.preemptor;
-            self.close(instance, now, id, Outcome::Overtaken);
+            self.close(now, id, Outcome::Overtaken);
         }
     }
 
     /// The only way in which a plan ends.
-    pub fn close(&mut self, instance: &Instance, now: Instant, id: JobId, outcome: Outcome) {
+    pub fn close(&mut self, now: Instant, id: JobId, outcome: Outcome) {
         let Some(plan) = self.plans.swap_remove(&id) else { return };
-        for &victim in &plan.choice.victims {
-            self.victims.spare(instance, now, victim, &mut self.journal);
-        }
+        self.victims.let_go(plan.choice.victims.iter().copied());
+        // The next pass may have a use for its victims, and has holds to undo.
+        self.news.is_urgent |= !plan.choice.victims.is_empty();
+        self.set_timer(now + REPRIEVE_WITHIN);
         if plan.has_killed && outcome.is_futile() {
             self.journal.counters.futile_plans += 1;
             self.history.note_futile_plan(id);
         }
-        if plan.is_announced {
+        if !plan.announced.is_empty() {
             self.journal.record(now, Event::Outcome { id: plan.id(), outcome });
         }
         self.doubt();
@@ -187,11 +195,30 @@ impl Plans {
     /// Reprieves every warned job.
     pub fn interrupt(&mut self, instance: &Instance, now: Instant) {
         while let Some((&id, _)) = self.plans.last() {
-            self.close(instance, now, id, Outcome::Interrupted);
+            self.close(now, id, Outcome::Interrupted);
         }
-        for (victim, _) in self.victims.take_orphans() {
-            self.victims.spare(instance, now, victim, &mut self.journal);
+        let orphans = self.victims.take_orphans();
+        self.victims.let_go(orphans.into_iter().map(|orphan| orphan.0));
+        self.reprieve_spare(instance, now);
+    }
+
+    /// Reprieves the warned jobs that no plan needs. One whose job has yet to get its room stays
+    /// warned for up to another grace, in case that room is lost.
+    pub fn reprieve_spare(&mut self, instance: &Instance, now: Instant) {
+        if !self.victims.has_spare() {
+            return;
         }
+        let planned = self.plans.values().flat_map(|plan| &plan.choice.victims).copied();
+        let kept_until = |warning: Warning| match self.plans.get(&warning.waiter) {
+            Some(plan) if plan.handover.is_none() => Instant::from_seconds(warning.deadline) + instance.settings.grace(),
+            _ => Instant::EPOCH,
+        };
+        let next = self.victims.reprieve_spare(instance, now, planned, kept_until, &mut self.journal);
+        self.set_timer(next);
+    }
+
+    fn set_timer(&mut self, time: Instant) {
+        self.next_timer.get_or_insert(time).bring_forward(time);
     }
 
     /// As [`Plans::interrupt`], but warnings go out and stand, for the next engine to take up.
@@ -222,17 +249,16 @@ impl Plans {
         self.periods.retain(|_, begins| *begins > now);
         let (immune, immunity_ends) = self.victims.immune(now);
         self.wake_by(immunity_ends);
-        let jobs = &instance.cluster.jobs;
-        let planned =
-            || self.all().map(|plan| jobs.running_among(&plan.choice.victims).count()).sum();
-        Snapshot {
+                Snapshot {
             now,
             plans: self.all().map(|plan| (plan.preemptor, plan.standing())).collect(),
+            warnings: self.victims.warnings(),
             setbacks: self.history.all(),
             immune,
-            allowance: cap::allowance(&instance.settings, self.journal.kills(), planned, now),
+            allowance: cap::allowance(&instance.settings, self.journal.kills(), now),
             limit_plans: self.for_limits(instance),
             periods: self.periods.clone(),
+            ..Snapshot::default()
         }
     }
 
@@ -245,14 +271,15 @@ impl Plans {
                 && !(instance.paused || instance.settings.dry_run)
                 && deadline + instance.settings.plan_timeout() > now;
             if !is_wanted {
-                self.victims.spare(instance, now, victim, &mut self.journal);
+                self.victims.let_go([victim].into_iter());
                 continue;
             }
-            let plan =
-                self.plans.entry(id).or_insert_with(|| Plan::new(instance, now, id, Rc::default()));
+            let plan = self.plans.entry(id).or_insert_with(|| Plan::new(instance, now, id, Rc::default()));
             Rc::make_mut(&mut plan.choice).victims.push(victim);
-            (plan.decided, plan.is_announced) = (Instant::from_seconds(decided), true);
-            self.apply(instance, now, id, Input::Recover { deadline });
+            plan.announced.push(victim);
+            plan.decided = Instant::from_seconds(decided);
+            let others = if let Step::Warned { deadline } = plan.step() { deadline } else { deadline };
+            self.apply(instance, now, id, Input::Warn { deadline: deadline.max(others) });
         }
     }
 
@@ -270,9 +297,15 @@ impl Plans {
             }
             Change::Keep(choice) => self.set_choice(instance, now, id, choice),
             Change::SetAside(choice) => drop(self.served.insert(id, Some(choice))),
-            Change::Close(outcome) => self.close(instance, now, id, outcome),
+            Change::Close(outcome) => self.close(now, id, outcome),
             Change::Defer => self.apply(instance, now, id, Input::Defer),
-            Change::Proceed => self.proceed(instance, now, id),
+            Change::TakeOver(choice) => {
+                self.plans.insert(id, Plan::new(instance, now, id, choice.clone()));
+                self.see_through(id);
+                self.set_choice(instance, now, id, choice);
+            }
+            Change::Warn => self.proceed(instance, now, id, false),
+            Change::End => self.proceed(instance, now, id, true),
             Change::Explain(_) => {}
         }
         // The pass has allowed for what it proposes.
@@ -284,27 +317,22 @@ impl Plans {
         self.served.insert(id, None);
         plan.lifts_limit |= instance.cluster.jobs[id].stage == Stage::Depend;
         let old = std::mem::replace(&mut plan.choice, choice.clone());
-        if old.victims.len() != choice.victims.len() {
-            let kept: JobSet = choice.victims.iter().copied().collect();
-            for &victim in old.victims.iter().filter(|victim| !kept.contains(*victim)) {
-                self.victims.spare(instance, now, victim, &mut self.journal);
-            }
+        let timer = plan.next_timer();
+        self.set_timer(timer);
+        if !Rc::ptr_eq(&old, &choice) {
+            self.victims.let_go(old.victims.iter().copied());
         }
-        let is_done = instance.cluster.jobs.running_among(&choice.victims).next().is_none();
-        self.next_timer = Some(Instant::EPOCH);
-        if is_done {
+        if instance.cluster.jobs.running_among(&choice.victims).next().is_none() {
             self.apply(instance, now, id, Input::NoVictimsLeft);
         }
     }
 
-    fn proceed(&mut self, instance: &Instance, now: Instant, id: JobId) {
+    /// Puts a plan's new victims on record, and then has them warned or `ends` them.
+    fn proceed(&mut self, instance: &Instance, now: Instant, id: JobId, ends: bool) {
         let (settings, jobs) = (&instance.settings, &instance.cluster.jobs);
-        let Some(plan) =
-            self.plans.get_mut(&id).filter(|plan| plan.step().progress() != Progress::Done)
-        else {
-            return;
-        };
-        if !std::mem::replace(&mut plan.is_announced, true) {
+        let Some(plan) = self.plans.get_mut(&id).filter(|plan| !plan.step().is_done()) else { return };
+        let (is_first, new) = (plan.announced.is_empty(), plan.take_unannounced());
+        if !new.is_empty() {
             let decision = Event::Decision {
                 id: plan.id(),
                 handler: settings.handler,
@@ -312,25 +340,41 @@ impl Plans {
                 waiter: (&jobs[id].facts).into(),
                 victims: Vec::new(),
             };
-            self.journal.record_decision(now, decision, plan.choice.victims.clone());
+            self.journal.counters.decisions += u64::from(is_first);
+            self.journal.record_decision(now, decision, new);
         }
-        let deadlines = jobs
-            .running_among(&plan.choice.victims)
-            .map(|(_, job)| timing::deadline(settings, job, now));
-        let grace_ends = deadlines.max().filter(|&deadline| deadline > now);
-        self.apply(instance, now, id, Input::Proceed { grace_ends, dry_run: settings.dry_run });
+        let mut deadline = now;
+        for (victim, job) in jobs.running_among(&plan.choice.victims) {
+            self.victims.pass_to(victim, plan.id());
+            let told = self.victims.notice(victim).map(|it| Instant::from_seconds(it.warning.deadline));
+            deadline = deadline.max(told.unwrap_or_else(|| timing::deadline(settings, job, now)));
+        }
+        let input = match () {
+            () if settings.dry_run => Input::Rehearse,
+            () if ends && deadline <= now => Input::End,
+            () => Input::Warn { deadline },
+        };
+        if let Input::Warn { deadline } = input {
+            self.wake_by(deadline);
+        } else {
+            self.see_through(id);
+        }
+        self.apply(instance, now, id, input);
         self.telling.push_back(id);
+    }
+
+    fn see_through(&mut self, id: JobId) -> Option<&mut Plan> {
+        self.handovers += 1;
+        let plan = self.plans.get_mut(&id)?;
+        plan.handover.get_or_insert(self.handovers);
+        Some(plan)
     }
 
     fn apply(&mut self, instance: &Instance, now: Instant, id: JobId, input: Input) {
         let Some(plan) = self.plans.get_mut(&id) else { return };
         plan.apply(instance, now, input);
-        self.next_timer.get_or_insert(Instant::NEVER).bring_forward(plan.next_timer());
-        match (plan.step(), input) {
-            (Step::Warned { deadline }, Input::Proceed { .. }) => self.wake_by(deadline),
-            (Step::Halted, Input::Halt) => self.news.is_urgent = true,
-            _ => {}
-        }
+        let timer = plan.next_timer();
+        self.set_timer(timer);
     }
 
     fn wake_by(&mut self, time: Instant) {
@@ -356,13 +400,17 @@ impl Plans {
 
     fn tell_next(&mut self, instance: &Instance, now: Instant, id: JobId) -> Option<Action> {
         let plan = self.plans.get_mut(&id)?;
-        match (plan.step(), plan.next_untold(instance)) {
-            (Step::Warned { .. }, Some(victim)) => {
+        match plan.step() {
+            Step::Warned { .. } => {
+                let mut untold = std::iter::from_fn(|| plan.next_untold(instance));
+                let victim = untold.find(|&victim| self.victims.notice(victim).is_none())?;
                 self.journal.counters.warnings += 1;
                 return Some(self.victims.warn(instance, victim, plan.warning(instance, now)));
             }
-            (Step::Ending, Some(victim)) => return self.end(instance, now, id, victim),
-            (Step::Ending, None) => self.apply(instance, now, id, Input::NoVictimsLeft),
+            Step::Ending => match plan.next_untold(instance) {
+                Some(victim) => return self.end(instance, now, id, victim),
+                None => self.apply(instance, now, id, Input::NoVictimsLeft),
+            },
             _ => {}
         }
         None
@@ -378,11 +426,12 @@ impl Plans {
     ) -> Option<Action> {
         let (jobs, running) = (&instance.cluster.jobs, instance.cluster.jobs.running(victim)?);
         if running.promise_ends() > now || running.class >= jobs[id].facts.class() {
-            self.close(instance, now, id, Outcome::Overtaken);
+            self.close(now, id, Outcome::Overtaken);
             return None;
         }
         if self.is_in_doubt && !self.is_first_confirmed && !self.confirm(instance, now, id) {
             self.apply(instance, now, id, Input::Halt);
+            self.news.is_urgent = true;
             self.doubt();
             return None;
         }
@@ -400,10 +449,9 @@ impl Plans {
         };
         let ahead = self.served.iter().take_while(|(other, _)| **other != id);
         let ahead = ahead.filter_map(|(&other, set_aside)| {
-            let planned = self.get(other).filter(|plan| plan.step() != Step::Halted);
-            Some((other, planned.map(|plan| &plan.choice).or(set_aside.as_ref())?.clone()))
+            Some((other, self.get(other).map(|plan| &plan.choice).or(set_aside.as_ref())?.clone()))
         });
-        let freeing = self.all().filter(|plan| plan.step() == Step::Freeing && plan.has_killed);
+        let freeing = self.all().filter(|it| it.step() == Step::Freeing && it.handover.is_some());
         let choices = ahead.chain(freeing.map(|plan| (plan.preemptor, plan.choice.clone())));
         let view = View { instance, available: &Availability::new(instance, now, choices), now };
         let needs_all = || {
@@ -415,8 +463,8 @@ impl Plans {
         view.is_open(&job, &plan.choice) && (plan.lifts_limit || needs_all())
     }
 
-    /// Times plans out, and pushes those whose victims are gone. This needs no survey, so lifts
-    /// and holds end on time even when the instance does not answer. Returns the jobs for which
+    /// Times plans out, and pushes those whose victims are gone. This needs no survey, so
+    /// holds end on time even when the instance does not answer. Returns the jobs for which
     /// to nudge the scheduler.
     pub fn run_timers(&mut self, instance: &Instance, now: Instant, gates: usize) -> Vec<JobId> {
         let mut nudges = Vec::new();
@@ -435,19 +483,20 @@ impl Plans {
                     if pushes as usize <= gates {
                         plan.push_again_at(now + POKE_PERIOD);
                     }
-                } else if instance.scheduler.needs_nudges(&instance.list_of(job)) && !job.expedited
+                } else if instance.scheduler.needs_nudges(&instance.list_of(job)) && !job.expedited && !self.history.has_stalled(id)
                 {
                     nudges.push(id);
                 }
             }
         }
         self.next_timer = self.all().map(Plan::next_timer).min();
+        self.reprieve_spare(instance, now);
         nudges
     }
 
     fn time_out(&mut self, instance: &Instance, now: Instant, id: JobId) {
         let plan = &self.plans[&id];
-        if plan.step() == Step::Freeing && plan.is_announced {
+        if plan.step() == Step::Freeing && !plan.announced.is_empty() {
             self.journal.push(Action::Log(format!("the plan for {id} timed out")));
         }
         self.journal.counters.timeouts += u64::from(plan.step() != Step::Rehearsed);
@@ -456,7 +505,7 @@ impl Plans {
         let mut returning =
             instance.cluster.returning().flat_map(|(_, shares)| resources::ranks(shares));
         let awaits_cleanup = returning.any(|rank| placed.contains(rank));
-        self.close(instance, now, id, Outcome::TimedOut);
+        self.close(now, id, Outcome::TimedOut);
         // If there is room and the job has not started, the model is wrong about it.
         let view = View { instance, available: &self.availability(instance, now), now };
         let job = Preemptor::new(instance, &instance.cluster.jobs[id]);

@@ -8,6 +8,7 @@ use crate::model::job_id::JobId;
 use crate::model::time::{Duration, Instant};
 use crate::planner::{Choice, Instance, Standing};
 use crate::record::DecisionId;
+use crate::state::JobSet;
 use crate::view::{PlanStatus, PlanStep};
 use std::rc::Rc;
 
@@ -23,8 +24,10 @@ pub struct Plan {
     pub choice: Rc<Choice>,
     /// Its job was held back by an accounting limit.
     pub lifts_limit: bool,
-    /// It is in the record.
-    pub is_announced: bool,
+    /// The victims that the record names for it.
+    pub announced: Vec<JobId>,
+    /// Its place among the plans that are being seen through, once it is one.
+    pub handover: Option<u64>,
     /// A victim has stopped running for it.
     pub has_killed: bool,
     step: Step,
@@ -47,7 +50,8 @@ impl Plan {
             decided: now,
             choice,
             lifts_limit: false,
-            is_announced: false,
+            announced: Vec::new(),
+            handover: None,
             has_killed: false,
             step: Step::FIRST,
             since: now,
@@ -69,9 +73,19 @@ impl Plan {
     pub fn standing(&self) -> Standing {
         Standing {
             choice: self.choice.clone(),
-            progress: self.step.progress(),
             decided: self.decided,
+            is_deferred: self.step == Step::Chosen { is_deferred: true },
+            is_done: self.step.is_done(),
+            handover: self.handover,
         }
+    }
+
+    /// The victims that the record has yet to name. From now on it does.
+    pub fn take_unannounced(&mut self) -> Vec<JobId> {
+        let known: JobSet = self.announced.iter().copied().collect();
+        let new: Vec<JobId> = self.choice.victims.iter().copied().filter(|it| !known.contains(it)).collect();
+        self.announced.extend(&new);
+        new
     }
 
     /// The only way in which a plan's step changes.
@@ -79,12 +93,12 @@ impl Plan {
         let before = self.step;
         self.step = before.after(input);
         let due = match (self.step, input) {
-            _ if self.step == before => return,
+            _ if self.step == before && !matches!(input, Input::Warn { .. }) => return,
             (_, Input::Defer | Input::Halt | Input::NoVictimsLeft) => return,
             (Step::Warned { deadline }, _) => deadline,
             _ => now,
         };
-        if let Input::Proceed { .. } = input {
+        if let Input::Warn { .. } | Input::End = input {
             self.told = 0;
         }
         (self.since, self.times_out) = (now, due + instance.settings.plan_timeout());
@@ -155,8 +169,8 @@ impl Plan {
         let until = awaited.map(|(_, job)| job.expires).max().and_then(Instant::finite_seconds);
         let step = match (self.step, until) {
             (_, Some(until)) => PlanStep::Patient { until },
-            (Step::Chosen { .. } | Step::Halted, _) => PlanStep::Chosen,
-            (Step::Warned { deadline }, _) => PlanStep::Warned { deadline: deadline.seconds() },
+            (Step::Chosen { .. }, _) => PlanStep::Chosen,
+            (Step::Warned { deadline }, _) => PlanStep::Warned { deadline: deadline.max(self.decided).seconds() },
             (Step::Ending | Step::Freeing, _) => PlanStep::Freeing,
             (Step::Rehearsed, _) => PlanStep::DryRun,
         };

@@ -25,6 +25,10 @@ impl History {
         self.jobs.get(&id).is_some_and(|job| job.0.futile_plans > 0)
     }
 
+    pub fn has_stalled(&self, id: JobId) -> bool {
+        self.jobs.get(&id).is_some_and(|job| job.1 > 0)
+    }
+
     pub fn note_futile_plan(&mut self, id: JobId) {
         self.jobs.entry(id).or_default().0.futile_plans += 1;
     }

@@ -13,7 +13,7 @@ fn proceeding(grace: f64) -> (Instance, Plans) {
     instance.settings.grace = grace;
     (0..3).for_each(|rank| run(&mut instance.cluster, standby(rank.into(), 1), rank..rank + 1));
     submit(&mut instance.cluster, normal(PREEMPTOR.0, 2), 16);
-    for change in [Change::Open(choice(&[0, 1], 0..2)), Change::Proceed] {
+    for change in [Change::Open(choice(&[0, 1], 0..2)), if grace > 0.0 { Change::Warn } else { Change::End }] {
         plans.adopt(&instance, at(1.0), PREEMPTOR, change);
     }
     (instance, plans)
@@ -34,7 +34,8 @@ fn told(instance: &Instance, plans: &mut Plans) -> Vec<(&'static str, u64)> {
 fn closing_a_plan_reprieves_those_that_were_warned() {
     let (instance, mut plans) = proceeding(5.0);
     assert_eq!(told(&instance, &mut plans), [("warn", 0), ("warn", 1)]);
-    plans.close(&instance, at(1.0), PREEMPTOR, Outcome::Left);
+    plans.close(at(1.0), PREEMPTOR, Outcome::Left);
+    plans.reprieve_spare(&instance, at(1.0));
     assert_eq!(told(&instance, &mut plans), [("reprieve", 0), ("reprieve", 1)]);
 }
 

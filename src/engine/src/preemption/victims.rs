@@ -8,7 +8,7 @@ use crate::job::Warning;
 use crate::model::job_id::JobId;
 use crate::model::time::Instant;
 use crate::planner::Instance;
-use crate::record::Event;
+use crate::record::{DecisionId, Event};
 use crate::state::{JobMap, JobSet};
 
 /// Given to a running job that has been warned or ended.
@@ -28,6 +28,8 @@ pub struct Victims {
     immune: JobMap<Instant>,
     /// Warned before a reload, and in no plan yet.
     orphans: Vec<JobId>,
+    /// Warned, and let go of by a plan. Another may yet need them.
+    spare: JobSet,
 }
 
 impl Victims {
@@ -55,6 +57,17 @@ impl Victims {
         let orphans = self.orphans().collect();
         self.orphans.clear();
         orphans
+    }
+
+    pub fn warnings(&self) -> JobMap<Warning> {
+        self.notices.iter().filter(|(_, notice)| !notice.is_ended).map(|(&id, it)| (id, it.warning)).collect()
+    }
+
+    /// A warned job passes to a decision, and keeps its deadline.
+    pub fn pass_to(&mut self, victim: JobId, decision: DecisionId) {
+        if let Some(Notice { warning, .. }) = self.notices.get_mut(&victim) {
+            (warning.waiter, warning.decided) = (decision.waiter, decision.decided);
+        }
     }
 
     pub fn warn(&mut self, instance: &Instance, job: JobId, warning: Warning) -> Action {
@@ -89,18 +102,46 @@ impl Victims {
         Some(notice.warning.waiter)
     }
 
-    /// Lets a job run on, and tells it so if it was warned. One already ended is past saving.
-    pub fn spare(&mut self, instance: &Instance, now: Instant, job: JobId, journal: &mut Journal) {
-        match self.notices.get(&job).copied() {
-            Some(Notice { is_ended: true, .. }) => {
-                self.immune.insert(job, now + instance.settings.plan_timeout());
-            }
-            Some(Notice { warning, .. }) => {
-                self.notices.swap_remove(&job);
-                reprieve(now, job, warning, journal);
-            }
-            None => {}
+    /// A plan no longer counts on these.
+    pub fn let_go(&mut self, jobs: impl Iterator<Item = JobId>) {
+        if !self.notices.is_empty() {
+            self.spare.extend(jobs.filter(|job| self.notices.contains_key(job)));
         }
+    }
+
+    pub fn has_spare(&self) -> bool {
+        !self.spare.is_empty()
+    }
+
+    /// Reprieves the jobs that were let go, but for those in a plan again and those that are
+    /// `kept_until` later. Returns the first such time. One already ended is past saving.
+    pub fn reprieve_spare(
+        &mut self,
+        instance: &Instance,
+        now: Instant,
+        planned: impl Iterator<Item = JobId>,
+        kept_until: impl Fn(Warning) -> Instant,
+        journal: &mut Journal,
+    ) -> Instant {
+        planned.take_while(|_| !self.notices.is_empty()).for_each(|job| _ = self.spare.swap_remove(&job));
+        let mut next = Instant::NEVER;
+        for job in std::mem::take(&mut self.spare) {
+            match self.notices.get(&job).copied() {
+                Some(Notice { is_ended: true, .. }) => {
+                    self.immune.insert(job, now + instance.settings.plan_timeout());
+                }
+                Some(Notice { warning, .. }) if kept_until(warning) > now => {
+                    next.bring_forward(kept_until(warning));
+                    self.spare.insert(job);
+                }
+                Some(Notice { warning, .. }) => {
+                    self.notices.swap_remove(&job);
+                    reprieve(now, job, warning, journal);
+                }
+                None => {}
+            }
+        }
+        next
     }
 
     /// A running job is about to stop. If it is a victim, returns the job for which it does.

@@ -1,23 +1,29 @@
 // SPDX-License-Identifier: LGPL-3.0-only
 
-//! Lifts and holds, which see that freed resources reach the job they were freed for.
+//! Holds, which see that room reaches the job that it is meant for. Flux cannot reserve nodes.
 //!
-//! [`Overrides`] is their only writer. After each pass it judges every job anew, a slice at a
-//! time, and then issues the differences between what is wanted and what is in force.
+//! [`Overrides`] is their only writer. It judges jobs as they come and after each pass, a slice at
+//! a time, and issues the differences between the holds that are wanted and those in force.
 
+mod backlog;
 mod guards;
-
-pub use guards::Guards;
 
 use crate::action::Action;
 use crate::model::job_id::JobId;
-use crate::planner::Instance;
-use crate::state::{Job, JobMap, Place};
+use crate::model::time::Instant;
+use crate::planner::{Instance, Protection};
+use crate::scheduler::List;
+use crate::state::{Job, JobSet, Place};
+use backlog::{Backlog, Demand};
+use guards::Guards;
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, VecDeque};
 
-const HELD: u32 = 0;
-const JOBS_IN_SLICE: usize = 2500;
+pub const HELD: u32 = 0;
+/// Jobs judged in one slice, if their constraints are simple.
+const SLICE: u64 = 2500;
+/// A job with more terms in its constraints is taken to want every node.
+const MOST_TERMS: u64 = 64;
 /// Standby jobs past so many are beyond what a scheduler looks at.
 const SHALLOW_BACKLOG: usize = 64;
 
@@ -27,115 +33,198 @@ const SHALLOW_BACKLOG: usize = 64;
 enum Change {
     /// Flux files each held job by searching from the last. So the far end of a backlog is held
     /// first to last, which for 10,000 jobs saves seconds, while its head keeps the scheduler busy.
-    HoldDeep(Place),
+    ParkDeep(Place),
+    Park(Reverse<Place>),
     Hold(Reverse<Place>),
-    Raise(Place),
-    Lower(Reverse<Place>),
+    Release(Place),
+    Unpark(Place),
 }
 
 impl Change {
     fn job(self) -> JobId {
         match self {
-            Self::HoldDeep(place) | Self::Raise(place) => place.1,
-            Self::Hold(Reverse(place)) | Self::Lower(Reverse(place)) => place.1,
+            Self::ParkDeep(place) | Self::Release(place) | Self::Unpark(place) => place.1,
+            Self::Park(Reverse(place)) | Self::Hold(Reverse(place)) => place.1,
         }
     }
 }
 
 #[derive(Debug, Default)]
 pub struct Overrides {
+    /// False while nothing is to be held.
+    is_active: bool,
     guards: Guards,
-    /// Jobs yet to be judged by them, last first.
+    /// The normal jobs that they hold.
+    held: JobSet,
+    backlog: Backlog,
     unjudged: Vec<JobId>,
-    /// The priority that each lifted or held job should have, and that which it has.
-    wanted: JobMap<u32>,
-    in_force: JobMap<u32>,
-    /// Jobs for which the two may differ.
+    in_force: JobSet,
+    /// Jobs for which that may differ from what is wanted.
     changes: BTreeSet<Change>,
-    /// These guards have lifted or held a job anew.
+    /// A hold has been issued since the last survey was asked for.
     any_new: bool,
     deep_from: Option<Place>,
     nudges: VecDeque<JobId>,
 }
 
 impl Overrides {
-    pub fn in_force(&self, id: JobId) -> Option<u32> {
-        self.in_force.get(&id).copied()
+    pub fn is_in_force(&self, id: JobId) -> bool {
+        self.in_force.contains(&id)
     }
 
     pub fn holds(&self, id: JobId) -> bool {
-        self.wanted.get(&id) == Some(&HELD)
+        self.held.contains(&id)
     }
 
-    /// How many jobs are lifted, and how many held.
+    pub fn parks(&self, id: JobId) -> bool {
+        self.backlog.is_parked(id)
+    }
+
+    /// How many normal jobs are held, and how many standby jobs are parked.
     pub fn count(&self) -> (usize, usize) {
-        let held = self.wanted.values().filter(|&&priority| priority == HELD).count();
-        (self.wanted.len() - held, held)
+        (self.held.len(), self.backlog.parked().len())
     }
 
-    /// False while they are only being undone.
-    pub fn are_guarding(&self) -> bool {
+    /// False while holds are only being undone.
+    pub fn is_active(&self) -> bool {
+        self.is_active
+    }
+
+    pub fn is_guarding(&self) -> bool {
         !self.guards.is_empty()
     }
 
+    pub fn sees_through(&self, id: JobId) -> bool {
+        self.guards.sees_through(id)
+    }
+
+    pub fn manages_backlog(&self) -> bool {
+        self.is_active && self.backlog.is_managed()
+    }
+
+    pub fn refused(&mut self, instance: &Instance, now: Instant) -> JobSet {
+        self.backlog.refused(now, first_normal(instance))
+    }
+
+    /// Whether the scheduler may have yet to see a hold.
     pub fn any_new(&self) -> bool {
         self.any_new
+    }
+
+    pub fn note_survey(&mut self) {
+        self.any_new = false;
     }
 
     pub fn has_work(&self) -> bool {
         !(self.changes.is_empty() && self.unjudged.is_empty() && self.nudges.is_empty())
     }
 
-    pub fn set_guards(&mut self, instance: &Instance, guards: Guards) {
-        let pending = instance.cluster.jobs.pending();
-        self.unjudged = self.wanted.keys().copied().chain(guards.named()).collect();
-        if guards.has_rivals(instance) {
-            self.deep_from = pending.backlog().iter().nth(SHALLOW_BACKLOG).copied();
-            self.unjudged
-                .extend(pending.backlog().iter().chain(pending.normal()).map(|place| place.1));
+    /// Switches holds on or off, or takes up a change of the nodes or the scheduler.
+    pub fn reconsider(&mut self, instance: &Instance, is_active: bool) {
+        self.is_active = is_active;
+        self.backlog.clear_demand();
+        if is_active {
+            let jobs = &instance.cluster.jobs;
+            let normal = jobs.pending().normal();
+            for job in normal.iter().take(SLICE as usize).map(|place| &jobs[place.1]) {
+                let nodes = demand_of(instance, job).nodes.filter(|_| normal.len() <= SLICE as usize);
+                self.backlog.add_demand(Demand { list: instance.list_of(job), nodes });
+            }
+            self.judge_loose(instance);
+        } else {
+            self.drop_guards();
+            self.backlog.admit(Instant::EPOCH, JobSet::default());
+            self.unjudged.extend(self.backlog.parked());
         }
-        (self.guards, self.any_new) = (guards, false);
     }
 
-    /// A job has entered SCHED or has a new priority of its own, so ours is void.
-    pub fn job_moved(&mut self, instance: &Instance, id: JobId) {
-        self.in_force.swap_remove(&id);
-        if self.are_guarding() || self.wanted.contains_key(&id) {
-            let others = self.guards.make_way_for(instance, &instance.cluster.jobs[id]);
-            others.into_iter().chain([id]).for_each(|id| self.judge(instance, id));
+    /// Takes up a pass's conclusions. Returns when it should look again at the jobs that it has let
+    /// go. While a plan `lifts_limit`, any standby job may be its rival.
+    pub fn protect(&mut self, instance: &Instance, now: Instant, mut protection: Protection, lifts_limit: bool) -> Instant {
+        if !self.is_active {
+            return Instant::NEVER;
         }
+        self.unjudged.extend(self.backlog.admit(now, std::mem::take(&mut protection.admitted)));
+        if lifts_limit && self.backlog.add_demand(Demand { list: List::default(), nodes: None }) {
+            self.judge_loose(instance);
+        } else if !lifts_limit && first_normal(instance).is_none() {
+            self.backlog.clear_demand();
+        }
+        self.guards = Guards::new(instance, protection);
+        match self.guards.is_empty() {
+            true => self.unjudged.extend(&self.held),
+            false => self.unjudged.extend(instance.cluster.jobs.pending().normal().iter().map(|place| place.1)),
+        }
+        self.backlog.next_trial_ends()
+    }
+
+    pub fn drop_guards(&mut self) {
+        self.guards = Guards::default();
+        self.unjudged.extend(&self.held);
+    }
+
+    /// A job has entered SCHED, has a new priority of its own, or has been updated.
+    pub fn job_moved(&mut self, instance: &Instance, now: Instant, job: &Job) {
+        if self.is_active && job.is_pending() && !job.is_in_backlog() {
+            if self.backlog.add_demand(demand_of(instance, job)) {
+                self.judge_loose(instance);
+            }
+            self.recall(instance, now);
+        }
+        self.judge(instance, now, job);
+    }
+
+    /// Room has appeared, or a job that wants it. A standby job that was let go must not take it.
+    pub fn recall(&mut self, instance: &Instance, now: Instant) {
+        if let first @ Some(_) = first_normal(instance) {
+            self.unjudged.extend(self.backlog.recall(now, first));
+        }
+    }
+
+    /// Flux has given a job a priority of its own, so a hold of ours is void.
+    pub fn void(&mut self, id: JobId) {
+        self.in_force.swap_remove(&id);
     }
 
     /// A job has left SCHED.
-    pub fn forget(&mut self, id: JobId) {
-        self.wanted.swap_remove(&id);
-        self.in_force.swap_remove(&id);
+    pub fn forget(&mut self, instance: &Instance, id: JobId, has_plans: bool) {
+        self.void(id);
+        self.held.swap_remove(&id);
+        self.backlog.forget(id);
+        if !has_plans && first_normal(instance).is_none() {
+            self.backlog.clear_demand();
+        }
     }
 
-    /// The lift or hold that a job should have, which the host then applies on the spot.
-    pub fn apply_now(&mut self, id: JobId) -> Option<u32> {
-        let wanted = *self.wanted.get(&id)?;
-        self.in_force.insert(id, wanted);
-        Some(wanted)
+    /// Whether a job should be held, which the host then does on the spot.
+    pub fn hold_now(&mut self, id: JobId) -> bool {
+        let is_wanted = self.holds(id) || self.parks(id);
+        self.in_force.extend(is_wanted.then_some(id));
+        is_wanted
     }
 
     pub fn nudge(&mut self, jobs: Vec<JobId>) {
         self.nudges.extend(jobs);
     }
 
-    pub fn next_action(&mut self, instance: &Instance) -> Option<Action> {
+    pub fn next_action(&mut self, instance: &Instance, now: Instant) -> Option<Action> {
+        let jobs = &instance.cluster.jobs;
         if !self.unjudged.is_empty() {
-            let slice = self.unjudged.split_off(self.unjudged.len().saturating_sub(JOBS_IN_SLICE));
-            slice.into_iter().for_each(|id| self.judge(instance, id));
+            let mut work = 0;
+            while let Some(id) = self.unjudged.pop_if(|_| work < SLICE) {
+                let evaluations = instance.cluster.nodes.evaluations();
+                jobs.get(id).into_iter().for_each(|job| self.judge(instance, now, job));
+                work += 1 + (instance.cluster.nodes.evaluations() - evaluations) * SLICE / 16;
+            }
             return Some(Action::Yield);
         }
-        let jobs = &instance.cluster.jobs;
         while let Some(change) = self.changes.pop_first() {
             let Some(job) = jobs.get(change.job()) else { continue };
             match self.change_for(job) {
                 Some(due) if due == change => {
-                    self.in_force.swap_remove(&change.job());
-                    let priority = self.apply_now(change.job()).unwrap_or(job.priority);
+                    self.void(change.job());
+                    let priority = if self.hold_now(change.job()) { HELD } else { job.priority };
+                    self.any_new |= priority == HELD;
                     return Some(Action::SetPriority { job: change.job(), priority });
                 }
                 other => self.changes.extend(other),
@@ -143,33 +232,55 @@ impl Overrides {
         }
         // A nudge changes the job's priority for a moment, which would let a held job start.
         std::iter::from_fn(|| self.nudges.pop_front()).find_map(|id| {
-            let own = jobs.get(id).filter(|job| job.is_pending())?.priority;
-            let priority = self.in_force.get(&id).copied().unwrap_or(own);
-            (priority != HELD).then_some(Action::Nudge { job: id, priority })
+            let job = jobs.get(id).filter(|job| job.is_pending() && !self.in_force.contains(&id))?;
+            Some(Action::Nudge { job: id, priority: job.priority })
         })
     }
 
-    fn judge(&mut self, instance: &Instance, id: JobId) {
-        let Some(job) = instance.cluster.jobs.get(id) else { return };
-        let wanted = self.guards.priority_for(instance, job);
-        let before = match wanted {
-            Some(priority) => self.wanted.insert(id, priority),
-            None => self.wanted.swap_remove(&id),
-        };
-        self.any_new |= wanted.is_some() && wanted != before;
+    fn judge_loose(&mut self, instance: &Instance) {
+        if !self.backlog.loose().is_empty() {
+            self.deep_from = instance.cluster.jobs.pending().backlog().nth(SHALLOW_BACKLOG).copied();
+            self.unjudged.extend(self.backlog.loose());
+        }
+    }
+
+    fn judge(&mut self, instance: &Instance, now: Instant, job: &Job) {
+        let (id, is_standby) = (job.facts.id, job.is_pending() && job.is_in_backlog());
+        if is_standby {
+            self.backlog.judge(id, self.is_active.then(|| demand_of(instance, job)));
+        } else {
+            self.backlog.forget(id);
+        }
+        // Flux lets nothing hold an expedited job.
+        let may_be_rival = self.is_guarding() && job.is_pending() && !is_standby && !job.expedited;
+        if may_be_rival && self.guards.holds(instance, now, job, demand_of(instance, job).nodes.as_ref()) {
+            self.held.insert(id);
+        } else {
+            self.held.swap_remove(&id);
+        }
         self.changes.extend(self.change_for(job));
     }
 
     fn change_for(&self, job: &Job) -> Option<Change> {
-        let id = job.facts.id;
-        let (in_force, wanted) = (self.in_force(id), self.wanted.get(&id).copied());
-        let (from, to) = (in_force.unwrap_or(job.priority), wanted.unwrap_or(job.priority));
-        let is_deep = self.deep_from.is_some_and(|deep| job.place() >= deep);
-        (in_force != wanted).then_some(match to {
-            HELD if is_deep && job.facts.is_standby() => Change::HoldDeep(job.place()),
-            HELD => Change::Hold(Reverse((Reverse(from), id))),
-            _ if to > from => Change::Raise((Reverse(to), id)),
-            _ => Change::Lower(Reverse((Reverse(from), id))),
-        })
+        let (id, place) = (job.facts.id, job.place());
+        let is_deep = self.deep_from.is_some_and(|deep| place >= deep);
+        match (self.is_in_force(id), self.holds(id), self.parks(id)) {
+            (false, true, _) => Some(Change::Hold(Reverse(place))),
+            (false, _, true) if is_deep => Some(Change::ParkDeep(place)),
+            (false, _, true) => Some(Change::Park(Reverse(place))),
+            (true, false, false) if job.is_in_backlog() => Some(Change::Unpark(place)),
+            (true, false, false) => Some(Change::Release(place)),
+            _ => None,
+        }
     }
+}
+
+fn first_normal(instance: &Instance) -> Option<JobId> {
+    instance.cluster.jobs.pending().normal().first().map(|place| place.1)
+}
+
+fn demand_of(instance: &Instance, job: &Job) -> Demand {
+    let request = job.facts.request.as_ref().ok();
+    let simple = request.map(|it| &it.constraint).filter(|it| it.terms_within(MOST_TERMS).is_some());
+    Demand { list: instance.list_of(job), nodes: simple.map(|it| instance.cluster.nodes.matching(it).nodes) }
 }

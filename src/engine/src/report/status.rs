@@ -31,7 +31,7 @@ pub fn status(from: Sources, user: Option<u32>) -> Status {
         tally_running(now, job, queues.entry(&job.queue).or_default());
     }
     let plans = || from.plans.all().filter(|plan| is_shown(jobs[plan.preemptor].facts.user));
-    let (lifted, held) = if user.is_none() { from.overrides.count() } else { (0, 0) };
+    let (held, parked) = if user.is_none() { from.overrides.count() } else { (0, 0) };
     Status {
         time: now.seconds(),
         settings: instance.settings.clone(),
@@ -42,8 +42,9 @@ pub fn status(from: Sources, user: Option<u32>) -> Status {
         plans: plans().take(PLANS_SHOWN).map(|plan| plan.status(instance)).collect(),
         plan_count: plans().count(),
         counters: Some(from.plans.counters()),
-        lifted,
-        held,
+        lifted: 0,
+        held: held + parked,
+        parked,
         gated: if user.is_none() { from.gates.count() } else { 0 },
     }
 }

@@ -30,6 +30,9 @@ pub fn why(from: Sources, id: JobId) -> Why {
     if from.overrides.holds(id) || from.gates.is_gated(id) {
         return Why::Yields;
     }
+    if from.overrides.parks(id) {
+        return Why::Waits { reason: Reason::Parked, estimate: None };
+    }
     let Some(reason) = reason_for(from, job) else { return Why::Queued };
     let estimate = (reason == Reason::NoRoom).then(|| estimate(from, job)).flatten();
     Why::Waits { reason, estimate: estimate.map(Instant::seconds) }
@@ -53,6 +56,10 @@ fn reason_for(from: Sources, job: &Job) -> Option<Reason> {
         let other = instance.cluster.jobs.get(id);
         other.is_some_and(|other| other.stage == Stage::Sched && other.place() < job.place())
     });
+    let jobs = &instance.cluster.jobs;
+    let first = jobs.pending().normal().iter().map(|place| &jobs[place.1]).take_while(|it| it.expedited);
+    let mut standby = first.filter(|it| it.facts.is_standby() && job.is_pending() && it.place() < job.place());
+    let expedited = standby.find(|it| instance.list_of(it) == instance.list_of(job)).map(|it| it.facts.id);
     // Whether it waits on an accounting limit is not asked until something could be done.
     let may_yet_be_lifted = !job.facts.bank.is_empty() && (instance.paused || presses > now);
     Some(match (&job.facts.request, from.doubt) {
@@ -64,6 +71,9 @@ fn reason_for(from: Sources, job: &Job) -> Option<Reason> {
         _ if !matches!(job.stage, Stage::Depend | Stage::Sched) => return None,
         (Err(cause), _) => Reason::Unmodelled { cause: cause.0.clone() },
         _ if instance.paused => Reason::Paused,
+        _ if expedited.is_some() && reason.as_ref().is_none_or(|it| matches!(it, Reason::Behind { .. })) => {
+            Reason::Expedited { job: expedited }
+        }
         _ if presses > now => Reason::TooSoon { until: presses.seconds() },
         (_, Some(cause)) => Reason::Doubt { cause: cause.into() },
         _ => reason.or(blocker.map(|id| Reason::Behind { job: Some(id) }))?,

@@ -2,27 +2,33 @@
 
 //! Fluxion, which keeps a list for each queue, with no order between them.
 
-use super::{List, SchedulerModel};
-use crate::survey::{Policy, Scheduler};
+use super::{List, SchedulerModel, USUAL_DEPTH};
+use crate::survey::{Policy, Scheduler, SchedulerDetails};
 use std::sync::Arc;
 
-pub struct Fluxion(pub Scheduler);
+/// A site may set a depth of a million, and each blocked job costs a pass a sweep.
+const MOST_DEPTH: usize = 1024;
+
+pub struct Fluxion(pub Scheduler, pub SchedulerDetails);
 
 impl SchedulerModel for Fluxion {
     fn list_of(&self, queue: &Arc<str>) -> List {
-        List(queue.clone())
-    }
-
-    fn has_one_list(&self) -> bool {
-        false
+        List(self.1.parents.get(queue).unwrap_or(queue).clone())
     }
 
     fn reservation_depth(&self, list: &List) -> usize {
+        if let Some(depths) = self.1.depths.get(&list.0) {
+            return depths.reservations;
+        }
         match self.0.policy_of(&list.0) {
             Policy::FirstCome => 0,
             Policy::Backfill if self.0.reserves_for_all => usize::MAX,
             Policy::Backfill => 1,
         }
+    }
+
+    fn queue_depth(&self, list: &List) -> usize {
+        self.1.depths.get(&list.0).map_or(USUAL_DEPTH, |depths| depths.queue.clamp(1, MOST_DEPTH))
     }
 
     fn reserves_nodes(&self) -> bool {

@@ -82,6 +82,7 @@ pub struct JobTable {
     cleanup: JobMap<Cleanup>,
     /// How many preemptible jobs each association is running.
     preemptible: BTreeMap<Association, usize>,
+    all_preemptible: usize,
     revision: Revision,
 }
 
@@ -132,6 +133,10 @@ impl JobTable {
 
     pub fn runs_preemptible_jobs(&self, association: &Association) -> bool {
         self.preemptible.contains_key(association)
+    }
+
+    pub fn runs_any_preemptible_job(&self) -> bool {
+        self.all_preemptible > 0
     }
 
     pub fn revision(&self) -> Revision {
@@ -239,6 +244,9 @@ impl JobTable {
         let mut set_listed = |job: &Job, listed| {
             self.pending.set_listed(job, listed);
             let is_preemptible = job.stage == Stage::Run && job.facts.class() < Class::HIGHEST;
+            if is_preemptible {
+                self.all_preemptible = if listed { self.all_preemptible + 1 } else { self.all_preemptible - 1 };
+            }
             if is_preemptible && !job.facts.bank.is_empty() {
                 pending::count(&mut self.preemptible, job.association(), listed);
             }
@@ -256,8 +264,8 @@ mod tests {
     use super::*;
     use crate::state::fixtures::*;
 
-    fn ids(places: &std::collections::BTreeSet<Place>) -> Vec<u64> {
-        places.iter().map(|place| place.1.0).collect()
+    fn ids<'a>(places: impl IntoIterator<Item = &'a Place>) -> Vec<u64> {
+        places.into_iter().map(|place| place.1.0).collect()
     }
 
     #[test]

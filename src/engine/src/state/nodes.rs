@@ -7,7 +7,7 @@ use crate::model::constraint::Constraint;
 use crate::model::idset::IdSet;
 use crate::model::resources::{Amount, Execution, Share};
 use fixedbitset::FixedBitSet;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -59,6 +59,7 @@ pub struct Nodes {
     /// Sorted. Several brokers may share a host.
     hosts: Vec<(String, u32)>,
     properties: BTreeMap<String, IdSet>,
+    evaluations: Cell<u64>,
     matches: RefCell<HashMap<Constraint, Matching>>,
 }
 
@@ -105,6 +106,11 @@ impl Nodes {
         self.usable.ones()
     }
 
+    /// How often a constraint was new, and took a sweep over the nodes.
+    pub fn evaluations(&self) -> u64 {
+        self.evaluations.get()
+    }
+
     pub fn matching(&self, constraint: &Constraint) -> Matching {
         let mut matches = self.matches.borrow_mut();
         if let Some(known) = matches.get(constraint) {
@@ -113,6 +119,7 @@ impl Nodes {
         if matches.len() == REMEMBERED_CONSTRAINTS {
             matches.clear();
         }
+        self.evaluations.set(self.evaluations.get() + 1);
         let mut nodes = self.evaluate(constraint);
         nodes.intersect_with(&self.usable);
         let sizes = || nodes.ones().map(|rank| self.capacities[rank]);

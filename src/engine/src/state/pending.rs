@@ -12,7 +12,8 @@ use std::sync::Arc;
 #[derive(Debug, Default)]
 pub struct Pending {
     normal: BTreeSet<Place>,
-    backlog: BTreeSet<Place>,
+    /// By queue.
+    backlog: BTreeMap<Arc<str>, BTreeSet<Place>>,
     by_wait: BTreeSet<(Instant, JobId)>,
     queues: BTreeMap<Arc<str>, usize>,
 }
@@ -28,9 +29,18 @@ impl Pending {
         self.normal.range((after, Bound::Unbounded)).copied()
     }
 
-    /// The standby jobs, in the scheduler's order.
-    pub fn backlog(&self) -> &BTreeSet<Place> {
-        &self.backlog
+    /// The standby jobs, a queue at a time and each in the scheduler's order.
+    pub fn backlog(&self) -> impl Iterator<Item = &Place> {
+        self.backlog.values().flatten()
+    }
+
+    pub fn backlog_after(&self, queue: &str, place: Option<Place>) -> Option<Place> {
+        let after = place.map_or(Bound::Unbounded, Bound::Excluded);
+        self.backlog.get(queue)?.range((after, Bound::Unbounded)).next().copied()
+    }
+
+    pub fn backlog_queues(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.backlog.keys()
     }
 
     /// The queues that have normal jobs, sorted.
@@ -55,7 +65,9 @@ impl Pending {
         }
         let Some(since) = job.since.filter(|_| job.is_pending()) else { return };
         if job.is_in_backlog() {
-            return set(&mut self.backlog, job.place(), listed);
+            let backlog = self.backlog.entry(job.facts.queue.clone()).or_default();
+            set(backlog, job.place(), listed);
+            return drop(backlog.is_empty().then(|| self.backlog.remove(&job.facts.queue)));
         }
         set(&mut self.normal, job.place(), listed);
         if !job.facts.is_standby() {

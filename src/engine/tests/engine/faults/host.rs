@@ -11,7 +11,7 @@ use super::world::World;
 use killbot_engine::model::request::{Request, Shape};
 use killbot_engine::model::resources::{Amount, Share};
 use killbot_engine::{
-    Action, Allocation, Engine, Housekeeping, Inventory, JobFacts, JobId, Query, State, Survey,
+    Action, Allocation, Engine, Housekeeping, Inventory, JobFacts, JobId, Query, SchedulerDetails, State, Survey,
 };
 use std::collections::VecDeque;
 
@@ -61,11 +61,12 @@ impl Host {
     }
 
     /// `jobs` are the active ones, whose histories must follow.
-    pub fn load(&mut self, world: &mut World, jobs: &[JobId]) {
+    pub fn load(&mut self, world: &mut World, details: SchedulerDetails, jobs: &[JobId]) {
         let capacities = world.cluster.capacities.iter();
         let nodes = capacities.zip(0..).map(|(&amount, rank)| Share { rank, amount }).collect();
         let mut engine = Engine::new(self.sabotage.settings(&world.plugin.settings));
         engine.set_inventory(Inventory { nodes, ..Inventory::default() });
+        engine.set_scheduler_details(details);
         engine.set_recent_kills(self.stored_kills.iter().copied());
         (self.engine, self.asked) = (Some(engine), None);
         self.report_settings(world);
@@ -117,6 +118,9 @@ impl Host {
             Phase::Housekeeping | Phase::Gone => State::Inactive,
         };
         self.tell(world, |engine, now| engine.handle_state(now, id, state));
+        if job.phase == Phase::Run && world.time < job.started + job.prolog {
+            self.tell(world, |engine, now| engine.handle_prolog(now, id));
+        }
         if job.phase == Phase::Sched {
             let imposed = self.tell(world, |engine, _| engine.impose_now(id)).flatten();
             let priority = self.sabotage.priority(job, imposed.unwrap_or(job.priority));
@@ -124,9 +128,10 @@ impl Host {
         }
     }
 
-    /// The job's `start` event. The engine has no call for it yet: this is where that goes.
-    /// A job with no prolog has it at once. After a load, it would come with the job's history.
-    pub fn report_prolog_over(&mut self, _world: &World, _id: JobId) {}
+    /// The job's `start` event. A job with no prolog has it at once.
+    pub fn report_prolog_over(&mut self, world: &World, id: JobId) {
+        self.tell(world, |engine, now| engine.handle_start(now, id));
+    }
 
     /// As `flux update` does, this sends the job through PRIORITY again.
     pub fn report_update(&mut self, world: &mut World, id: JobId) {
@@ -150,7 +155,9 @@ impl Host {
     }
 
     pub fn report_history(&mut self, world: &World, id: JobId) {
-        let history = self.sabotage.history(world.job(id));
+        let (job, mut history) = (world.job(id), self.sabotage.history(world.job(id)));
+        let prolog_ended = history.running_since.map(|allocated| allocated + job.prolog);
+        history.running_since = prolog_ended.filter(|_| world.time >= job.started + job.prolog);
         self.tell(world, |engine, now| engine.handle_history(now, id, history));
     }
 

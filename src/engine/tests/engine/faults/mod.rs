@@ -60,7 +60,6 @@ fn the_rules_hold_whatever_fails_in_small_worlds() {
     let must_happen = [
         "reprieves",
         "requeues",
-        "lifts",
         "holds",
         "gates",
         "kills after a reload",

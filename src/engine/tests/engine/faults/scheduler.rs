@@ -8,7 +8,7 @@ use super::timeline::Timeline;
 use super::world::World;
 use crate::placing::{self, Node};
 use killbot_engine::model::resources::Share;
-use killbot_engine::{JobId, Policy};
+use killbot_engine::{Depths, JobId, Policy, SchedulerDetails};
 use std::cmp::Reverse;
 
 /// Fluxion's default queue depth.
@@ -51,10 +51,6 @@ impl Scheduler {
         matches!(self.kind, Kind::Fluxion { .. })
     }
 
-    pub fn is_shallow(&self) -> bool {
-        matches!(self.kind, Kind::Fluxion { depth, .. } if depth < USUAL_DEPTH)
-    }
-
     pub fn list_of(&self, job: &Job) -> usize {
         if self.is_fluxion() { job.demand.queue } else { 0 }
     }
@@ -82,7 +78,7 @@ impl Scheduler {
         }
     }
 
-    /// What a survey says of it. A survey has no place for the queue and reservation depths.
+    /// What a survey says of it.
     pub fn describe(&self, cluster: &Cluster) -> killbot_engine::Scheduler {
         let told = |list| match self.policy(list) {
             QueuePolicy::Fcfs => Policy::FirstCome,
@@ -96,6 +92,23 @@ impl Scheduler {
             reserves_for_all: (0..cluster.queues.len())
                 .any(|list| !matches!(self.policy(list), QueuePolicy::Fcfs | QueuePolicy::Easy)),
             whole_nodes: cluster.whole_nodes,
+        }
+    }
+
+    pub fn details(&self, cluster: &Cluster) -> SchedulerDetails {
+        let Kind::Fluxion { depth: queue, .. } = self.kind else { return Default::default() };
+        let depths = |list| Depths { queue, reservations: self.reservations(list, queue) };
+        let queues = cluster.queues.iter().enumerate();
+        let depths = queues.map(|(list, queue)| (queue.name.clone(), depths(list))).collect();
+        SchedulerDetails { depths, ..Default::default() }
+    }
+
+    fn reservations(&self, list: usize, depth: usize) -> usize {
+        match self.policy(list) {
+            QueuePolicy::Fcfs => 0,
+            QueuePolicy::Easy => 1,
+            QueuePolicy::Hybrid { reservations } => reservations,
+            QueuePolicy::Conservative => depth,
         }
     }
 
@@ -144,12 +157,7 @@ impl Scheduler {
     ) -> Vec<Start> {
         let (mut timeline, mut starts) = (Timeline::new(world, nodes), Vec::new());
         for list in line.chunk_by(|a, b| self.share_a_list(a, b)) {
-            let mut reservations = match self.policy(self.list_of(list[0])) {
-                QueuePolicy::Fcfs => 0,
-                QueuePolicy::Easy => 1,
-                QueuePolicy::Hybrid { reservations } => reservations,
-                QueuePolicy::Conservative => depth,
-            };
+            let mut reservations = self.reservations(self.list_of(list[0]), depth);
             let mut seen = 0;
             for job in list {
                 let place = |nodes: &[Node]| self.place(world, job, nodes);

@@ -420,7 +420,8 @@ impl Simulation {
         self.script.shuffle(&mut active);
         let plugin = &mut self.world.plugin;
         (plugin.is_loaded, plugin.loads, plugin.unread) = (true, plugin.loads + 1, active.len());
-        self.host.load(&mut self.world, &active);
+        let details = self.script.setup.scheduler.details(&self.world.cluster);
+        self.host.load(&mut self.world, details, &active);
         for job in active {
             let delay = if self.script.mishap(8) { self.script.up_to(5.0) } else { REPLY_LAG };
             self.after(delay, Event::History { load: self.world.plugin.loads, job });

@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! Which standby jobs may start: those that have idle room which no normal job is after.
+//!
+//! The backlog is parked, so the scheduler cannot keep its order. This does, by the same policy.
+
+use super::context::Context;
+use super::reservations::{Reservation, Reservations};
+use super::room::choice_of;
+use super::{Preemptor, Snapshot, View};
+use crate::model::request::{Request, Shape};
+use crate::model::resources::Amount;
+use crate::model::time::Instant;
+use crate::scheduler::List;
+use crate::search::Fit;
+use crate::state::{Job, JobSet, Ledger, Place};
+use fixedbitset::FixedBitSet;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// The most jobs of one list that are looked at, if they are like others that did not fit.
+const MOST_ALIKE: usize = 1000;
+
+/// What the normal jobs leave to the backlog.
+pub struct Admission<'a> {
+    pub snapshot: &'a Snapshot,
+    pub reservations: Reservations,
+    /// The first normal job of each list.
+    pub heads: BTreeMap<List, Place>,
+    /// The nodes that are set aside for jobs whose victims are being ended.
+    pub handed_over: FixedBitSet,
+}
+
+/// How far one list has come.
+#[derive(Default)]
+struct Line {
+    blocked: Vec<(Arc<Request>, Option<f64>)>,
+    alike: usize,
+    has_reservation: bool,
+}
+
+impl Admission<'_> {
+    pub async fn run(mut self, cx: &Context, surveyed: &[Arc<str>]) -> JobSet {
+        let (mut admitted, mut lines) = (JobSet::default(), BTreeMap::<List, Line>::new());
+        let Some(mut busy) = cx.over_nodes(busy_unless_full).await else { return admitted };
+        let stopped = cx.read(|view| view.instance.cluster.survey().stopped_queues.clone());
+        let mut queues: Vec<&Arc<str>> = surveyed.iter().filter(|queue| !stopped.contains(*queue)).collect();
+        let mut cursor = None;
+        while let Some((job, list)) = cx.read(|view| next_job(view, &queues, cursor)) {
+            cx.slices().spend(4).await;
+            cursor = Some(job.place());
+            let line = lines.entry(list.clone()).or_default();
+            if !self.consider(cx, &job, line, &mut busy, &mut admitted).await {
+                cx.read(|view| queues.retain(|queue| view.instance.scheduler.list_of(queue) != list));
+            }
+        }
+        admitted
+    }
+
+    /// Returns whether later jobs of the list may still start.
+    async fn consider(&mut self, cx: &Context, job: &Job, line: &mut Line, busy: &mut Ledger, admitted: &mut JobSet) -> bool {
+        // An unmodelled job is offered any idle core, and the scheduler has the last word.
+        let mut job = job.clone();
+        let least = || Request::new(Shape::Slots { count: 1, each: Amount::new(1, 0) }).into();
+        let request = job.facts.request.clone().unwrap_or_else(|_| least());
+        job.facts.request = Ok(request.clone());
+        let kind = (request, job.facts.time_limit);
+        if line.blocked.contains(&kind) || self.snapshot.limit_plans.contains_key(&job.association()) {
+            line.alike += 1;
+            return line.alike < MOST_ALIKE;
+        }
+        let Ok(standby) = cx.preemptor(&job).await else { return true };
+        let (backfills, depth) = cx.read(|View { instance, .. }| {
+            (instance.scheduler.backfills(&standby.list), instance.scheduler.queue_depth(&standby.list))
+        });
+        if !backfills && self.heads.get(&standby.list).is_some_and(|&head| head < standby.place) {
+            return false;
+        }
+        if self.snapshot.refused.contains(&job.facts.id) {
+            // The scheduler has left it waiting. It is harmless, as long as no normal job waits.
+            admitted.extend(self.heads.is_empty().then_some(job.facts.id));
+        } else if cx.over_nodes(|view| self.admit(view, &standby, busy)).await {
+            return admitted.insert(job.facts.id);
+        } else if !backfills {
+            return false;
+        } else if !line.has_reservation
+            && let Some(reservation) = Reservation::reckon(cx, &standby, Instant::NEVER).await
+        {
+            line.has_reservation = true;
+            self.reservations.push_for_standby(reservation);
+        }
+        line.blocked.push(kind);
+        line.blocked.len() < depth
+    }
+
+    fn admit(&mut self, view: View, job: &Preemptor, busy: &mut Ledger) -> bool {
+        let (cluster, available) = (&view.instance.cluster, view.available);
+        // The scheduler may put it anywhere, so it must not fit where another's room is gathering.
+        let set_aside = job.nodes.ones().filter(|&rank| available.set_aside_on(rank) != Amount::ZERO);
+        let exposed = |rank| match self.handed_over.contains(rank) {
+            true => available.unoccupied(cluster, rank),
+            false => cluster.nodes.capacity(rank) - cluster.ledger().on(rank),
+        };
+        if view.could_land(job, set_aside, exposed) {
+            return false;
+        }
+        let is_trusted = self.snapshot.refused.is_empty();
+        let Ok(passage) = self.reservations.pass(view, job, |it| is_trusted && !it.is_ripening) else {
+            return false;
+        };
+        let idle = |rank| (cluster.nodes.capacity(rank) - busy.on(rank)).min(available.on(cluster, rank));
+        let room = view.room_in(&passage.job, idle);
+        if room.suffices() {
+            busy.add(&choice_of(&Fit::new(&room.problem)).placement);
+            self.reservations.charge(&passage);
+        }
+        room.suffices()
+    }
+}
+
+/// All that the scheduler could not give out at this moment. None if that is everything.
+fn busy_unless_full(View { instance, .. }: View) -> Option<Ledger> {
+    let (cluster, mut busy) = (&instance.cluster, instance.cluster.ledger().clone());
+    cluster.returning().for_each(|(_, shares)| busy.add(shares));
+    let has_room = cluster.nodes.usable().any(|rank| cluster.nodes.capacity(rank).cores > busy.on(rank).cores);
+    has_room.then_some(busy)
+}
+
+fn next_job(view: View, queues: &[&Arc<str>], after: Option<Place>) -> Option<(Job, List)> {
+    let jobs = &view.instance.cluster.jobs;
+    let next = queues.iter().filter_map(|queue| jobs.pending().backlog_after(queue, after)).min()?;
+    Some((jobs[next.1].clone(), view.instance.list_of(&jobs[next.1])))
+}

@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! Which standby jobs are parked. One that must be held stays so until there is room for it, so
+//! that what a plan costs does not grow with the backlog.
+
+use crate::model::job_id::JobId;
+use crate::model::time::{Duration, Instant};
+use crate::scheduler::List;
+use crate::state::{JobMap, JobSet, NodeSet};
+use fixedbitset::FixedBitSet;
+use std::collections::BTreeSet;
+
+/// Past so many pending standby jobs, another is parked as it arrives, which costs nothing.
+const MOST_LOOSE: usize = 32;
+/// A job that was let go and has not started after this long is not going to.
+const TRIAL: Duration = Duration::from_seconds(1.0);
+/// It is tried again once the first normal job is another, or a job stops this much later.
+const RETRY_AFTER: Duration = Duration::from_seconds(30.0);
+
+/// Where a job waits, and for which nodes. None is all of them.
+pub struct Demand {
+    pub list: List,
+    pub nodes: Option<NodeSet>,
+}
+
+#[derive(Debug, Default)]
+pub struct Backlog {
+    parked: JobSet,
+    /// The standby jobs that the scheduler can see.
+    loose: JobSet,
+    /// Those of them that the planner has let go, and when.
+    admitted: JobMap<Instant>,
+    refused: JobSet,
+    /// When the last was refused, and which normal job was first.
+    refused_at: (Instant, Option<JobId>),
+    /// What normal jobs have wanted since none was pending.
+    lists: BTreeSet<List>,
+    nodes: FixedBitSet,
+    wants_all: bool,
+}
+
+impl Backlog {
+    pub fn is_parked(&self, id: JobId) -> bool {
+        self.parked.contains(&id)
+    }
+
+    pub fn parked(&self) -> &JobSet {
+        &self.parked
+    }
+
+    pub fn loose(&self) -> &JobSet {
+        &self.loose
+    }
+
+    /// Whether the planner has a say in any job's start.
+    pub fn is_managed(&self) -> bool {
+        !self.parked.is_empty() || !self.admitted.is_empty()
+    }
+
+    pub fn forget(&mut self, id: JobId) {
+        if self.parked.swap_remove(&id) || self.loose.swap_remove(&id) {
+            self.admitted.swap_remove(&id);
+            self.refused.swap_remove(&id);
+        }
+    }
+
+    /// No normal job is pending.
+    pub fn clear_demand(&mut self) {
+        self.lists.clear();
+        self.nodes.clear();
+        self.wants_all = false;
+    }
+
+    /// Returns whether loose jobs that were harmless may no longer be.
+    pub fn add_demand(&mut self, Demand { list, nodes }: Demand) -> bool {
+        let is_new = self.lists.insert(list) | !(self.wants_all || nodes.as_ref().is_some_and(|it| it.is_subset(&self.nodes)));
+        match nodes {
+            Some(nodes) if is_new => self.nodes.union_with(&nodes),
+            nodes => self.wants_all |= nodes.is_none(),
+        }
+        is_new
+    }
+
+    /// Parks a job, or lets it go. `demand` is None if no job may be held.
+    pub fn judge(&mut self, id: JobId, demand: Option<Demand>) {
+        let is_arrival = !self.loose.contains(&id) && !self.is_parked(id);
+        let parks = demand.filter(|_| !self.admitted.contains_key(&id)).is_some_and(|Demand { list, nodes }| {
+            let competes = nodes.map_or(!self.lists.is_empty(), |nodes| !nodes.is_disjoint(&self.nodes));
+            let is_deep = !self.parked.is_empty() || self.loose.len() >= MOST_LOOSE;
+            self.is_parked(id) || self.wants_all || competes || self.lists.contains(&list) || (is_arrival && is_deep)
+        });
+        let (from, to) = if parks { (&mut self.loose, &mut self.parked) } else { (&mut self.parked, &mut self.loose) };
+        from.swap_remove(&id);
+        to.insert(id);
+    }
+
+    /// Takes the planner's word for who may start. Returns the jobs to judge again.
+    pub fn admit(&mut self, now: Instant, jobs: JobSet) -> Vec<JobId> {
+        let since = |id| self.admitted.get(&id).copied().unwrap_or(now);
+        let known = jobs.into_iter().filter(|id| self.parked.contains(id) || self.loose.contains(id));
+        let admitted = known.map(|id| (id, since(id))).collect();
+        let before = std::mem::replace(&mut self.admitted, admitted);
+        before.into_keys().chain(self.admitted.keys().copied()).collect()
+    }
+
+    /// Something has happened that a job which was let go could profit from. Returns the jobs to
+    /// judge again.
+    pub fn recall(&mut self, now: Instant, first: Option<JobId>) -> Vec<JobId> {
+        if now >= self.refused_at.0 + RETRY_AFTER {
+            self.refused.clear();
+        }
+        self.note_refusals(now, first, TRIAL * 0.25);
+        self.admitted.drain(..).map(|(id, _)| id).collect()
+    }
+
+    /// The jobs that did not start when they were let go, while `first` was the first normal job.
+    pub fn refused(&mut self, now: Instant, first: Option<JobId>) -> JobSet {
+        self.note_refusals(now, first, TRIAL);
+        self.refused.clone()
+    }
+
+    /// When the next job that was let go will have had its trial.
+    pub fn next_trial_ends(&self) -> Instant {
+        let on_trial = self.admitted.iter().filter(|(id, _)| !self.refused.contains(*id));
+        on_trial.map(|(_, &since)| since + TRIAL).min().unwrap_or(Instant::NEVER)
+    }
+
+    fn note_refusals(&mut self, now: Instant, first: Option<JobId>, trial: Duration) {
+        if first != self.refused_at.1 {
+            self.refused.clear();
+        }
+        for (&id, &since) in &self.admitted {
+            if since + trial <= now && self.refused.insert(id) {
+                self.refused_at = (now, first);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::state::fixtures::at;
+
+    fn anywhere() -> Option<Demand> {
+        Some(Demand { list: List::default(), nodes: None })
+    }
+
+    #[test]
+    fn a_parked_job_stays_so_until_it_is_admitted() {
+        let (mut backlog, id) = (Backlog::default(), JobId(1));
+        backlog.judge(id, anywhere());
+        assert!(!backlog.is_parked(id) && backlog.add_demand(anywhere().unwrap()));
+        backlog.judge(id, anywhere());
+        backlog.clear_demand();
+        backlog.judge(id, anywhere());
+        assert!(backlog.is_parked(id));
+        backlog.admit(at(0.0), JobSet::from_iter([id]));
+        backlog.judge(id, anywhere());
+        assert!(!backlog.is_parked(id));
+        assert_eq!([0.5, 1.0].map(|now| backlog.refused(at(now), None).len()), [0, 1]);
+    }
+
+    #[test]
+    fn a_deep_backlog_is_parked_as_it_arrives() {
+        let mut backlog = Backlog::default();
+        (0..100).for_each(|id| backlog.judge(JobId(id), anywhere()));
+        assert_eq!((backlog.loose().len(), backlog.parked().len()), (MOST_LOOSE, 100 - MOST_LOOSE));
+    }
+}
