@@ -80,7 +80,8 @@ impl Engine {
 
     /// An engine that differs only in its choice of victims.
     pub fn with_chooser(settings: Settings, chooser: Box<dyn Chooser>) -> Self {
-        let (cluster, scheduler) = (Cluster::default(), model_of(&Scheduler::default(), &SchedulerDetails::default()));
+        let (cluster, scheduler) =
+            (Cluster::default(), model_of(&Scheduler::default(), &SchedulerDetails::default()));
         let mut engine = Self {
             now: Instant::EPOCH,
             instance: Rc::new(Instance { settings, paused: false, cluster, scheduler }),
@@ -201,7 +202,9 @@ impl Engine {
         let answer = self.pace.receive(&self.instance, self.now, ticket, answer);
         self.follow_doubt();
         let Some((survey, limits)) = answer else { return };
-        let Phase::Surveying(queues) = std::mem::replace(&mut self.phase, Phase::Idle) else { return };
+        let Phase::Surveying(queues) = std::mem::replace(&mut self.phase, Phase::Idle) else {
+            return;
+        };
         let old = self.instance.cluster.survey();
         let moves_jobs = (&survey.scheduler, &survey.unusable) != (&old.scheduler, &old.unusable);
         if survey != *old || limits.accounting.is_some() || self.gates.count() > 0 {
@@ -279,7 +282,12 @@ impl Engine {
                 Change::Warn | Change::End if any_skipped => {}
                 step @ (Change::Warn | Change::End) => {
                     let is_unguarded = step == Change::End && !self.overrides.sees_through(id);
-                    ready.push(Ready { job: id, step, is_hasty: !is_current && opened == Some(id), is_unguarded });
+                    ready.push(Ready {
+                        job: id,
+                        step,
+                        is_hasty: !is_current && opened == Some(id),
+                        is_unguarded,
+                    });
                 }
                 change => {
                     opened = matches!(change, Change::Open(_)).then_some(id);
@@ -292,8 +300,10 @@ impl Engine {
         if self.gates.review(instance, now, &self.limits, &for_limits) {
             ready.iter_mut().for_each(|it| it.is_hasty |= it.is_unguarded);
         }
-        let is_fruitful = !ready.is_empty() || any_skipped || !proposals.protection.admitted.is_empty();
-        let trial_ends = self.overrides.protect(instance, now, proposals.protection, !for_limits.is_empty());
+        let is_fruitful =
+            !ready.is_empty() || any_skipped || !proposals.protection.admitted.is_empty();
+        let trial_ends =
+            self.overrides.protect(instance, now, proposals.protection, !for_limits.is_empty());
         self.explanations.set_blockers(proposals.blockers);
         self.pace.rest_after_pass(now, proposals.work, is_fruitful, self.business());
         self.pace.wake_by(proposals.wake_at.unwrap_or(Instant::NEVER).min(trial_ends));
@@ -307,7 +317,10 @@ impl Engine {
     /// with no victim. The next survey sees to that.
     fn proceed(&mut self, ready: Vec<Ready>) {
         for Ready { job, step, is_hasty, is_unguarded } in ready {
-            if is_hasty || (is_unguarded && self.overrides.any_new()) || !self.pace.is_survey_fresh(self.now) {
+            if is_hasty
+                || (is_unguarded && self.overrides.any_new())
+                || !self.pace.is_survey_fresh(self.now)
+            {
                 return self.pace.hurry();
             }
             if self.plans.get(job).is_some() {
@@ -349,7 +362,8 @@ impl Engine {
     /// The settings, the nodes or the scheduler have changed.
     fn reconsider_holds(&mut self) {
         let instance = self.instance_mut();
-        instance.scheduler = model_of(&instance.cluster.survey().scheduler, &instance.cluster.scheduler_details);
+        instance.scheduler =
+            model_of(&instance.cluster.survey().scheduler, &instance.cluster.scheduler_details);
         self.overrides.reconsider(&self.instance, self.may_hold());
     }
 
@@ -419,9 +433,7 @@ impl Engine {
         match self.facts(id) {
             None => return self.instance_mut().cluster.jobs.set_facts(facts),
             Some(old) if *old == facts => return,
-            Some(old) if old.outdates_plan(&facts) => {
-                self.plans.close(self.now, id, Outcome::Left)
-            }
+            Some(old) if old.outdates_plan(&facts) => self.plans.close(self.now, id, Outcome::Left),
             Some(_) => {}
         }
         self.instance_mut().cluster.jobs.set_facts(facts);
@@ -458,7 +470,10 @@ impl Engine {
                 self.change(id, |cluster| cluster.jobs.enter_priority(id));
             }
             (stage, State::Sched { priority, expedited }) => {
-                let known = (if self.overrides.is_in_force(id) { HELD } else { job.priority }, job.expedited);
+                let known = (
+                    if self.overrides.is_in_force(id) { HELD } else { job.priority },
+                    job.expedited,
+                );
                 if stage != Stage::Sched || known != (priority, expedited) {
                     self.enter_sched(id, priority, expedited);
                 }

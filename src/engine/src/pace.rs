@@ -141,14 +141,20 @@ impl Pace {
     fn notice_after(&self, instance: &Instance) -> Duration {
         let (jobs, scheduler) = (&instance.cluster.jobs, &instance.scheduler);
         let may_backfill = || {
-            self.tickets == 0 || jobs.pending().queues().any(|it| scheduler.backfills(&scheduler.list_of(it)))
+            self.tickets == 0
+                || jobs.pending().queues().any(|it| scheduler.backfills(&scheduler.list_of(it)))
         };
         let is_early = instance.may_hold() && jobs.runs_any_preemptible_job() && may_backfill();
         instance.settings.kill_after().min(if is_early { START_TAKES } else { Duration::FOREVER })
     }
 
     /// When to ask for a survey, or to give one up. `for_limits` is when accounting wants one.
-    pub fn survey_due(&self, instance: &Instance, business: Business, for_limits: Instant) -> Instant {
+    pub fn survey_due(
+        &self,
+        instance: &Instance,
+        business: Business,
+        for_limits: Instant,
+    ) -> Instant {
         if let Some(asked_at) = self.asked_at {
             return asked_at + SURVEY_TIMEOUT;
         }
@@ -157,9 +163,14 @@ impl Pace {
             return for_limits.max(self.rested_at);
         }
         let survey = instance.cluster.survey();
-        let is_watching =
-            !(survey.stopped_queues.is_empty() && survey.unusable.is_empty() && survey.housekeeping.is_empty());
-        let period = instance.settings.kill_repeat().min(if is_watching { WATCH_PERIOD } else { Duration::FOREVER });
+        let is_watching = !(survey.stopped_queues.is_empty()
+            && survey.unusable.is_empty()
+            && survey.housekeeping.is_empty());
+        let period = instance.settings.kill_repeat().min(if is_watching {
+            WATCH_PERIOD
+        } else {
+            Duration::FOREVER
+        });
         // No calm puts off the first look at a job, or the look when it has waited for `kill-after`.
         let first_after = |wait: Duration| {
             let since = instance.cluster.jobs.pending().first_wait_from(self.passed_at - wait);
@@ -232,7 +243,13 @@ impl Pace {
         is_due
     }
 
-    pub fn rest_after_pass(&mut self, now: Instant, items: usize, is_fruitful: bool, business: Business) {
+    pub fn rest_after_pass(
+        &mut self,
+        now: Instant,
+        items: usize,
+        is_fruitful: bool,
+        business: Business,
+    ) {
         let longest = if business == Business::None { LONGEST_REST } else { LONGEST_BUSY_REST };
         self.rest = if is_fruitful { SHORTEST_REST } else { (self.rest * 2.0).min(longest) };
         self.rested_at = now + self.rest + REST_PER_ITEM * items as f64;

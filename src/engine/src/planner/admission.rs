@@ -44,34 +44,49 @@ impl Admission<'_> {
         let (mut admitted, mut lines) = (JobSet::default(), BTreeMap::<List, Line>::new());
         let Some(mut busy) = cx.over_nodes(busy_unless_full).await else { return admitted };
         let stopped = cx.read(|view| view.instance.cluster.survey().stopped_queues.clone());
-        let mut queues: Vec<&Arc<str>> = surveyed.iter().filter(|queue| !stopped.contains(*queue)).collect();
+        let mut queues: Vec<&Arc<str>> =
+            surveyed.iter().filter(|queue| !stopped.contains(*queue)).collect();
         let mut cursor = None;
         while let Some((job, list)) = cx.read(|view| next_job(view, &queues, cursor)) {
             cx.slices().spend(4).await;
             cursor = Some(job.place());
             let line = lines.entry(list.clone()).or_default();
             if !self.consider(cx, &job, line, &mut busy, &mut admitted).await {
-                cx.read(|view| queues.retain(|queue| view.instance.scheduler.list_of(queue) != list));
+                cx.read(|view| {
+                    queues.retain(|queue| view.instance.scheduler.list_of(queue) != list)
+                });
             }
         }
         admitted
     }
 
     /// Returns whether later jobs of the list may still start.
-    async fn consider(&mut self, cx: &Context, job: &Job, line: &mut Line, busy: &mut Ledger, admitted: &mut JobSet) -> bool {
+    async fn consider(
+        &mut self,
+        cx: &Context,
+        job: &Job,
+        line: &mut Line,
+        busy: &mut Ledger,
+        admitted: &mut JobSet,
+    ) -> bool {
         // An unmodelled job is offered any idle core, and the scheduler has the last word.
         let mut job = job.clone();
         let least = || Request::new(Shape::Slots { count: 1, each: Amount::new(1, 0) }).into();
         let request = job.facts.request.clone().unwrap_or_else(|_| least());
         job.facts.request = Ok(request.clone());
         let kind = (request, job.facts.time_limit);
-        if line.blocked.contains(&kind) || self.snapshot.limit_plans.contains_key(&job.association()) {
+        if line.blocked.contains(&kind)
+            || self.snapshot.limit_plans.contains_key(&job.association())
+        {
             line.alike += 1;
             return line.alike < MOST_ALIKE;
         }
         let Ok(standby) = cx.preemptor(&job).await else { return true };
         let (backfills, depth) = cx.read(|View { instance, .. }| {
-            (instance.scheduler.backfills(&standby.list), instance.scheduler.queue_depth(&standby.list))
+            (
+                instance.scheduler.backfills(&standby.list),
+                instance.scheduler.queue_depth(&standby.list),
+            )
         });
         if !backfills && self.heads.get(&standby.list).is_some_and(|&head| head < standby.place) {
             return false;
@@ -96,7 +111,8 @@ impl Admission<'_> {
     fn admit(&mut self, view: View, job: &Preemptor, busy: &mut Ledger) -> bool {
         let (cluster, available) = (&view.instance.cluster, view.available);
         // The scheduler may put it anywhere, so it must not fit where another's room is gathering.
-        let set_aside = job.nodes.ones().filter(|&rank| available.set_aside_on(rank) != Amount::ZERO);
+        let set_aside =
+            job.nodes.ones().filter(|&rank| available.set_aside_on(rank) != Amount::ZERO);
         let exposed = |rank| match self.handed_over.contains(rank) {
             true => available.unoccupied(cluster, rank),
             false => cluster.nodes.capacity(rank) - cluster.ledger().on(rank),
@@ -105,10 +121,12 @@ impl Admission<'_> {
             return false;
         }
         let is_trusted = self.snapshot.refused.is_empty();
-        let Ok(passage) = self.reservations.pass(view, job, |it| is_trusted && !it.is_ripening) else {
+        let Ok(passage) = self.reservations.pass(view, job, |it| is_trusted && !it.is_ripening)
+        else {
             return false;
         };
-        let idle = |rank| (cluster.nodes.capacity(rank) - busy.on(rank)).min(available.on(cluster, rank));
+        let idle =
+            |rank| (cluster.nodes.capacity(rank) - busy.on(rank)).min(available.on(cluster, rank));
         let room = view.room_in(&passage.job, idle);
         if room.suffices() {
             busy.add(&choice_of(&Fit::new(&room.problem)).placement);
@@ -122,12 +140,14 @@ impl Admission<'_> {
 fn busy_unless_full(View { instance, .. }: View) -> Option<Ledger> {
     let (cluster, mut busy) = (&instance.cluster, instance.cluster.ledger().clone());
     cluster.returning().for_each(|(_, shares)| busy.add(shares));
-    let has_room = cluster.nodes.usable().any(|rank| cluster.nodes.capacity(rank).cores > busy.on(rank).cores);
+    let has_room =
+        cluster.nodes.usable().any(|rank| cluster.nodes.capacity(rank).cores > busy.on(rank).cores);
     has_room.then_some(busy)
 }
 
 fn next_job(view: View, queues: &[&Arc<str>], after: Option<Place>) -> Option<(Job, List)> {
     let jobs = &view.instance.cluster.jobs;
-    let next = queues.iter().filter_map(|queue| jobs.pending().backlog_after(queue, after)).min()?;
+    let next =
+        queues.iter().filter_map(|queue| jobs.pending().backlog_after(queue, after)).min()?;
     Some((jobs[next.1].clone(), view.instance.list_of(&jobs[next.1])))
 }

@@ -55,7 +55,9 @@ impl ByQueue {
             let running = instance.cluster.jobs.running_among(&plan.choice.victims).count();
             self.snapshot.allowance.kills = self.snapshot.allowance.kills.saturating_sub(running);
             match self.snapshot.next_for(instance, id, &plan.choice.victims) {
-                _ if is_stopped || !job.is_pending() => self.propose(job, Change::Close(Outcome::Overtaken)),
+                _ if is_stopped || !job.is_pending() => {
+                    self.propose(job, Change::Close(Outcome::Overtaken))
+                }
                 _ if plan.is_done => {}
                 Next::WaitUntil(deadline) => self.wake_at.bring_forward(deadline),
                 Next::Warn => self.propose(job, Change::Warn),

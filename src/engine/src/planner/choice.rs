@@ -69,12 +69,16 @@ impl Selector {
         let scope = cx.read(|view| view.instance.settings.scope);
         let reach = match scope {
             Scope::Any => Reach::by_class(&job.facts),
-            _ => cx.over_jobs(|view| Reach::new(&job.facts, scope, &view.instance.cluster.jobs)).await,
+            _ => {
+                cx.over_jobs(|view| Reach::new(&job.facts, scope, &view.instance.cluster.jobs))
+                    .await
+            }
         };
         let to_hand = |ids: &mut dyn Iterator<Item = &JobId>| {
             cx.read(|view| {
                 let running = view.instance.cluster.jobs.running_among(ids);
-                let open = running.filter(|&(id, job)| reach.includes(job) && !view.available.is_leaving(id));
+                let open = running
+                    .filter(|&(id, job)| reach.includes(job) && !view.available.is_leaving(id));
                 open.map(|(id, _)| id).filter(|id| self.warned.contains(id)).collect::<JobSet>()
             })
         };
@@ -82,7 +86,9 @@ impl Selector {
         let found = self.complete(cx, job, &mine, Some(room), &reach, &has_plan).await;
         let all = to_hand(&mut self.warned.iter());
         match found {
-            Err(_) if all.len() > mine.len() => self.complete(cx, job, &all, None, &reach, &has_plan).await,
+            Err(_) if all.len() > mine.len() => {
+                self.complete(cx, job, &all, None, &reach, &has_plan).await
+            }
             found => found,
         }
     }
@@ -97,24 +103,35 @@ impl Selector {
         reach: &Reach,
         has_plan: impl Fn(JobId) -> bool,
     ) -> Result<Choice, Reason> {
-        let refit = |victims: Vec<JobId>| cx.over_jobs(move |view| view.refit(job, view.room(job), &victims));
+        let refit = |victims: Vec<JobId>| {
+            cx.over_jobs(move |view| view.refit(job, view.room(job), &victims))
+        };
         let warned = Vec::from_iter(warned.iter().copied());
         if !warned.is_empty()
-            && let Some(choice) = refit(warned.clone()).await.filter(|it| self.allows(it.victims.len()))
+            && let Some(choice) =
+                refit(warned.clone()).await.filter(|it| self.allows(it.victims.len()))
         {
             return Ok(choice);
         }
-        let (mut room, mut order) = (room.filter(|_| warned.is_empty()), cx.read(|it| it.instance.settings.order));
+        let (mut room, mut order) =
+            (room.filter(|_| warned.is_empty()), cx.read(|it| it.instance.settings.order));
         loop {
-            cx.assume(job.id(), Some(Rc::new(Choice { victims: warned.clone(), ..Choice::default() })));
+            cx.assume(
+                job.id(),
+                Some(Rc::new(Choice { victims: warned.clone(), ..Choice::default() })),
+            );
             let is_open = |id| !self.immune.contains(&id) && !self.warned.contains(&id);
-            let pose = |view: View| view.pose_victims(view.current(room.take(), job), job, reach, is_open, &has_plan);
+            let pose = |view: View| {
+                view.pose_victims(view.current(room.take(), job), job, reach, is_open, &has_plan)
+            };
             let mut problem = cx.over_jobs(pose).await;
             cx.assume(job.id(), None);
             cx.slices().spend_in_new_slice(0).await;
             order::apply(order, &mut problem);
             let choice = match search(cx, &*self.chooser, &problem).await {
-                Some(more) if !warned.is_empty() => refit([&warned[..], &more.victims].concat()).await,
+                Some(more) if !warned.is_empty() => {
+                    refit([&warned[..], &more.victims].concat()).await
+                }
                 choice => choice,
             };
             match choice {

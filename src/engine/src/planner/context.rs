@@ -55,7 +55,8 @@ impl Context {
     pub async fn preemptor(&self, job: &Job) -> Result<Preemptor, Reason> {
         // Matching a long hostlist takes as long as a slice.
         let request = job.facts.request.as_ref();
-        let terms = request.map_or(Some(0), |request| request.constraint.terms_within(SLICE as u64));
+        let terms =
+            request.map_or(Some(0), |request| request.constraint.terms_within(SLICE as u64));
         self.reader.spend(terms.map_or(SLICE, |terms| terms as usize)).await;
         self.reader.read(|instance| Preemptor::new(instance, job))
     }

@@ -76,7 +76,10 @@ impl Choice {
     /// Whether all that it needs comes back in one piece, leaving no gap for another job to fill.
     pub fn is_freed_at_once(&self, jobs: &JobTable) -> bool {
         let (&[victim], &[needed]) = (&self.victims[..], &self.placement[..]) else { return false };
-        let shares = jobs.running(victim).map(|job| &job.shares).or(jobs.in_cleanup(victim).map(|job| &job.shares));
+        let shares = jobs
+            .running(victim)
+            .map(|job| &job.shares)
+            .or(jobs.in_cleanup(victim).map(|job| &job.shares));
         // Housekeeping may give a wide job's nodes back one by one.
         matches!(shares.map(|shares| &shares[..]), Some([only]) if only.rank == needed.rank && only.amount.covers(needed.amount))
     }
@@ -118,7 +121,8 @@ impl Snapshot {
         for (victim, job) in instance.cluster.jobs.running_among(victims) {
             let warning = self.warnings.get(&victim);
             let unwarned = || timing::deadline(&instance.settings, job, self.now);
-            ends = ends.max(Some(warning.map_or_else(unwarned, |it| Instant::from_seconds(it.deadline))));
+            ends = ends
+                .max(Some(warning.map_or_else(unwarned, |it| Instant::from_seconds(it.deadline))));
             is_told &= warning.is_some_and(|warning| warning.waiter == id);
         }
         match ends {

@@ -71,22 +71,32 @@ impl Reservation {
     /// None if the job cannot be reserved: it needs a node that is down, or the end of a job that
     /// has no time limit. It displaces others from `presses` on, which may be never.
     pub async fn reckon(cx: &Context, job: &Preemptor, presses: Instant) -> Option<Self> {
-        let by_limits = cx.over_jobs(|view| view.outlook(job, Class::new(0.0), |job| job.expires)).await;
+        let by_limits =
+            cx.over_jobs(|view| view.outlook(job, Class::new(0.0), |job| job.expires)).await;
         let by_promises = |view: View| {
-            let reach = Reach::new(&job.facts, view.instance.settings.scope, &view.instance.cluster.jobs);
+            let reach =
+                Reach::new(&job.facts, view.instance.settings.scope, &view.instance.cluster.jobs);
             let leaves = |job: &Running| match reach.includes(job) {
                 true => job.expires.min(job.promise_ends_after(cx.now)),
                 false => job.expires,
             };
             view.outlook(job, job.facts.class(), leaves)
         };
-        let by_promises = if presses < Instant::NEVER { cx.over_jobs(by_promises).await } else { None };
+        let by_promises =
+            if presses < Instant::NEVER { cx.over_jobs(by_promises).await } else { None };
         let is_ripening = by_promises.is_some_and(|(fits, _)| fits <= cx.now) && presses > cx.now;
         let hidden = by_promises.map(|(fits, spare)| (fits.max(presses), spare));
-        let hidden = hidden.filter(|(begins, _)| by_limits.is_none_or(|(known, _)| *begins < known));
+        let hidden =
+            hidden.filter(|(begins, _)| by_limits.is_none_or(|(known, _)| *begins < known));
         let (begins, spare) = hidden.or(by_limits)?;
         let class = if presses < Instant::NEVER { job.facts.class() } else { Class::new(0.0) };
-        Some(Self { is_hidden: hidden.is_some(), is_ripening, class, spare, ..Self::planned(job, begins) })
+        Some(Self {
+            is_hidden: hidden.is_some(),
+            is_ripening,
+            class,
+            spare,
+            ..Self::planned(job, begins)
+        })
     }
 
     pub fn job(&self) -> JobId {
@@ -101,7 +111,13 @@ impl Reservation {
     }
 
     /// Whether a job that started now on some of `nodes` could outstay it. None is any nodes.
-    pub fn is_outstayed_by(&self, now: Instant, job: &JobFacts, list: &List, nodes: Option<&FixedBitSet>) -> bool {
+    pub fn is_outstayed_by(
+        &self,
+        now: Instant,
+        job: &JobFacts,
+        list: &List,
+        nodes: Option<&FixedBitSet>,
+    ) -> bool {
         let competes = match (&self.wants, nodes) {
             (Some((_, own)), Some(nodes)) => !own.is_disjoint(nodes),
             (Some(_), None) => true,
@@ -111,13 +127,27 @@ impl Reservation {
     }
 
     /// Whether the scheduler would start its own job wherever it could start this one behind it.
-    pub fn has_first_pick_over(&self, shape: Shape, list: &List, nodes: &FixedBitSet, scheduler: &dyn SchedulerModel) -> bool {
-        let Some((own, own_nodes)) = self.wants.as_ref().filter(|_| self.is_in_list && self.list == *list) else { return false };
+    pub fn has_first_pick_over(
+        &self,
+        shape: Shape,
+        list: &List,
+        nodes: &FixedBitSet,
+        scheduler: &dyn SchedulerModel,
+    ) -> bool {
+        let Some((own, own_nodes)) =
+            self.wants.as_ref().filter(|_| self.is_in_list && self.list == *list)
+        else {
+            return false;
+        };
         let is_whole = |shape| scheduler.takes_whole_nodes(shape);
         let is_no_smaller = match (*own, shape) {
             (Shape::Nodes { .. }, Shape::Slots { .. }) if own.count() > 1 => false,
             (Shape::Slots { count: 1, each }, _) => shape.each().covers(each),
-            _ => shape.count() >= own.count() && shape.each().covers(own.each()) && (is_whole(shape) || !is_whole(*own)),
+            _ => {
+                shape.count() >= own.count()
+                    && shape.each().covers(own.each())
+                    && (is_whole(shape) || !is_whole(*own))
+            }
         };
         is_no_smaller && nodes.is_subset(own_nodes)
     }
@@ -126,12 +156,18 @@ impl Reservation {
     pub fn is_threatened_by(&self, view: View, job: &Preemptor) -> bool {
         self.place < job.place
             && self.is_outstayed_by(view.now, &job.facts, &job.list, Some(&job.nodes))
-            && !self.has_first_pick_over(job.request.shape, &job.list, &job.nodes, &*view.instance.scheduler)
+            && !self.has_first_pick_over(
+                job.request.shape,
+                &job.list,
+                &job.nodes,
+                &*view.instance.scheduler,
+            )
     }
 
     /// The most of its nodes that a job could take.
     fn loss_to(&self, job: &Preemptor) -> u64 {
-        let shared = self.wants.as_ref().map_or(usize::MAX, |(_, own)| own.intersection_count(&job.nodes));
+        let shared =
+            self.wants.as_ref().map_or(usize::MAX, |(_, own)| own.intersection_count(&job.nodes));
         u64::from(job.request.shape.count()).min(shared as u64)
     }
 }
@@ -185,7 +221,8 @@ impl Reservations {
         job: &Preemptor,
         may_go_beside: impl Fn(&Reservation) -> bool,
     ) -> Result<Passage, Reservation> {
-        let mut passage = Passage { job: job.clone(), is_beside: false, kept_off: None, losses: Vec::new() };
+        let mut passage =
+            Passage { job: job.clone(), is_beside: false, kept_off: None, losses: Vec::new() };
         let reserves_nodes = view.instance.scheduler.reserves_nodes();
         for (at, it) in self.0.iter().enumerate() {
             let nodes = reserves_nodes.then_some(&*passage.job.nodes);
@@ -199,9 +236,12 @@ impl Reservations {
                 continue;
             }
             // It may keep off the reserved job's nodes, unless the scheduler could put it there.
-            let (_, theirs) = it.wants.as_ref().filter(|_| reserves_nodes).ok_or_else(|| it.clone())?;
+            let (_, theirs) =
+                it.wants.as_ref().filter(|_| reserves_nodes).ok_or_else(|| it.clone())?;
             let open = |rank| view.available.unoccupied(&view.instance.cluster, rank);
-            if job.nodes.is_subset(theirs) || (it.is_hidden && view.could_land(job, theirs.ones(), open)) {
+            if job.nodes.is_subset(theirs)
+                || (it.is_hidden && view.could_land(job, theirs.ones(), open))
+            {
                 return Err(it.clone());
             }
             passage.kept_off = Some(it.job());
@@ -222,7 +262,9 @@ impl Reservations {
     pub fn tolerate(&mut self, cx: &Context, job: &Preemptor, count: usize) -> bool {
         self.0[..count].iter_mut().filter(|it| it.is_hidden).all(|it| {
             let (shape, nodes) = (job.request.shape, &*job.nodes);
-            if cx.read(|view| it.has_first_pick_over(shape, &job.list, nodes, &*view.instance.scheduler)) {
+            if cx.read(|view| {
+                it.has_first_pick_over(shape, &job.list, nodes, &*view.instance.scheduler)
+            }) {
                 return true;
             }
             if !it.is_outstayed_by(cx.now, &job.facts, &job.list, Some(nodes)) {

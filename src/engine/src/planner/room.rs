@@ -255,7 +255,9 @@ impl<'a> View<'a> {
     fn demand(self, room: &Room, job: &Preemptor, has_plan: impl Fn(JobId) -> bool) -> Demand {
         let size = |shape: Shape, count: u64| {
             let each = match shape {
-                Shape::Nodes { .. } if self.instance.scheduler.takes_whole_nodes(shape) => job.node_size,
+                Shape::Nodes { .. } if self.instance.scheduler.takes_whole_nodes(shape) => {
+                    job.node_size
+                }
                 _ => cost::rate(shape.each()),
             };
             each * count as f64
@@ -280,7 +282,8 @@ impl<'a> View<'a> {
     ) -> Option<Instant> {
         let room = self.room(preemptor);
         let returns = self.returns(&room, preemptor, leaves_at);
-        search::time_to_fit(&room.problem, returns).map(|time| Instant::from_seconds(time).max(self.now))
+        search::time_to_fit(&room.problem, returns)
+            .map(|time| Instant::from_seconds(time).max(self.now))
     }
 
     /// Likewise, with the jobs that room is set aside for coming and going too, at the end of their
@@ -295,7 +298,8 @@ impl<'a> View<'a> {
         let mut returns = self.returns(&room, preemptor, |_, job| leaves_at(job));
         for (id, choice) in self.available.choices() {
             let facts = &self.instance.cluster.jobs[id].facts;
-            let promise_ends = if facts.class() < class { facts.promise().ends(self.now) } else { Instant::NEVER };
+            let promise_ends =
+                if facts.class() < class { facts.promise().ends(self.now) } else { Instant::NEVER };
             if let Some(time) = promise_ends.min(self.now + facts.time_limit()).finite_seconds() {
                 returns.extend(room.layout.parts_of(&choice.placement).map(|part| (time, part)));
             }
@@ -334,9 +338,15 @@ impl<'a> View<'a> {
         ranks: impl Iterator<Item = usize>,
         free: impl Fn(usize) -> Amount,
     ) -> bool {
-        let (nodes, whole_nodes) = (&self.instance.cluster.nodes, self.instance.scheduler.whole_nodes());
-        let site = |rank| site(job.request.shape, whole_nodes, rank as u32, nodes.capacity(rank), free(rank));
-        ranks.filter(|&rank| job.nodes.contains(rank)).filter_map(site).any(|site| site.steps(site.free) > 0)
+        let (nodes, whole_nodes) =
+            (&self.instance.cluster.nodes, self.instance.scheduler.whole_nodes());
+        let site = |rank| {
+            site(job.request.shape, whole_nodes, rank as u32, nodes.capacity(rank), free(rank))
+        };
+        ranks
+            .filter(|&rank| job.nodes.contains(rank))
+            .filter_map(site)
+            .any(|site| site.steps(site.free) > 0)
     }
 
     /// Whether a choice's placement is still there for the taking. The view must not count it.
@@ -362,7 +372,8 @@ impl<'a> View<'a> {
         let Instance { settings, cluster, .. } = self.instance;
         let reach =
             (!victims.is_empty()).then(|| Reach::new(&job.facts, settings.scope, &cluster.jobs));
-        let running = cluster.jobs.running_among(victims).filter(|&(id, _)| !self.available.is_leaving(id));
+        let running =
+            cluster.jobs.running_among(victims).filter(|&(id, _)| !self.available.is_leaving(id));
         let running = running.filter(|(_, job)| reach.as_ref().is_some_and(|it| it.includes(job)));
         let mut problem = self.pose(room, job, running, |job| cost::lost_work(job, self.now));
         order::apply(settings.order, &mut problem);

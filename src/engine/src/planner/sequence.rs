@@ -53,24 +53,43 @@ impl Sequence {
         }
         let (cluster, scheduler) = (&view.instance.cluster, &view.instance.scheduler);
         let mut open = FixedBitSet::with_capacity(cluster.nodes.len());
-        open.extend(cluster.nodes.usable().filter(|&rank| view.available.unoccupied(cluster, rank) != Amount::ZERO));
+        open.extend(
+            cluster
+                .nodes
+                .usable()
+                .filter(|&rank| view.available.unoccupied(cluster, rank) != Amount::ZERO),
+        );
         let own = &*job.nodes & &open;
         let in_order = !scheduler.backfills(&job.list) || !scheduler.reserves_nodes();
         self.0.iter().all(|Kind { job: earlier, has_kills, under_way, yet_to_free }| {
             if earlier.nodes.is_disjoint(&own) {
-                return (*under_way || !in_order || earlier.list != job.list) && yet_to_free.is_disjoint(&own);
+                return (*under_way || !in_order || earlier.list != job.list)
+                    && yet_to_free.is_disjoint(&own);
             }
             let (first, second) = if *has_kills { (earlier, job) } else { (job, earlier) };
             *under_way && interchangeable(view, first, second, &open)
         })
     }
 
-    pub fn push(&mut self, view: View, job: &Preemptor, choice: &Choice, has_kills: bool, under_way: bool) {
+    pub fn push(
+        &mut self,
+        view: View,
+        job: &Preemptor,
+        choice: &Choice,
+        has_kills: bool,
+        under_way: bool,
+    ) {
         let same = |kind: &Kind| {
-            (&kind.job.request, &kind.job.list, &kind.job.nodes, kind.has_kills) == (&job.request, &job.list, &job.nodes, has_kills)
+            (&kind.job.request, &kind.job.list, &kind.job.nodes, kind.has_kills)
+                == (&job.request, &job.list, &job.nodes, has_kills)
         };
         let at = self.0.iter().position(same).unwrap_or_else(|| {
-            self.0.push(Kind { job: job.clone(), has_kills, under_way, yet_to_free: FixedBitSet::new() });
+            self.0.push(Kind {
+                job: job.clone(),
+                has_kills,
+                under_way,
+                yet_to_free: FixedBitSet::new(),
+            });
             self.0.len() - 1
         });
         let kind = &mut self.0[at];

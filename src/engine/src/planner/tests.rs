@@ -13,7 +13,13 @@ fn propose(instance: Instance, plan: Option<(u64, Rc<Choice>)>) -> Vec<(u64, Cha
     if let Some((id, choice)) = plan {
         let warning = Warning { waiter: JobId(id), decided: 0.0, deadline: 10.0 };
         snapshot.warnings.extend(choice.victims.iter().map(|&victim| (victim, warning)));
-        let plan = Standing { choice, decided: at(0.0), is_deferred: false, is_done: false, handover: None };
+        let plan = Standing {
+            choice,
+            decided: at(0.0),
+            is_deferred: false,
+            is_done: false,
+            handover: None,
+        };
         snapshot.plans.insert(JobId(id), plan);
     }
     let surveyed = Surveyed { queues: vec![Arc::default()], dependents: Vec::new() };

@@ -61,7 +61,8 @@ pub async fn run(
     surveyed: Surveyed,
     chooser: Rc<dyn Chooser>,
 ) -> Proposals {
-    let mut handovers: Vec<_> = snapshot.plans.iter().filter_map(|(&id, plan)| Some((plan.handover?, id))).collect();
+    let mut handovers: Vec<_> =
+        snapshot.plans.iter().filter_map(|(&id, plan)| Some((plan.handover?, id))).collect();
     handovers.sort_unstable();
     let choices = handovers.iter().map(|&(_, id)| (id, snapshot.plans[&id].choice.clone()));
     let mut walk = Walk {
@@ -93,10 +94,13 @@ pub async fn run(
 
 impl Walk {
     async fn see_through(&mut self, id: JobId, surveyed: &Surveyed) {
-        let Some(job) = self.cx.read(|view| view.instance.cluster.jobs.get(id).cloned()) else { return };
+        let Some(job) = self.cx.read(|view| view.instance.cluster.jobs.get(id).cloned()) else {
+            return;
+        };
         let Ok(mut preemptor) = self.cx.preemptor(&job).await else { return };
         let mut plan = self.snapshot.plans[&id].clone();
-        let limit = surveyed.dependents.iter().find(|it| it.0 == id).filter(|_| job.stage == Stage::Depend);
+        let limit =
+            surveyed.dependents.iter().find(|it| it.0 == id).filter(|_| job.stage == Stage::Depend);
         match limit.filter(|_| !plan.is_done).map(|it| &it.1) {
             _ if self.is_stopped(&job) => return self.close(&job, Outcome::Left),
             Some(Limit::Beyond(_)) => return self.close(&job, Outcome::Overtaken),
@@ -151,10 +155,13 @@ impl Walk {
         let job = self.cx.read(|view| view.instance.cluster.jobs.get(id).cloned());
         let is_due = !self.proposals.is_cut_short && !self.seen.contains(&id);
         let Some(job) = job.filter(|job| is_due && job.stage == Stage::Depend) else { return };
-        let first = self.snapshot.limit_plans.get(&job.association()).copied().filter(|&other| other != id);
+        let first =
+            self.snapshot.limit_plans.get(&job.association()).copied().filter(|&other| other != id);
         let reason = match limit {
             Limit::Unknown => return,
-            Limit::Beyond(_) if self.snapshot.plans.get(&id).is_some_and(|plan| plan.is_done) => return,
+            Limit::Beyond(_) if self.snapshot.plans.get(&id).is_some_and(|plan| plan.is_done) => {
+                return;
+            }
             Limit::Beyond(reason) => reason,
             Limit::Exceeded(_) if first.is_some() => Some(Reason::Behind { job: first }),
             Limit::Exceeded(excess) => {
@@ -169,29 +176,41 @@ impl Walk {
     }
 
     /// Keeps a job's plan, makes one, or says why not.
-    async fn serve(&mut self, job: &Job, preemptor: Result<Preemptor, Reason>) -> Result<(), Reason> {
+    async fn serve(
+        &mut self,
+        job: &Job,
+        preemptor: Result<Preemptor, Reason>,
+    ) -> Result<(), Reason> {
         let (id, preemptor) = (job.facts.id, preemptor?);
         let standing = self.snapshot.plans.get(&id).cloned();
-        let is_warned = |plan: &Standing| plan.choice.victims.iter().any(|it| self.snapshot.warnings.contains_key(it));
+        let is_warned = |plan: &Standing| {
+            plan.choice.victims.iter().any(|it| self.snapshot.warnings.contains_key(it))
+        };
         let warned = standing.clone().filter(is_warned);
 
         // May it go ahead of the jobs that are blocked? Once its victims are warned it is as good
         // as started, and a reservation that moves does not undo that.
         let backfills = self.cx.read(|view| view.instance.scheduler.backfills(&preemptor.list));
         let passage = match self.proposals.blockers.get(&preemptor.list) {
-            Some(&blocker) if !backfills => Err((blocker, self.blockages[&preemptor.list].is_ripening)),
+            Some(&blocker) if !backfills => {
+                Err((blocker, self.blockages[&preemptor.list].is_ripening))
+            }
             _ => {
-                let passage = self.cx.read(|view| self.reservations.pass(view, &preemptor, |_| true));
+                let passage =
+                    self.cx.read(|view| self.reservations.pass(view, &preemptor, |_| true));
                 passage.map_err(|it| (it.job(), it.is_ripening))
             }
         };
         let (preemptor, passage) = match (passage, warned) {
             (Ok(passage), None) => (passage.job.clone(), Some(passage)),
             (Ok(passage), Some(plan)) => {
-                let is_within = resources::ranks(&plan.choice.placement).all(|it| passage.job.nodes.contains(it));
+                let is_within = resources::ranks(&plan.choice.placement)
+                    .all(|it| passage.job.nodes.contains(it));
                 (if is_within { passage.job.clone() } else { preemptor }, Some(passage))
             }
-            (Err((_, true)), Some(plan)) => return Ok(self.note_plan(job, preemptor, plan, false).await),
+            (Err((_, true)), Some(plan)) => {
+                return Ok(self.note_plan(job, preemptor, plan, false).await);
+            }
             (Err(_), Some(_)) if backfills => (preemptor, None),
             (Err((blocker, _)), _) => return Err(Reason::Behind { job: Some(blocker) }),
         };
@@ -227,31 +246,46 @@ impl Walk {
     }
 
     /// A standing plan, brought up to date. None if the job had better begin anew.
-    async fn mend(&mut self, job: &Job, preemptor: &Preemptor, plan: Standing) -> Option<Result<Standing, Reason>> {
+    async fn mend(
+        &mut self,
+        job: &Job,
+        preemptor: &Preemptor,
+        plan: Standing,
+    ) -> Option<Result<Standing, Reason>> {
         let (id, cx, old) = (job.facts.id, &self.cx, plan.choice.clone());
         cx.assume(id, None);
         let (next, is_open, is_extended, running) = cx.read(|view| {
-            let (jobs, horizon) = (&view.instance.cluster.jobs, plan.decided + view.instance.settings.patience());
-            let is_extended = jobs.running_among(&old.awaited).any(|(_, job)| job.expires > horizon);
+            let (jobs, horizon) =
+                (&view.instance.cluster.jobs, plan.decided + view.instance.settings.patience());
+            let is_extended =
+                jobs.running_among(&old.awaited).any(|(_, job)| job.expires > horizon);
             let next = self.snapshot.next_for(view.instance, id, &old.victims);
-            (next, view.is_open(preemptor, &old), is_extended, jobs.running_among(&old.victims).count())
+            (
+                next,
+                view.is_open(preemptor, &old),
+                is_extended,
+                jobs.running_among(&old.victims).count(),
+            )
         });
         // A choice that has had to wait for jobs ahead may no longer be the cheapest.
         if is_extended || plan.is_deferred {
             return None;
         }
         let is_allowed = |kills| plan.handover.is_some() || self.selector.allows(kills);
-        if is_open && (plan.is_done || (matches!(next, Next::WaitUntil(_)) && is_allowed(running))) {
+        if is_open && (plan.is_done || (matches!(next, Next::WaitUntil(_)) && is_allowed(running)))
+        {
             return Some(Ok(plan));
         }
         if plan.is_done {
             cx.assume(id, Some(Rc::new(Choice { placement: Vec::new(), ..(*old).clone() })));
-            let placed = cx.over_nodes(|view| view.refit(preemptor, view.room(preemptor), &[])).await;
+            let placed =
+                cx.over_nodes(|view| view.refit(preemptor, view.room(preemptor), &[])).await;
             cx.assume(id, None);
             let choice = Rc::new(Choice { placement: placed?.placement, ..(*old).clone() });
             return Some(Ok(Standing { choice, ..plan }));
         }
-        let refitted = cx.over_jobs(|view| view.refit(preemptor, view.room(preemptor), &old.victims)).await;
+        let refitted =
+            cx.over_jobs(|view| view.refit(preemptor, view.room(preemptor), &old.victims)).await;
         let mut choice = match refitted.filter(|it| is_allowed(it.victims.len())) {
             Some(choice) => choice,
             None => {
@@ -265,8 +299,11 @@ impl Walk {
         };
         self.selector.give_back(&old.victims);
         let is_done = choice.victims.is_empty();
-        let has_stopped = |&&id: &&JobId| cx.read(|view| view.instance.cluster.jobs.running(id).is_none());
-        choice.victims.extend(old.victims.iter().filter(|_| plan.handover.is_some()).filter(has_stopped));
+        let has_stopped =
+            |&&id: &&JobId| cx.read(|view| view.instance.cluster.jobs.running(id).is_none());
+        choice
+            .victims
+            .extend(old.victims.iter().filter(|_| plan.handover.is_some()).filter(has_stopped));
         Some(Ok(Standing { choice: choice.into(), is_done, ..plan }))
     }
 
@@ -278,7 +315,8 @@ impl Walk {
             cx.wake_by(setbacks.resting_until);
             return Err(Reason::NotStarting { until: setbacks.resting_until.seconds() });
         }
-        let (room, presses) = (cx.over_nodes(|view| view.room(preemptor)).await, self.presses_from(job));
+        let (room, presses) =
+            (cx.over_nodes(|view| view.room(preemptor)).await, self.presses_from(job));
         let choice = if room.suffices() {
             choice_of(&Fit::new(&room.problem))
         } else if job.facts.is_standby() {
@@ -294,7 +332,13 @@ impl Walk {
             self.selector.find(cx, preemptor, &[], room, has_plan).await?
         };
         let is_done = choice.victims.is_empty();
-        Ok(Standing { choice: choice.into(), decided: cx.now, is_deferred: false, is_done, handover: None })
+        Ok(Standing {
+            choice: choice.into(),
+            decided: cx.now,
+            is_deferred: false,
+            is_done,
+            handover: None,
+        })
     }
 
     /// Gives a job the room that was freed for a worse one, if it has no other way to start and
@@ -303,22 +347,30 @@ impl Walk {
         for at in 0..self.proposals.protection.handovers.len() {
             let Handover { job: worse, choice } = &self.proposals.protection.handovers[at];
             let (id, freed, cx) = (worse.id(), choice.clone(), &self.cx);
-            let is_better = job.is_pending() && job.place() < worse.place && job.facts.class() >= worse.facts.class();
+            let is_better = job.is_pending()
+                && job.place() < worse.place
+                && job.facts.class() >= worse.facts.class();
             let is_freed = self.snapshot.plans[&id].is_done && worse.place.0.0 > 0;
             if !is_better || !is_freed || preemptor.nodes.is_disjoint(&worse.nodes) {
                 continue;
             }
             cx.assume(id, None);
-            let placed = cx.over_nodes(|view| view.refit(preemptor, view.room(preemptor), &[])).await;
+            let placed =
+                cx.over_nodes(|view| view.refit(preemptor, view.room(preemptor), &[])).await;
             cx.assume(id, Some(freed.clone()));
-            let Some(placed) = placed.filter(|it| covers(&it.placement, &freed.placement)) else { continue };
+            let Some(placed) = placed.filter(|it| covers(&it.placement, &freed.placement)) else {
+                continue;
+            };
             if let Reason::TooSoon { until } = *reason {
-                let own_way = Reservation::reckon(cx, preemptor, Instant::from_seconds(until)).await;
+                let own_way =
+                    Reservation::reckon(cx, preemptor, Instant::from_seconds(until)).await;
                 if own_way.is_some_and(|it| it.is_ripening) {
                     return false;
                 }
             }
-            let Some(worse) = cx.read(|view| view.instance.cluster.jobs.get(id).cloned()) else { continue };
+            let Some(worse) = cx.read(|view| view.instance.cluster.jobs.get(id).cloned()) else {
+                continue;
+            };
             let choice = Rc::new(Choice { placement: placed.placement, ..(*freed).clone() });
             let plan = Standing { choice: choice.clone(), ..self.snapshot.plans[&id].clone() };
             self.close(job, Outcome::Overtaken);
@@ -345,11 +397,17 @@ impl Walk {
         } else {
             let is_new = self.snapshot.plans.insert(id, plan.clone()).is_none();
             self.propose(job, if is_new { Change::Open } else { Change::Keep }(choice.clone()));
-            self.snapshot.limit_plans.extend((job.stage == Stage::Depend).then(|| (job.association(), id)));
+            self.snapshot
+                .limit_plans
+                .extend((job.stage == Stage::Depend).then(|| (job.association(), id)));
         }
         let (next, running, dry_run) = self.cx.read(|View { instance, .. }| {
             let running = instance.cluster.jobs.running_among(&choice.victims).count();
-            (self.snapshot.next_for(instance, id, &choice.victims), running, instance.settings.dry_run)
+            (
+                self.snapshot.next_for(instance, id, &choice.victims),
+                running,
+                instance.settings.dry_run,
+            )
         });
         self.selector.count(running);
         let is_next = |view: View| may_end && (dry_run || self.sequence.is_next(view, &preemptor));
@@ -370,7 +428,13 @@ impl Walk {
         self.protect(preemptor, choice, has_kills, ends_at);
     }
 
-    fn protect(&mut self, job: Preemptor, choice: Rc<Choice>, has_kills: bool, ends_at: Option<Instant>) {
+    fn protect(
+        &mut self,
+        job: Preemptor,
+        choice: Rc<Choice>,
+        has_kills: bool,
+        ends_at: Option<Instant>,
+    ) {
         let protection = &mut self.proposals.protection;
         if has_kills {
             return protection.handovers.push(Handover { job, choice });
@@ -380,7 +444,8 @@ impl Walk {
         let would_delay = ends_at.is_some() && protection.reservations.iter().any(is_in_the_way);
         protection.would_delay.insert(job.id(), would_delay);
         let is_leaky = |View { instance, .. }: View| {
-            instance.scheduler.backfills(&job.list) && !choice.is_freed_at_once(&instance.cluster.jobs)
+            instance.scheduler.backfills(&job.list)
+                && !choice.is_freed_at_once(&instance.cluster.jobs)
         };
         if let Some(ends_at) = ends_at.filter(|_| job.place.0.0 > 0 && self.cx.read(is_leaky)) {
             protection.reservations.push(Reservation::planned(&job, ends_at));
@@ -390,23 +455,30 @@ impl Walk {
     async fn block(&mut self, job: &Job, preemptor: Option<Preemptor>, list: List, reason: Reason) {
         self.explain(job, reason.clone());
         self.close(job, Outcome::Overtaken);
-        let is_first = *self.proposals.blockers.entry(list.clone()).or_insert(job.facts.id) == job.facts.id;
+        let is_first =
+            *self.proposals.blockers.entry(list.clone()).or_insert(job.facts.id) == job.facts.id;
         let depth = self.cx.read(|view| view.instance.scheduler.reservation_depth(&list));
         let may_reserve = self.reservations.count_in(&list) < depth;
         let is_of_use = self.snapshot.has_parked || !self.snapshot.plans.is_empty();
         let reservation = match (&preemptor, &reason) {
             _ if !(may_reserve || (is_first && is_of_use)) => None,
             (None, _) => self.cx.read(|view| Reservation::unmodelled(view, job)),
-            (Some(it), Reason::NoRoom | Reason::Promised { .. } | Reason::TooSoon { .. } | Reason::Behind { .. }) => {
-                Reservation::reckon(&self.cx, it, self.presses_from(job)).await
-            }
+            (
+                Some(it),
+                Reason::NoRoom
+                | Reason::Promised { .. }
+                | Reason::TooSoon { .. }
+                | Reason::Behind { .. },
+            ) => Reservation::reckon(&self.cx, it, self.presses_from(job)).await,
             (Some(it), _) => Reservation::reckon(&self.cx, it, Instant::NEVER).await,
         };
         self.waiting.extend(preemptor.map(|job| (job, self.reservations.len())));
         let blockage = self.blockages.entry(list).or_default();
         blockage.is_ripening |= is_first && reservation.as_ref().is_some_and(|it| it.is_ripening);
         // Fluxion looks past a job that it cannot reserve. So that a pass ends, few go uncounted.
-        blockage.jobs += usize::from(!may_reserve || reservation.is_some() || self.waiting.len() > MOST_UNCOUNTED);
+        blockage.jobs += usize::from(
+            !may_reserve || reservation.is_some() || self.waiting.len() > MOST_UNCOUNTED,
+        );
         match reservation {
             Some(reservation) if may_reserve => self.reservations.push(reservation),
             reservation => self.heads_of_line.extend(reservation),
@@ -442,7 +514,8 @@ impl Walk {
     }
 
     fn is_stopped(&self, job: &Job) -> bool {
-        self.cx.read(|view| view.instance.cluster.survey().stopped_queues.contains(&job.facts.queue))
+        self.cx
+            .read(|view| view.instance.cluster.survey().stopped_queues.contains(&job.facts.queue))
     }
 
     fn is_too_deep(&self, list: &List) -> bool {
@@ -461,8 +534,12 @@ impl Walk {
         let (cx, protection) = (&self.cx, &mut self.proposals.protection);
         for (job, ahead) in &self.waiting {
             cx.slices().spend(4 + protection.reservations.len()).await;
-            let is_threat = cx.read(|view| protection.reservations.iter().any(|it| it.is_threatened_by(view, job)));
-            protection.would_delay.insert(job.id(), is_threat || !self.reservations.tolerate(cx, job, *ahead));
+            let is_threat = cx.read(|view| {
+                protection.reservations.iter().any(|it| it.is_threatened_by(view, job))
+            });
+            protection
+                .would_delay
+                .insert(job.id(), is_threat || !self.reservations.tolerate(cx, job, *ahead));
         }
         protection.reservations.extend(self.reservations.hidden().cloned());
         if !protection.handovers.is_empty() {
@@ -470,15 +547,25 @@ impl Walk {
         }
         if self.snapshot.has_parked && !self.proposals.is_cut_short {
             let horizon = cx.now + cx.read(|view| timing::imminent(&view.instance.settings));
-            let imminent = self.heads_of_line.into_iter().filter(|it| it.is_ripening || it.begins <= horizon);
+            let imminent =
+                self.heads_of_line.into_iter().filter(|it| it.is_ripening || it.begins <= horizon);
             imminent.for_each(|it| self.reservations.push_for_standby(it));
-            let handed_over = protection.handovers.iter().flat_map(|it| resources::ranks(&it.choice.placement));
+            let handed_over =
+                protection.handovers.iter().flat_map(|it| resources::ranks(&it.choice.placement));
             let (reservations, heads) = (self.reservations, self.heads);
-            let admission = Admission { snapshot: &self.snapshot, reservations, heads, handed_over: handed_over.collect() };
+            let admission = Admission {
+                snapshot: &self.snapshot,
+                reservations,
+                heads,
+                handed_over: handed_over.collect(),
+            };
             protection.admitted = admission.run(cx, surveyed).await;
         }
         cx.read(|View { instance, now, .. }| {
-            let overdue = instance.cluster.returning().map(|(since, _)| since + instance.settings.plan_timeout());
+            let overdue = instance
+                .cluster
+                .returning()
+                .map(|(since, _)| since + instance.settings.plan_timeout());
             overdue.filter(|&time| time > now).for_each(|time| cx.wake_by(time));
         });
         Proposals { wake_at: Some(cx.wake_at()), work: cx.slices().work(), ..self.proposals }
@@ -486,11 +573,14 @@ impl Walk {
 }
 
 fn slack(View { instance, available, .. }: View) -> (Amount, u32) {
-    let open = instance.cluster.nodes.usable().map(|rank| available.unoccupied(&instance.cluster, rank));
-    open.filter(|&open| open != Amount::ZERO).fold((Amount::ZERO, 0), |(sum, count), open| (sum + open, count + 1))
+    let open =
+        instance.cluster.nodes.usable().map(|rank| available.unoccupied(&instance.cluster, rank));
+    open.filter(|&open| open != Amount::ZERO)
+        .fold((Amount::ZERO, 0), |(sum, count), open| (sum + open, count + 1))
 }
 
 fn covers(placement: &[Share], other: &[Share]) -> bool {
-    let own: BTreeMap<u32, Amount> = placement.iter().map(|share| (share.rank, share.amount)).collect();
+    let own: BTreeMap<u32, Amount> =
+        placement.iter().map(|share| (share.rank, share.amount)).collect();
     other.iter().all(|share| own.get(&share.rank).is_some_and(|own| own.covers(share.amount)))
 }

@@ -18,7 +18,11 @@ pub fn counts(settings: &Settings, kill: Instant, now: Instant) -> bool {
 }
 
 /// `kills` come oldest first.
-pub fn allowance(settings: &Settings, kills: impl Iterator<Item = Instant>, now: Instant) -> Allowance {
+pub fn allowance(
+    settings: &Settings,
+    kills: impl Iterator<Item = Instant>,
+    now: Instant,
+) -> Allowance {
     if settings.max_kills == 0 {
         return Allowance { kills: usize::MAX, grows_at: None };
     }

@@ -135,7 +135,8 @@ impl Plans {
     }
 
     pub fn job_started(&mut self, now: Instant, id: JobId) {
-        if self.history.has_futile_plans(id) && !self.get(id).is_some_and(|plan| !plan.announced.is_empty())
+        if self.history.has_futile_plans(id)
+            && !self.get(id).is_some_and(|plan| !plan.announced.is_empty())
         {
             self.journal.record(now, Event::LateStart { job: id });
         }
@@ -210,10 +211,13 @@ impl Plans {
         }
         let planned = self.plans.values().flat_map(|plan| &plan.choice.victims).copied();
         let kept_until = |warning: Warning| match self.plans.get(&warning.waiter) {
-            Some(plan) if plan.handover.is_none() => Instant::from_seconds(warning.deadline) + instance.settings.grace(),
+            Some(plan) if plan.handover.is_none() => {
+                Instant::from_seconds(warning.deadline) + instance.settings.grace()
+            }
             _ => Instant::EPOCH,
         };
-        let next = self.victims.reprieve_spare(instance, now, planned, kept_until, &mut self.journal);
+        let next =
+            self.victims.reprieve_spare(instance, now, planned, kept_until, &mut self.journal);
         self.set_timer(next);
     }
 
@@ -249,7 +253,7 @@ impl Plans {
         self.periods.retain(|_, begins| *begins > now);
         let (immune, immunity_ends) = self.victims.immune(now);
         self.wake_by(immunity_ends);
-                Snapshot {
+        Snapshot {
             now,
             plans: self.all().map(|plan| (plan.preemptor, plan.standing())).collect(),
             warnings: self.victims.warnings(),
@@ -274,11 +278,13 @@ impl Plans {
                 self.victims.let_go([victim].into_iter());
                 continue;
             }
-            let plan = self.plans.entry(id).or_insert_with(|| Plan::new(instance, now, id, Rc::default()));
+            let plan =
+                self.plans.entry(id).or_insert_with(|| Plan::new(instance, now, id, Rc::default()));
             Rc::make_mut(&mut plan.choice).victims.push(victim);
             plan.announced.push(victim);
             plan.decided = Instant::from_seconds(decided);
-            let others = if let Step::Warned { deadline } = plan.step() { deadline } else { deadline };
+            let others =
+                if let Step::Warned { deadline } = plan.step() { deadline } else { deadline };
             self.apply(instance, now, id, Input::Warn { deadline: deadline.max(others) });
         }
     }
@@ -330,7 +336,9 @@ impl Plans {
     /// Puts a plan's new victims on record, and then has them warned or `ends` them.
     fn proceed(&mut self, instance: &Instance, now: Instant, id: JobId, ends: bool) {
         let (settings, jobs) = (&instance.settings, &instance.cluster.jobs);
-        let Some(plan) = self.plans.get_mut(&id).filter(|plan| !plan.step().is_done()) else { return };
+        let Some(plan) = self.plans.get_mut(&id).filter(|plan| !plan.step().is_done()) else {
+            return;
+        };
         let (is_first, new) = (plan.announced.is_empty(), plan.take_unannounced());
         if !new.is_empty() {
             let decision = Event::Decision {
@@ -346,7 +354,8 @@ impl Plans {
         let mut deadline = now;
         for (victim, job) in jobs.running_among(&plan.choice.victims) {
             self.victims.pass_to(victim, plan.id());
-            let told = self.victims.notice(victim).map(|it| Instant::from_seconds(it.warning.deadline));
+            let told =
+                self.victims.notice(victim).map(|it| Instant::from_seconds(it.warning.deadline));
             deadline = deadline.max(told.unwrap_or_else(|| timing::deadline(settings, job, now)));
         }
         let input = match () {
@@ -483,7 +492,9 @@ impl Plans {
                     if pushes as usize <= gates {
                         plan.push_again_at(now + POKE_PERIOD);
                     }
-                } else if instance.scheduler.needs_nudges(&instance.list_of(job)) && !job.expedited && !self.history.has_stalled(id)
+                } else if instance.scheduler.needs_nudges(&instance.list_of(job))
+                    && !job.expedited
+                    && !self.history.has_stalled(id)
                 {
                     nudges.push(id);
                 }

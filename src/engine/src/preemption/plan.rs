@@ -83,7 +83,8 @@ impl Plan {
     /// The victims that the record has yet to name. From now on it does.
     pub fn take_unannounced(&mut self) -> Vec<JobId> {
         let known: JobSet = self.announced.iter().copied().collect();
-        let new: Vec<JobId> = self.choice.victims.iter().copied().filter(|it| !known.contains(it)).collect();
+        let new: Vec<JobId> =
+            self.choice.victims.iter().copied().filter(|it| !known.contains(it)).collect();
         self.announced.extend(&new);
         new
     }
@@ -170,7 +171,9 @@ impl Plan {
         let step = match (self.step, until) {
             (_, Some(until)) => PlanStep::Patient { until },
             (Step::Chosen { .. }, _) => PlanStep::Chosen,
-            (Step::Warned { deadline }, _) => PlanStep::Warned { deadline: deadline.max(self.decided).seconds() },
+            (Step::Warned { deadline }, _) => {
+                PlanStep::Warned { deadline: deadline.max(self.decided).seconds() }
+            }
             (Step::Ending | Step::Freeing, _) => PlanStep::Freeing,
             (Step::Rehearsed, _) => PlanStep::DryRun,
         };

@@ -8,8 +8,12 @@ use crate::model::time::{Duration, Instant};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step {
     /// Victims are chosen. `is_deferred` if they know nothing of it, and jobs ahead must start first.
-    Chosen { is_deferred: bool },
-    Warned { deadline: Instant },
+    Chosen {
+        is_deferred: bool,
+    },
+    Warned {
+        deadline: Instant,
+    },
     /// They are being ended, one at a time.
     Ending,
     /// Nothing is left but to wait for the resources, and for the job to start.
@@ -22,7 +26,9 @@ pub enum Step {
 pub enum Input {
     Defer,
     /// Some victims are warned, or found to have been, and may be ended at the deadline.
-    Warn { deadline: Instant },
+    Warn {
+        deadline: Instant,
+    },
     /// Warnings have gone out late, and the grace must not be the shorter for it.
     Delay(Duration),
     End,

@@ -13,7 +13,9 @@ fn proceeding(grace: f64) -> (Instance, Plans) {
     instance.settings.grace = grace;
     (0..3).for_each(|rank| run(&mut instance.cluster, standby(rank.into(), 1), rank..rank + 1));
     submit(&mut instance.cluster, normal(PREEMPTOR.0, 2), 16);
-    for change in [Change::Open(choice(&[0, 1], 0..2)), if grace > 0.0 { Change::Warn } else { Change::End }] {
+    for change in
+        [Change::Open(choice(&[0, 1], 0..2)), if grace > 0.0 { Change::Warn } else { Change::End }]
+    {
         plans.adopt(&instance, at(1.0), PREEMPTOR, change);
     }
     (instance, plans)

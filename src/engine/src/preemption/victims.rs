@@ -60,7 +60,11 @@ impl Victims {
     }
 
     pub fn warnings(&self) -> JobMap<Warning> {
-        self.notices.iter().filter(|(_, notice)| !notice.is_ended).map(|(&id, it)| (id, it.warning)).collect()
+        self.notices
+            .iter()
+            .filter(|(_, notice)| !notice.is_ended)
+            .map(|(&id, it)| (id, it.warning))
+            .collect()
     }
 
     /// A warned job passes to a decision, and keeps its deadline.
@@ -123,7 +127,9 @@ impl Victims {
         kept_until: impl Fn(Warning) -> Instant,
         journal: &mut Journal,
     ) -> Instant {
-        planned.take_while(|_| !self.notices.is_empty()).for_each(|job| _ = self.spare.swap_remove(&job));
+        planned
+            .take_while(|_| !self.notices.is_empty())
+            .for_each(|job| _ = self.spare.swap_remove(&job));
         let mut next = Instant::NEVER;
         for job in std::mem::take(&mut self.spare) {
             match self.notices.get(&job).copied() {

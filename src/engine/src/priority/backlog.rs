@@ -73,7 +73,8 @@ impl Backlog {
 
     /// Returns whether loose jobs that were harmless may no longer be.
     pub fn add_demand(&mut self, Demand { list, nodes }: Demand) -> bool {
-        let is_new = self.lists.insert(list) | !(self.wants_all || nodes.as_ref().is_some_and(|it| it.is_subset(&self.nodes)));
+        let is_new = self.lists.insert(list)
+            | !(self.wants_all || nodes.as_ref().is_some_and(|it| it.is_subset(&self.nodes)));
         match nodes {
             Some(nodes) if is_new => self.nodes.union_with(&nodes),
             nodes => self.wants_all |= nodes.is_none(),
@@ -84,12 +85,23 @@ impl Backlog {
     /// Parks a job, or lets it go. `demand` is None if no job may be held.
     pub fn judge(&mut self, id: JobId, demand: Option<Demand>) {
         let is_arrival = !self.loose.contains(&id) && !self.is_parked(id);
-        let parks = demand.filter(|_| !self.admitted.contains_key(&id)).is_some_and(|Demand { list, nodes }| {
-            let competes = nodes.map_or(!self.lists.is_empty(), |nodes| !nodes.is_disjoint(&self.nodes));
-            let is_deep = !self.parked.is_empty() || self.loose.len() >= MOST_LOOSE;
-            self.is_parked(id) || self.wants_all || competes || self.lists.contains(&list) || (is_arrival && is_deep)
-        });
-        let (from, to) = if parks { (&mut self.loose, &mut self.parked) } else { (&mut self.parked, &mut self.loose) };
+        let parks = demand.filter(|_| !self.admitted.contains_key(&id)).is_some_and(
+            |Demand { list, nodes }| {
+                let competes =
+                    nodes.map_or(!self.lists.is_empty(), |nodes| !nodes.is_disjoint(&self.nodes));
+                let is_deep = !self.parked.is_empty() || self.loose.len() >= MOST_LOOSE;
+                self.is_parked(id)
+                    || self.wants_all
+                    || competes
+                    || self.lists.contains(&list)
+                    || (is_arrival && is_deep)
+            },
+        );
+        let (from, to) = if parks {
+            (&mut self.loose, &mut self.parked)
+        } else {
+            (&mut self.parked, &mut self.loose)
+        };
         from.swap_remove(&id);
         to.insert(id);
     }
@@ -97,7 +109,8 @@ impl Backlog {
     /// Takes the planner's word for who may start. Returns the jobs to judge again.
     pub fn admit(&mut self, now: Instant, jobs: JobSet) -> Vec<JobId> {
         let since = |id| self.admitted.get(&id).copied().unwrap_or(now);
-        let known = jobs.into_iter().filter(|id| self.parked.contains(id) || self.loose.contains(id));
+        let known =
+            jobs.into_iter().filter(|id| self.parked.contains(id) || self.loose.contains(id));
         let admitted = known.map(|id| (id, since(id))).collect();
         let before = std::mem::replace(&mut self.admitted, admitted);
         before.into_keys().chain(self.admitted.keys().copied()).collect()

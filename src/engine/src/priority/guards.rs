@@ -34,16 +34,25 @@ impl Guards {
     pub fn new(instance: &Instance, protection: Protection) -> Self {
         let Protection { handovers, reservations, would_delay, slack, .. } = protection;
         let mut guards = Self { handovers: JobMap::default(), reservations, would_delay, slack };
-        let set_aside: FixedBitSet = handovers.iter().flat_map(|it| resources::ranks(&it.choice.placement)).collect();
+        let set_aside: FixedBitSet =
+            handovers.iter().flat_map(|it| resources::ranks(&it.choice.placement)).collect();
         let jobs = &instance.cluster.jobs;
         for handover in &handovers {
-            let (preemptor, Some(job)) = (&handover.job, jobs.get(handover.job.id())) else { continue };
-            let has_gaps = instance.scheduler.backfills(&preemptor.list) && !handover.choice.is_freed_at_once(jobs);
+            let (preemptor, Some(job)) = (&handover.job, jobs.get(handover.job.id())) else {
+                continue;
+            };
+            let has_gaps = instance.scheduler.backfills(&preemptor.list)
+                && !handover.choice.is_freed_at_once(jobs);
             // A job that is held, by a limit or for an earlier kill, keeps nobody behind it.
-            let is_absent = !job.is_pending() || guards.is_rival(instance, job, Some(&preemptor.nodes));
+            let is_absent =
+                !job.is_pending() || guards.is_rival(instance, job, Some(&preemptor.nodes));
             let mut claim = Reservation::planned(preemptor, Instant::EPOCH);
             claim.is_in_list = !is_absent;
-            let guard = Guard { claim, nodes: &set_aside & &*preemptor.nodes, is_leaky: has_gaps || is_absent };
+            let guard = Guard {
+                claim,
+                nodes: &set_aside & &*preemptor.nodes,
+                is_leaky: has_gaps || is_absent,
+            };
             guards.handovers.insert(preemptor.id(), guard);
         }
         guards
@@ -58,7 +67,13 @@ impl Guards {
     }
 
     /// `nodes` are the job's, or None if it must be taken to want them all.
-    pub fn holds(&self, instance: &Instance, now: Instant, job: &Job, nodes: Option<&NodeSet>) -> bool {
+    pub fn holds(
+        &self,
+        instance: &Instance,
+        now: Instant,
+        job: &Job,
+        nodes: Option<&NodeSet>,
+    ) -> bool {
         let (id, list, nodes) = (job.facts.id, instance.list_of(job), nodes.map(|nodes| &**nodes));
         let would_delay = || match self.would_delay.get(&id) {
             Some(&judged) => judged,
@@ -85,7 +100,12 @@ impl Guards {
             let reserves_nodes = scheduler.backfills(&list) && scheduler.reserves_nodes();
             match claim.list == list {
                 true if job.place() < claim.place => competes || !reserves_nodes,
-                true => *is_leaky && competes && could_fit && !has_first_pick(instance, claim, job, nodes),
+                true => {
+                    *is_leaky
+                        && competes
+                        && could_fit
+                        && !has_first_pick(instance, claim, job, nodes)
+                }
                 // In another list, even a job that does not fit can reserve the nodes.
                 false => competes && (could_fit || reserves_nodes),
             }
@@ -93,9 +113,19 @@ impl Guards {
     }
 }
 
-fn has_first_pick(instance: &Instance, ahead: &Reservation, job: &Job, nodes: Option<&FixedBitSet>) -> bool {
+fn has_first_pick(
+    instance: &Instance,
+    ahead: &Reservation,
+    job: &Job,
+    nodes: Option<&FixedBitSet>,
+) -> bool {
     let request = job.facts.request.as_ref().ok();
     request.zip(nodes).is_some_and(|(request, nodes)| {
-        ahead.has_first_pick_over(request.shape, &instance.list_of(job), nodes, &*instance.scheduler)
+        ahead.has_first_pick_over(
+            request.shape,
+            &instance.list_of(job),
+            nodes,
+            &*instance.scheduler,
+        )
     })
 }

@@ -127,7 +127,8 @@ impl Overrides {
             let jobs = &instance.cluster.jobs;
             let normal = jobs.pending().normal();
             for job in normal.iter().take(SLICE as usize).map(|place| &jobs[place.1]) {
-                let nodes = demand_of(instance, job).nodes.filter(|_| normal.len() <= SLICE as usize);
+                let nodes =
+                    demand_of(instance, job).nodes.filter(|_| normal.len() <= SLICE as usize);
                 self.backlog.add_demand(Demand { list: instance.list_of(job), nodes });
             }
             self.judge_loose(instance);
@@ -140,7 +141,13 @@ impl Overrides {
 
     /// Takes up a pass's conclusions. Returns when it should look again at the jobs that it has let
     /// go. While a plan `lifts_limit`, any standby job may be its rival.
-    pub fn protect(&mut self, instance: &Instance, now: Instant, mut protection: Protection, lifts_limit: bool) -> Instant {
+    pub fn protect(
+        &mut self,
+        instance: &Instance,
+        now: Instant,
+        mut protection: Protection,
+        lifts_limit: bool,
+    ) -> Instant {
         if !self.is_active {
             return Instant::NEVER;
         }
@@ -153,7 +160,9 @@ impl Overrides {
         self.guards = Guards::new(instance, protection);
         match self.guards.is_empty() {
             true => self.unjudged.extend(&self.held),
-            false => self.unjudged.extend(instance.cluster.jobs.pending().normal().iter().map(|place| place.1)),
+            false => self
+                .unjudged
+                .extend(instance.cluster.jobs.pending().normal().iter().map(|place| place.1)),
         }
         self.backlog.next_trial_ends()
     }
@@ -232,14 +241,16 @@ impl Overrides {
         }
         // A nudge changes the job's priority for a moment, which would let a held job start.
         std::iter::from_fn(|| self.nudges.pop_front()).find_map(|id| {
-            let job = jobs.get(id).filter(|job| job.is_pending() && !self.in_force.contains(&id))?;
+            let job =
+                jobs.get(id).filter(|job| job.is_pending() && !self.in_force.contains(&id))?;
             Some(Action::Nudge { job: id, priority: job.priority })
         })
     }
 
     fn judge_loose(&mut self, instance: &Instance) {
         if !self.backlog.loose().is_empty() {
-            self.deep_from = instance.cluster.jobs.pending().backlog().nth(SHALLOW_BACKLOG).copied();
+            self.deep_from =
+                instance.cluster.jobs.pending().backlog().nth(SHALLOW_BACKLOG).copied();
             self.unjudged.extend(self.backlog.loose());
         }
     }
@@ -253,7 +264,9 @@ impl Overrides {
         }
         // Flux lets nothing hold an expedited job.
         let may_be_rival = self.is_guarding() && job.is_pending() && !is_standby && !job.expedited;
-        if may_be_rival && self.guards.holds(instance, now, job, demand_of(instance, job).nodes.as_ref()) {
+        if may_be_rival
+            && self.guards.holds(instance, now, job, demand_of(instance, job).nodes.as_ref())
+        {
             self.held.insert(id);
         } else {
             self.held.swap_remove(&id);
@@ -281,6 +294,10 @@ fn first_normal(instance: &Instance) -> Option<JobId> {
 
 fn demand_of(instance: &Instance, job: &Job) -> Demand {
     let request = job.facts.request.as_ref().ok();
-    let simple = request.map(|it| &it.constraint).filter(|it| it.terms_within(MOST_TERMS).is_some());
-    Demand { list: instance.list_of(job), nodes: simple.map(|it| instance.cluster.nodes.matching(it).nodes) }
+    let simple =
+        request.map(|it| &it.constraint).filter(|it| it.terms_within(MOST_TERMS).is_some());
+    Demand {
+        list: instance.list_of(job),
+        nodes: simple.map(|it| instance.cluster.nodes.matching(it).nodes),
+    }
 }

@@ -57,9 +57,12 @@ fn reason_for(from: Sources, job: &Job) -> Option<Reason> {
         other.is_some_and(|other| other.stage == Stage::Sched && other.place() < job.place())
     });
     let jobs = &instance.cluster.jobs;
-    let first = jobs.pending().normal().iter().map(|place| &jobs[place.1]).take_while(|it| it.expedited);
-    let mut standby = first.filter(|it| it.facts.is_standby() && job.is_pending() && it.place() < job.place());
-    let expedited = standby.find(|it| instance.list_of(it) == instance.list_of(job)).map(|it| it.facts.id);
+    let first =
+        jobs.pending().normal().iter().map(|place| &jobs[place.1]).take_while(|it| it.expedited);
+    let mut standby =
+        first.filter(|it| it.facts.is_standby() && job.is_pending() && it.place() < job.place());
+    let expedited =
+        standby.find(|it| instance.list_of(it) == instance.list_of(job)).map(|it| it.facts.id);
     // Whether it waits on an accounting limit is not asked until something could be done.
     let may_yet_be_lifted = !job.facts.bank.is_empty() && (instance.paused || presses > now);
     Some(match (&job.facts.request, from.doubt) {
@@ -71,7 +74,9 @@ fn reason_for(from: Sources, job: &Job) -> Option<Reason> {
         _ if !matches!(job.stage, Stage::Depend | Stage::Sched) => return None,
         (Err(cause), _) => Reason::Unmodelled { cause: cause.0.clone() },
         _ if instance.paused => Reason::Paused,
-        _ if expedited.is_some() && reason.as_ref().is_none_or(|it| matches!(it, Reason::Behind { .. })) => {
+        _ if expedited.is_some()
+            && reason.as_ref().is_none_or(|it| matches!(it, Reason::Behind { .. })) =>
+        {
             Reason::Expedited { job: expedited }
         }
         _ if presses > now => Reason::TooSoon { until: presses.seconds() },

@@ -68,7 +68,8 @@ mod tests {
     #[test]
     fn flux_cores_schedulers_have_one_list_for_all_queues() {
         for (policy, reservations) in [(Policy::FirstCome, 0), (Policy::Backfill, 1)] {
-            let model = model_of(&Scheduler { policy, ..Scheduler::default() }, &Default::default());
+            let model =
+                model_of(&Scheduler { policy, ..Scheduler::default() }, &Default::default());
             assert_eq!(model.list_of(&"a".into()), model.list_of(&"b".into()));
             assert_eq!(model.reservation_depth(&List::default()), reservations);
         }
@@ -81,7 +82,8 @@ mod tests {
             parents: [("long".into(), "batch".into())].into(),
             estimates: Vec::new(),
         };
-        let fluxion = Scheduler { queue_policies: Some(Default::default()), ..Scheduler::default() };
+        let fluxion =
+            Scheduler { queue_policies: Some(Default::default()), ..Scheduler::default() };
         let model = model_of(&fluxion, &details);
         let list = model.list_of(&"long".into());
         assert_eq!(list, model.list_of(&"batch".into()));
@@ -91,7 +93,8 @@ mod tests {
     #[test]
     fn fluxion_has_a_list_and_a_policy_for_each_queue() {
         let queue_policies = Some([("b".into(), Policy::Backfill)].into());
-        let model = model_of(&Scheduler { queue_policies, ..Scheduler::default() }, &Default::default());
+        let model =
+            model_of(&Scheduler { queue_policies, ..Scheduler::default() }, &Default::default());
         let backfills = |queue: &str| model.backfills(&model.list_of(&queue.into()));
         assert_eq!(["a", "b"].map(backfills), [false, true]);
     }

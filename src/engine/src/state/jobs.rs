@@ -245,7 +245,8 @@ impl JobTable {
             self.pending.set_listed(job, listed);
             let is_preemptible = job.stage == Stage::Run && job.facts.class() < Class::HIGHEST;
             if is_preemptible {
-                self.all_preemptible = if listed { self.all_preemptible + 1 } else { self.all_preemptible - 1 };
+                self.all_preemptible =
+                    if listed { self.all_preemptible + 1 } else { self.all_preemptible - 1 };
             }
             if is_preemptible && !job.facts.bank.is_empty() {
                 pending::count(&mut self.preemptible, job.association(), listed);

@@ -11,7 +11,8 @@ use super::world::World;
 use killbot_engine::model::request::{Request, Shape};
 use killbot_engine::model::resources::{Amount, Share};
 use killbot_engine::{
-    Action, Allocation, Engine, Housekeeping, Inventory, JobFacts, JobId, Query, SchedulerDetails, State, Survey,
+    Action, Allocation, Engine, Housekeeping, Inventory, JobFacts, JobId, Query, SchedulerDetails,
+    State, Survey,
 };
 use std::collections::VecDeque;
 

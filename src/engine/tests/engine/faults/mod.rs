@@ -57,14 +57,8 @@ fn rules_hold(size: Size, seeds: Range<u64>, usual: u64, must_happen: &[&str]) {
 
 #[test]
 fn the_rules_hold_whatever_fails_in_small_worlds() {
-    let must_happen = [
-        "reprieves",
-        "requeues",
-        "holds",
-        "gates",
-        "kills after a reload",
-        "ledgers read",
-    ];
+    let must_happen =
+        ["reprieves", "requeues", "holds", "gates", "kills after a reload", "ledgers read"];
     rules_hold(Size::Small, seeds(SMALL_SEEDS), SMALL_SEEDS, &must_happen);
 }
 
