@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,9 @@ import flux.job
 
 Json = dict[str, Any]
 SUBMISSIONS_IN_FLIGHT = 64
-PATIENCE = 1200.0
-RUNNING_OR_PENDING = 30
+PATIENCE = float(os.environ.get("PATIENCE", "1200"))
+PENDING, RUNNING_OR_PENDING = 14, 30
+DEFAULT_URGENCY = 16
 
 
 def enter(options: Sequence[str]) -> "Instance":
@@ -39,11 +40,23 @@ def fake_nodes(count: int) -> list[str]:
     ]
 
 
-def jobspec(nodes: int = 1, mock: str | None = "1h", **system: Any) -> str:
-    """`mock` is how long a job with no processes runs. `_` in a keyword stands for `-`."""
-    spec = flux.job.JobspecV1.from_command(
-        ["sleep", "3600"], num_tasks=nodes, num_nodes=nodes, exclusive=True
-    )
+def queues_on(ranks: Mapping[str, range]) -> list[str]:
+    """Queues that are each confined to some of the fake nodes."""
+    properties = {name: f"{own[0]}-{own[-1]}" for name, own in ranks.items()}
+    os.environ["KILLBOT_BENCH_PROPERTIES"] = json.dumps(properties)
+    amender = Path(__file__).resolve().with_name("properties.py")
+    requirements = [f'--conf=queues.{name}.requires=["{name}"]' for name in ranks]
+    return [f"--conf=fake-resources.amend-r={amender}", *requirements]
+
+
+def jobspec(nodes: int = 1, mock: str | None = "1h", cores: int = 0, **system: Any) -> str:
+    """Whole nodes, or else so many `cores` of one node.
+
+    `mock` is how long a job with no processes runs. `_` in a keyword stands for `-`.
+    """
+    whole = {"num_tasks": nodes, "num_nodes": nodes, "exclusive": True}
+    shape = {"cores_per_task": cores} if cores else whole
+    spec = flux.job.JobspecV1.from_command(["sleep", "3600"], **shape)
     spec.duration, spec.environment, spec.cwd = 7200, {"PATH": os.environ["PATH"]}, "/"
     if mock:
         spec.setattr("system.exec.test.run_duration", mock)
@@ -75,10 +88,13 @@ class Instance:
         return json.loads(self.handle.rpc(f"job-manager.{topic}", payload).get_str() or "null")
 
     def submit(self, spec: str, count: int = 1) -> list[int]:
+        return self.submit_each([spec] * count)
+
+    def submit_each(self, specs: Iterable[str], urgency: int = DEFAULT_URGENCY) -> list[int]:
         ids: list[int] = []
         flying: deque[Any] = deque()
-        for _ in range(count):
-            flying.append(flux.job.submit_async(self.handle, spec))
+        for spec in specs:
+            flying.append(flux.job.submit_async(self.handle, spec, urgency=urgency))
             if len(flying) == SUBMISSIONS_IN_FLIGHT:
                 ids.append(flying.popleft().get_id())
         return ids + [future.get_id() for future in flying]
@@ -96,6 +112,22 @@ class Instance:
 
     def active_jobs(self) -> int:
         return int(self.ask("stats-get")["active_jobs"])
+
+    def start_queues(self) -> None:
+        self.ask("queue-start", start=True, nocheckpoint=True, all=True)
+
+    def wait_until_quiet(self) -> None:
+        """Until the job manager has spent half a second nearly idle."""
+
+        def is_quiet() -> bool:
+            before = self.cpu_seconds()
+            time.sleep(0.5)
+            return self.cpu_seconds() - before < 0.005
+
+        wait_until(is_quiet, period=0)
+
+    def cancel_pending(self) -> None:
+        self.ask("raiseall", severity=0, type="cancel", userid=-1, states=PENDING, dry_run=False)
 
     def cancel_all(self) -> None:
         """The job manager raises these exceptions in one loop."""

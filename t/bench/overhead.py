@@ -11,17 +11,20 @@ from collections.abc import Sequence
 from functools import partial
 from statistics import mean, stdev
 
-from instance import Instance, enter, fake_nodes, jobspec, wait_until
+from instance import Instance, enter, fake_nodes, jobspec, queues_on, wait_until
 
 RUNNING = int(sys.argv[2]) if len(sys.argv) > 2 else 10_000
 ROUNDS = int(sys.argv[3]) if len(sys.argv) > 3 else 10
-# The jobs that are timed have a queue of their own, so that they pass a blocked job.
+# The jobs that are timed have a queue and nodes of their own. So they pass a blocked job, and
+# the plugin has no cause to keep them held for one.
 SPARE_NODES = 200
 
 
 def per_job(instance: Instance, spec: str, count: int) -> tuple[float, float]:
     """The job manager's time for each job, and the same as a multiple of job-list's."""
     modules = ("job-manager", "job-list")
+    # Loading the plugin holds a backlog and removing it lets that go, which no job should pay for.
+    instance.wait_until_quiet()
     before, began = instance.active_jobs(), [instance.cpu_seconds(name) for name in modules]
     instance.submit(spec, count)
     wait_until(lambda: instance.active_jobs() == before, period=0.25)
@@ -48,10 +51,10 @@ def compare(instance: Instance, case: str, spec: str, count: int) -> None:
 
 
 def main() -> None:
-    queues = ["--conf=queues.spare={}", "--conf=queues.full={}"]
-    instance = enter([*fake_nodes(SPARE_NODES + RUNNING + 1), *queues])
-    for queue in ("spare", "full"):
-        instance.ask("queue-start", name=queue, start=True, nocheckpoint=True, all=False)
+    nodes = range(SPARE_NODES + RUNNING + 1)
+    queues = queues_on({"full": nodes[:-SPARE_NODES], "spare": nodes[-SPARE_NODES:]})
+    instance = enter([*fake_nodes(len(nodes)), *queues])
+    instance.start_queues()
     normal = jobspec(queue="full")
     standby = jobspec(queue="full", preemptible_after=0)
     brief = partial(jobspec, mock="0.001s", queue="spare", preemptible_after=0)
@@ -64,7 +67,7 @@ def main() -> None:
     compare(instance, "no pressure", brief(), 200)
     compare(instance, "1 MB batch scripts", brief(files=script), 10)
     # It lacks one node, so every pass weighs every running job and ends none.
-    instance.submit(jobspec(SPARE_NODES + RUNNING + 1, queue="full"))
+    instance.submit(jobspec(RUNNING + 1, queue="full"))
     compare(instance, "pressure", brief(), 200)
     instance.submit(normal, RUNNING // 2)
     instance.submit(standby, RUNNING // 2)

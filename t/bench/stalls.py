@@ -15,12 +15,13 @@ from collections.abc import Callable
 from multiprocessing import get_context
 from typing import Any
 
-from instance import Instance, enter, fake_nodes, jobspec, wait_until
+from instance import DEFAULT_URGENCY, Instance, enter, fake_nodes, jobspec, wait_until
 
 RUNNING = int(sys.argv[2]) if len(sys.argv) > 2 else 10_000
 VICTIMS = RUNNING // 5
 # A forked process would share its parent's connection.
 PROCESSES = get_context("spawn")
+Task = Callable[[], None]
 
 
 def ping(ready: Any, done: Any, longest: Any) -> None:
@@ -35,7 +36,7 @@ def ping(ready: Any, done: Any, longest: Any) -> None:
         time.sleep(0.001)
 
 
-def longest_stall(task: Callable[[], None]) -> tuple[float, float]:
+def longest_stall(task: Task) -> tuple[float, float]:
     """And the longest round trip."""
     ready, done, longest = PROCESSES.Event(), PROCESSES.Event(), PROCESSES.Array("d", 2)
     pinger = PROCESSES.Process(target=ping, args=(ready, done, longest))
@@ -73,6 +74,7 @@ def main() -> None:
     options = ["--conf=sched-fluxion-qmanager.queue-policy=easy", "-Slog-ring-size=1000000"]
     instance = enter([*fake_nodes(RUNNING), *options])
     standby = jobspec(preemptible_after=0)
+    backlog: list[int] = []
 
     instance.start(standby, VICTIMS)
     loop_stall, loop_trip = longest_stall(instance.cancel_all)
@@ -91,14 +93,25 @@ def main() -> None:
         read_pages(instance, "list")
         read_pages(instance, "jobs")
 
-    def hold_and_release() -> None:
-        waiter = instance.submit(jobspec(VICTIMS))[0]
-        wait_until(lambda: instance.ask("killbot.status")["counters"]["warnings"] == VICTIMS, 1)
-        instance.ask("raise", id=waiter, type="cancel", severity=0)
-        wait_for_priority(instance, backlog[-1], 16)
+    def queue_backlog() -> None:
+        # Otherwise it would arrive held, and leave nothing to measure.
+        instance.ask("killbot.pause", paused=True)
+        backlog.extend(instance.submit(standby, RUNNING))
+        instance.wait_until_quiet()
 
-    def measure(name: str, task: Callable[[], None], grace: str = "0") -> None:
+    def hold_and_release() -> None:
+        instance.submit(jobspec(VICTIMS))
+        instance.ask("killbot.pause", paused=False)
+        wait_until(lambda: instance.ask("killbot.status")["counters"]["warnings"] == VICTIMS, 1)
+        wait_for_priority(instance, backlog[-1], 0)
+        # Holds outlast a plan. A pause undoes them, and reprieves the victims.
+        instance.ask("killbot.pause", paused=True)
+        wait_for_priority(instance, backlog[-1], DEFAULT_URGENCY)
+        instance.wait_until_quiet()
+
+    def measure(name: str, task: Task, grace: str = "0", prepare: Task = lambda: None) -> None:
         with instance.killbot(kill_after=0, grace=grace):
+            prepare()
             stall, trip = longest_stall(task)
             turn = longest_turn()
         print(f"{name:<36}{turn * 1e3:>6.1f} ms{turn / one_job:>9.1f}", end="")
@@ -113,8 +126,7 @@ def main() -> None:
     instance.start(standby, RUNNING)
     measure(f"report on {RUNNING} jobs", report)
     measure(f"preempt {VICTIMS}", preempt)
-    backlog = instance.submit(standby, RUNNING)
-    measure(f"hold {RUNNING}, warn {VICTIMS}, undo it", hold_and_release, grace="1h")
+    measure(f"hold {RUNNING}, warn {VICTIMS}, undo it", hold_and_release, "1h", queue_backlog)
     instance.cancel_all()
 
 
