@@ -105,6 +105,31 @@ fn kills_are_judged_by_where_and_when_the_waiting_job_starts() {
 }
 
 #[test]
+fn in_separate_lists_a_standby_job_passes_a_blocked_one_unless_it_has_a_reservation() {
+    let trace = "id,submit,elapsed,limit,nodes,queue\nfirm,0,100,100,3,batch\nwide,10,50,50,4,batch\nlong,20,500,500,1,standby\n";
+    let mean_wait = |options| summary(trace, &format!("--handler=none {options}")).2;
+    assert_eq!(mean_wait(""), 45.0);
+    assert_eq!(mean_wait("--separate-lists"), 255.0);
+    assert_eq!(mean_wait("--separate-lists --scheduler=easy"), 45.0);
+}
+
+#[test]
+fn an_epilog_delays_the_preemptor_and_is_not_lost_work() {
+    let options = "--separate-lists --epilog=4m";
+    let (victims, lost, wait) = summary(FULL, options);
+    assert_eq!((victims, lost), (vec!["young".into()], 1.67));
+    assert!(wait > 0.0 && wait <= 240.0, "{wait}");
+    let options = format!("{ON_FOUR_NODES} {options}");
+    let figures = figures(FULL, &options);
+    assert_eq!(figures["kills"][0]["verdict"], "useful");
+    assert_eq!(
+        (&figures["separate_lists"], &figures["epilog_seconds"]),
+        (&json!(true), &json!(240.0))
+    );
+    assert!(stdout(FULL, &options).contains("in separate lists, epilogs of up to 4m"));
+}
+
+#[test]
 fn compare_gives_every_policy_and_marks_the_models() {
     let figures = figures(FULL, &format!("{ON_FOUR_NODES} --compare"));
     let policies = figures["policies"].as_object().unwrap();
@@ -158,6 +183,7 @@ fn a_mistake_gets_one_line_that_names_it() {
     for (options, cause) in [
         ("--standby-queue=stanby", "\"stanby\"; the trace has \"batch\", \"standby\""),
         ("--standby-share=30", "--standby-share must be from 0 to 1"),
+        ("--epilog=400d", "--epilog is over the limit of one year"),
         ("--nodes=0", "--nodes must be from 1"),
         ("--grace=soon", "grace: \"soon\" is not a duration"),
         ("--set colour=red", "unknown setting \"colour\""),

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use killbot_engine::Settings;
+use killbot_engine::model::duration;
 use serde_json::{Map, Value, json};
 
 use crate::kills::{Kill, kills};
@@ -69,11 +70,18 @@ impl Study {
 
     /// What was replayed, as labelled lines that are safe to print.
     pub fn description(&self) -> Vec<(&'static str, String)> {
-        let Config { cluster, discipline, settings, .. } = &self.config;
+        let Config { cluster, discipline, separate_lists, epilog, settings, .. } = &self.config;
         let preemptible = self.preemptible_jobs() as f64;
         let jobs = self.jobs.len() as f64;
         let (mut shown, defaults) = (settings.as_arguments(), Settings::default().as_arguments());
         shown.retain(|pair| pair.starts_with("kill-after=") || !defaults.contains(pair));
+        let mut machine = format!("{cluster}, {discipline} scheduling");
+        if *separate_lists {
+            machine += " in separate lists";
+        }
+        if *epilog > 0.0 {
+            machine += &format!(", epilogs of up to {}", duration::format(*epilog));
+        }
         let mut lines = vec![
             ("Trace", format!("{} ({})", self.source, self.trace.format)),
             (
@@ -85,7 +93,7 @@ impl Study {
                     100.0 * preemptible / jobs
                 ),
             ),
-            ("Cluster", format!("{cluster}, {discipline} scheduling")),
+            ("Cluster", machine),
             ("Settings", shown.join(" ")),
         ];
         lines.extend(self.trace.skipped.iter().map(|(reason, skipped)| {
@@ -120,6 +128,8 @@ impl Study {
             },
             "cluster": config.cluster,
             "scheduler": config.discipline,
+            "separate_lists": config.separate_lists,
+            "epilog_seconds": config.epilog,
             "seed": config.seed,
             "exit_delay_seconds": config.exit_delay,
             "checkpoint_every_seconds": config.checkpoint_every,

@@ -24,7 +24,8 @@ fn runs(config: &Config) -> Vec<Run> {
     runs
 }
 
-/// Every policy under both schedulers, plainly and with grace and checkpoints.
+/// Every policy under both schedulers, plainly and with grace and checkpoints; and `minkill`
+/// with separate lists and epilogs.
 fn configs() -> Vec<Config> {
     let mut configs = Vec::new();
     for discipline in [Discipline::Fcfs, Discipline::Easy] {
@@ -32,6 +33,10 @@ fn configs() -> Vec<Config> {
             let plain = Config { discipline, exit_delay: 5.0, ..Config::new(CLUSTER, policy) };
             let mut gentle = Config { checkpoint_every: Some(1800.0), ..plain.clone() };
             gentle.settings.grace = 120.0;
+            if policy == Policy::Minkill {
+                let fluxion = Config { separate_lists: true, epilog: 60.0, ..gentle.clone() };
+                configs.push(fluxion);
+            }
             configs.extend([plain, gentle]);
         }
     }
@@ -76,6 +81,18 @@ fn victims_keep_their_promise_and_are_of_a_smaller_class() {
             assert!(victim.job.class < waiter.job.class, "{config:?}");
             assert!(preemption.at >= victim.started + victim.job.class, "{config:?}");
         }
+    }
+}
+
+#[test]
+fn every_job_keeps_its_nodes_through_an_epilog_of_its_own_length() {
+    let runs = runs(&Config { epilog: 60.0, ..Config::new(CLUSTER, Policy::Minkill) });
+    for victims in [false, true] {
+        let chosen = runs.iter().filter(|run| run.preemption.is_some() == victims);
+        let stopped = |run: &Run| run.preemption.map_or(run.useful_until(), |it| it.at);
+        let epilogs: Vec<f64> = chosen.map(|run| run.ended - stopped(run)).collect();
+        assert!(epilogs.iter().all(|&epilog| epilog > 0.0 && epilog <= 60.0));
+        assert!(epilogs.iter().any(|&it| it < 20.0) && epilogs.iter().any(|&it| it > 40.0));
     }
 }
 

@@ -66,6 +66,12 @@ pub struct Args {
     /// fcfs (first come) or easy (backfill)
     #[arg(long, value_name = "NAME", default_value = "fcfs", help_heading = CLUSTER)]
     pub scheduler: Discipline,
+    /// Keep normal and preemptible jobs in a list each, as Fluxion does for two queues
+    #[arg(long, help_heading = CLUSTER)]
+    pub separate_lists: bool,
+    /// The longest that an epilog keeps a job's nodes
+    #[arg(long, value_name = "DURATION", default_value = "0", value_parser = finite, help_heading = CLUSTER)]
+    pub epilog: f64,
 
     #[command(flatten)]
     pub settings: SettingArgs,

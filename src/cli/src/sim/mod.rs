@@ -68,9 +68,11 @@ fn prepare(args: &Args) -> Result<Study> {
     let config = Config {
         cluster,
         discipline: args.scheduler,
+        separate_lists: args.separate_lists,
         policy,
         settings,
         exit_delay: args.exit_delay,
+        epilog: args.epilog,
         checkpoint_every: args.checkpoint_every,
         checkpoint_on_warning: args.checkpoint_on_warning,
         seed: args.seed,

@@ -32,7 +32,7 @@ pub enum Event {
     Checkpoints,
     /// It has saved its state after a warning, and leaves.
     HeedsWarning,
-    /// Its processes are gone after a preemption.
+    /// Its processes are gone, and its epilog is over.
     Exits,
 }
 

@@ -1,5 +1,7 @@
 //! The plugin's side of a replay: tells the engine what the job manager's callbacks would.
 
+use std::sync::Arc;
+
 use killbot_engine::model::request::Request;
 use killbot_engine::model::resources::Share;
 use killbot_engine::{
@@ -7,7 +9,8 @@ use killbot_engine::{
     Survey,
 };
 
-use super::{Config, Discipline};
+use super::Config;
+use super::scheduler::Scheduler;
 use crate::workload::Job;
 
 /// Under the policy `none` there is no engine, and every call does nothing.
@@ -17,26 +20,30 @@ pub struct Killbot {
 }
 
 impl Killbot {
-    pub fn new(config: &Config) -> Self {
+    pub fn new(config: &Config, scheduler: &dyn Scheduler) -> Self {
+        let (scheduler, details) = scheduler.describe();
         let engine = config.policy.handler().map(|handler| {
             let settings = Settings { handler, ..config.settings.clone() };
             let mut engine = Engine::with_chooser(settings, config.policy.chooser());
             engine.set_inventory(Inventory::uniform(config.cluster.nodes, config.cluster.node()));
+            engine.set_scheduler_details(details);
             engine
         });
-        let mut survey = Survey::default();
-        if config.discipline == Discipline::Easy {
-            survey.scheduler.policy = killbot_engine::Policy::Backfill;
-            // Like Fluxion, and unlike sched-backfill, the model gives out what a reservation leaves over.
-            survey.scheduler.queue_policies = Some(Default::default());
-        }
-        Self { engine, survey }
+        Self { engine, survey: Survey { scheduler, ..Survey::default() } }
     }
 
     /// Returns the lift or hold with which the job enters the queue, if any.
-    pub fn submitted(&mut self, now: f64, id: JobId, job: &Job, priority: u32) -> Option<u32> {
+    pub fn submitted(
+        &mut self,
+        now: f64,
+        id: JobId,
+        job: &Job,
+        queue: Arc<str>,
+        priority: u32,
+    ) -> Option<u32> {
         let engine = self.engine.as_mut()?;
         let mut facts = JobFacts::new(id, Request::new(job.shape));
+        facts.queue = queue;
         facts.class = job.class;
         facts.time_limit = job.limit.is_finite().then_some(job.limit);
         if let Some(bank) = &job.bank {

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::agenda::{Agenda, Event};
 use super::killbot::Killbot;
-use super::scheduler::{Ask, Scheduler, Start};
+use super::scheduler::{Ask, Scheduler, Start, scheduler_for};
 use super::{Config, Preemption, Run};
 use crate::workload::Job;
 
@@ -30,6 +30,8 @@ struct Running {
     /// For whom it has been warned, and when it will have saved its state.
     heeding: Option<(JobId, f64)>,
     preemption: Option<Preemption>,
+    /// It has finished or been preempted, and still has its resources.
+    has_stopped: bool,
 }
 
 pub struct Machine<'a> {
@@ -39,7 +41,7 @@ pub struct Machine<'a> {
     pending: FxHashMap<JobId, Pending>,
     running: FxHashMap<JobId, Running>,
     agenda: Agenda,
-    scheduler: Scheduler,
+    scheduler: Box<dyn Scheduler>,
     /// The queue or the free resources have changed since the scheduler last ran.
     unscheduled: bool,
     killbot: Killbot,
@@ -48,6 +50,7 @@ pub struct Machine<'a> {
 
 impl<'a> Machine<'a> {
     pub fn new(config: &'a Config) -> Self {
+        let scheduler = scheduler_for(config);
         Self {
             config,
             now: 0.0,
@@ -55,9 +58,9 @@ impl<'a> Machine<'a> {
             pending: FxHashMap::default(),
             running: FxHashMap::default(),
             agenda: Agenda::default(),
-            scheduler: Scheduler::new(config.cluster, config.discipline),
+            killbot: Killbot::new(config, &*scheduler),
+            scheduler,
             unscheduled: false,
-            killbot: Killbot::new(config),
             dry_run_kills: 0,
         }
     }
@@ -70,6 +73,10 @@ impl<'a> Machine<'a> {
         self.pending.len() + self.running.len()
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.running.is_empty()
+    }
+
     /// When something next happens, submissions apart.
     pub fn next_time(&self) -> Option<f64> {
         self.agenda.next_time().into_iter().chain(self.killbot.next_time()).reduce(f64::min)
@@ -78,11 +85,12 @@ impl<'a> Machine<'a> {
     pub fn submit(&mut self, job: Job) {
         let id = JobId(self.next_id);
         self.next_id += 1;
+        let ask = Ask::of(&job);
         let priority = self
             .killbot
-            .submitted(self.now, id, &job, DEFAULT_PRIORITY)
+            .submitted(self.now, id, &job, self.scheduler.queue_of(ask), DEFAULT_PRIORITY)
             .unwrap_or(DEFAULT_PRIORITY);
-        self.scheduler.enqueue(id, priority, Ask::of(&job));
+        self.scheduler.enqueue(id, priority, ask);
         self.pending.insert(id, Pending { job, queued: self.now, priority });
         self.unscheduled = true;
     }
@@ -94,7 +102,8 @@ impl<'a> Machine<'a> {
             let Some(job) = self.running.get_mut(&id) else { continue };
             match event {
                 Event::Exits => self.leave(id, on_run),
-                _ if job.preemption.is_some() => {}
+                _ if job.has_stopped => {}
+                Event::Finishes if self.config.epilog > 0.0 => self.stop(id, 0.0),
                 Event::Finishes => {
                     self.killbot.stopped(self.now, id);
                     self.leave(id, on_run);
@@ -197,6 +206,7 @@ impl<'a> Machine<'a> {
                 saved_until: now,
                 heeding: None,
                 preemption: None,
+                has_stopped: false,
             };
             self.running.insert(id, running);
         }
@@ -209,16 +219,20 @@ impl<'a> Machine<'a> {
     }
 
     fn preempt(&mut self, id: JobId, waiter: JobId) {
-        let Some(victim) = self.running.get_mut(&id) else { return };
+        let Some(victim) = self.running.get_mut(&id).filter(|job| !job.has_stopped) else { return };
         victim.preemption =
             Some(Preemption { waiter, at: self.now, saved_until: victim.saved_until });
-        // A job takes as long to exit under one policy as under another.
-        let seed = Rng::with_seed(self.config.seed).u64(..) ^ victim.job.number as u64;
-        self.agenda.add(
-            self.now + self.config.exit_delay * Rng::with_seed(seed).f64(),
-            Event::Exits,
-            id,
-        );
+        self.stop(id, self.config.exit_delay);
+    }
+
+    fn stop(&mut self, id: JobId, longest_exit: f64) {
+        let Some(running) = self.running.get_mut(&id) else { return };
+        running.has_stopped = true;
+        // A job takes as long to leave under one policy as under another.
+        let seed = Rng::with_seed(self.config.seed).u64(..) ^ running.job.number as u64;
+        let mut random = Rng::with_seed(seed);
+        let (exit, epilog) = (longest_exit * random.f64(), self.config.epilog * random.f64());
+        self.agenda.add(self.now + exit + epilog, Event::Exits, id);
         self.killbot.stopped(self.now, id);
     }
 

@@ -21,15 +21,21 @@ use machine::Machine;
 
 /// The engine looks again each `kill-repeat`, so an endless delay would be an endless replay.
 const MAX_DELAY: f64 = 365.0 * 86_400.0;
+/// An engine that held the last jobs for good would also look again for ever.
+const MAX_IDLE_WAKEUPS: u32 = 100_000;
 
 #[derive(Clone, Debug)]
 pub struct Config {
     pub cluster: Cluster,
     pub discipline: Discipline,
+    /// Normal and preemptible jobs wait in a list each, as in two of Fluxion's queues.
+    pub separate_lists: bool,
     pub policy: Policy,
     pub settings: Settings,
     /// The longest that a victim keeps its resources after it is ended.
     pub exit_delay: f64,
+    /// The longest epilog. Every job has one, and keeps its resources through it.
+    pub epilog: f64,
     /// How often preemptible jobs save their state.
     pub checkpoint_every: Option<f64>,
     /// How long a warned job takes to save its state and leave.
@@ -43,9 +49,11 @@ impl Config {
         Self {
             cluster,
             discipline: Discipline::Fcfs,
+            separate_lists: false,
             policy,
             settings: Settings::default(),
             exit_delay: 0.0,
+            epilog: 0.0,
             checkpoint_every: None,
             checkpoint_on_warning: None,
             seed: 0,
@@ -67,15 +75,19 @@ pub fn replay(
     mut on_run: impl FnMut(Run),
 ) -> Result<Summary> {
     ensure!(config.exit_delay <= MAX_DELAY, "--exit-delay is over the limit of one year");
+    ensure!(config.epilog <= MAX_DELAY, "--epilog is over the limit of one year");
     let mut arrivals = jobs.into_iter().peekable();
     let mut machine = Machine::new(config);
+    let mut idle_wakeups = 0;
     loop {
         let next_arrival = arrivals.peek().map(|job| job.submit);
         if next_arrival.is_none() && machine.active_jobs() == 0 {
             return Ok(Summary { dry_run_kills: machine.dry_run_kills });
         }
-        let Some(next) = next_arrival.into_iter().chain(machine.next_time()).reduce(f64::min)
-        else {
+        let is_stuck = next_arrival.is_none() && machine.is_idle();
+        idle_wakeups = if is_stuck { idle_wakeups + 1 } else { 0 };
+        let next = next_arrival.into_iter().chain(machine.next_time()).reduce(f64::min);
+        let Some(next) = next.filter(|_| idle_wakeups <= MAX_IDLE_WAKEUPS) else {
             bail!("{} jobs can never start", machine.active_jobs());
         };
         machine.advance_to(next, &mut on_run);

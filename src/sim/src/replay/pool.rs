@@ -27,6 +27,11 @@ impl Pool {
         &self.free
     }
 
+    /// The ranks with a free core, and what is free on each.
+    pub fn open(&self) -> impl Iterator<Item = (u32, Amount)> + '_ {
+        self.open.iter().map(|&rank| (rank, self.free[rank as usize]))
+    }
+
     /// How many of `shape`'s slots or nodes a node with `free` can give.
     pub fn units(&self, shape: Shape, free: Amount) -> u32 {
         match shape {
@@ -38,6 +43,15 @@ impl Pool {
 
     /// First fit, from the lowest rank.
     pub fn place(&self, shape: Shape) -> Option<Vec<Share>> {
+        self.place_in(shape, self.open())
+    }
+
+    /// First fit, in the given room on each rank.
+    pub fn place_in(
+        &self,
+        shape: Shape,
+        room: impl Iterator<Item = (u32, Amount)>,
+    ) -> Option<Vec<Share>> {
         let each = if matches!(shape, Shape::Nodes { exclusive: true, .. }) {
             self.node
         } else {
@@ -45,8 +59,8 @@ impl Pool {
         };
         let mut missing = shape.count();
         let mut shares = Vec::new();
-        for &rank in &self.open {
-            let units = self.units(shape, self.free[rank as usize]).min(missing);
+        for (rank, free) in room {
+            let units = self.units(shape, free).min(missing);
             if units > 0 {
                 shares.push(Share { rank, amount: each.times(units) });
                 missing -= units;

@@ -13,6 +13,7 @@ pub struct Run {
     pub job: Job,
     pub queued: f64,
     pub started: f64,
+    /// When it gave back its resources, after its epilog.
     pub ended: f64,
     pub shares: Vec<Share>,
     pub preemption: Option<Preemption>,
@@ -35,7 +36,8 @@ impl Run {
 
     /// From here to its end, the run held resources for nothing.
     pub fn useful_until(&self) -> f64 {
-        self.preemption.map_or(self.ended, |preemption| preemption.saved_until)
+        let finished = self.ended.min(self.started + self.job.runtime);
+        self.preemption.map_or(finished, |preemption| preemption.saved_until)
     }
 
     /// Seconds of work that must be done again.

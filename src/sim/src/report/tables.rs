@@ -30,8 +30,8 @@ pub fn comparison(findings: &Findings, focus: Policy) -> Markup {
             }
         } }
         p.caption {
-            "A kill is futile if the waiting job did not start when its victims had left, and bypassed if "
-            "it found room without the victim's nodes. Mean and 95% wait are those of normal jobs. Use leaves out lost work. "
+            "A kill whose nodes went to no job of a greater class is futile if the waiting job did not "
+            "start when its victims had left, and bypassed if it started elsewhere. Mean and 95% wait are those of normal jobs. Use leaves out lost work. "
             @if findings.outcomes.iter().any(|(policy, _)| policy.is_model()) { (MODEL_CAVEAT) }
         }
     }

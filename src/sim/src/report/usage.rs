@@ -20,7 +20,9 @@ pub fn chart(runs: &[Run], cluster: Cluster) -> Markup {
         for top in &mut tops[usize::from(run.job.is_preemptible())..] {
             spread(top, to_bins(run.started), to_bins(run.useful_until()), share);
         }
-        spread(&mut tops[2], to_bins(run.useful_until()), to_bins(run.ended), share);
+        if run.preemption.is_some() {
+            spread(&mut tops[2], to_bins(run.useful_until()), to_bins(run.ended), share);
+        }
     }
     let chart = Chart {
         height: 220.0,

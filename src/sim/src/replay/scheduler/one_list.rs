@@ -1,69 +1,23 @@
-//! Models of a first-come and an EASY scheduler. Like Flux's, they know nothing of preemption.
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! A scheduler with one list for all jobs.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::fmt;
-use std::str::FromStr;
+use std::sync::Arc;
 
+use killbot_engine::SchedulerDetails;
 use killbot_engine::model::job_id::JobId;
 use killbot_engine::model::request::Shape;
 use killbot_engine::model::resources::{Amount, Share};
-use serde::Serialize;
 
-use super::agenda::Time;
-use super::pool::Pool;
+use super::{Ask, Discipline, Place, Scheduler, Start, describe_fluxion};
 use crate::cluster::Cluster;
-use crate::workload::Job;
+use crate::replay::agenda::Time;
+use crate::replay::pool::Pool;
 
-/// How many jobs behind the blocked one EASY looks at: Fluxion's default queue depth.
+/// How many jobs behind the blocked one EASY looks at.
 const BACKFILL_DEPTH: usize = 32;
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Discipline {
-    /// Nothing starts behind the first job that does not fit.
-    Fcfs,
-    /// Later jobs start if, by their time limits, they do not delay that job.
-    Easy,
-}
-
-impl FromStr for Discipline {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text {
-            "fcfs" => Ok(Self::Fcfs),
-            "easy" => Ok(Self::Easy),
-            _ => Err("expected fcfs or easy"),
-        }
-    }
-}
-
-impl fmt::Display for Discipline {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Fcfs => "first-come",
-            Self::Easy => "EASY",
-        })
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Ask {
-    pub shape: Shape,
-    pub limit: f64,
-}
-
-impl Ask {
-    pub fn of(job: &Job) -> Self {
-        Self { shape: job.shape, limit: job.limit }
-    }
-}
-
-pub struct Start {
-    pub id: JobId,
-    pub shares: Vec<Share>,
-}
 
 /// The earliest that the first blocked job is sure to fit, and what will be free then.
 struct Reservation {
@@ -73,43 +27,32 @@ struct Reservation {
     spare_units: u64,
 }
 
-pub struct Scheduler {
+pub struct OneList {
     discipline: Discipline,
     pool: Pool,
-    queue: BTreeMap<(Reverse<u32>, JobId), Ask>,
+    queue: BTreeMap<Place, Ask>,
     /// By the end of their time limits.
     running: BTreeMap<(Time, JobId), Vec<Share>>,
 }
 
-impl Scheduler {
-    pub fn new(cluster: Cluster, discipline: Discipline) -> Self {
-        Self {
-            discipline,
-            pool: Pool::new(cluster),
-            queue: BTreeMap::new(),
-            running: BTreeMap::new(),
-        }
-    }
-
-    /// Priority 0 is a hold.
-    pub fn enqueue(&mut self, id: JobId, priority: u32, ask: Ask) {
+impl Scheduler for OneList {
+    fn enqueue(&mut self, id: JobId, priority: u32, ask: Ask) {
         if priority > 0 {
             self.queue.insert((Reverse(priority), id), ask);
         }
     }
 
-    pub fn dequeue(&mut self, id: JobId, priority: u32) {
+    fn dequeue(&mut self, id: JobId, priority: u32) {
         self.queue.remove(&(Reverse(priority), id));
     }
 
-    pub fn release(&mut self, id: JobId, expiration: f64) {
+    fn release(&mut self, id: JobId, expiration: f64) {
         if let Some(shares) = self.running.remove(&(Time(expiration), id)) {
             self.pool.release(&shares);
         }
     }
 
-    /// Starts every job that can start now.
-    pub fn schedule(&mut self, now: f64) -> Vec<Start> {
+    fn schedule(&mut self, now: f64) -> Vec<Start> {
         let mut starts = Vec::new();
         while let Some((&key, &ask)) = self.queue.first_key_value() {
             match self.pool.place(ask.shape) {
@@ -124,7 +67,32 @@ impl Scheduler {
         starts
     }
 
-    fn start(&mut self, key: (Reverse<u32>, JobId), expiration: f64, shares: Vec<Share>) -> Start {
+    fn queue_of(&self, _: Ask) -> Arc<str> {
+        Arc::default()
+    }
+
+    fn describe(&self) -> (killbot_engine::Scheduler, SchedulerDetails) {
+        match self.discipline {
+            Discipline::Fcfs => Default::default(),
+            // Like Fluxion, and unlike sched-backfill, it gives out what a reservation leaves over.
+            Discipline::Easy => {
+                describe_fluxion(self.discipline, &[Arc::default()], BACKFILL_DEPTH + 1)
+            }
+        }
+    }
+}
+
+impl OneList {
+    pub fn new(cluster: Cluster, discipline: Discipline) -> Self {
+        Self {
+            discipline,
+            pool: Pool::new(cluster),
+            queue: BTreeMap::new(),
+            running: BTreeMap::new(),
+        }
+    }
+
+    fn start(&mut self, key: Place, expiration: f64, shares: Vec<Share>) -> Start {
         let id = key.1;
         self.queue.remove(&key);
         self.pool.take(&shares);
@@ -193,10 +161,10 @@ mod tests {
 
     /// Queues jobs of `(nodes, limit)` on four nodes, and gives the positions of those that start.
     fn started(discipline: Discipline, jobs: &[(u32, f64)]) -> Vec<u64> {
-        let mut scheduler = Scheduler::new(Cluster { nodes: 4, cores: 2, gpus: 0 }, discipline);
+        let mut scheduler = OneList::new(Cluster { nodes: 4, cores: 2, gpus: 0 }, discipline);
         for (&(count, limit), id) in jobs.iter().zip(0..) {
             let shape = Shape::Nodes { count, each: Amount::new(1, 0), exclusive: true };
-            scheduler.enqueue(JobId(id), 16, Ask { shape, limit });
+            scheduler.enqueue(JobId(id), 16, Ask { shape, limit, is_preemptible: false });
         }
         scheduler.schedule(0.0).iter().map(|start| start.id.0).collect()
     }
