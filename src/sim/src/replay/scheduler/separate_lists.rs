@@ -302,8 +302,9 @@ mod tests {
     #[test]
     fn jobs_without_limits_start_in_the_order_of_their_reservations() {
         let mut scheduler = four_nodes(Easy);
-        let jobs = [normal(2, NEVER), standby(4, NEVER), normal(1, NEVER)];
-        assert_eq!(submit(&mut scheduler, &jobs), [0]);
+        assert_eq!(submit(&mut scheduler, &[normal(2, NEVER), standby(4, NEVER)]), [0]);
+        scheduler.enqueue(JobId(2), 16, normal(1, NEVER));
+        assert!(started(&mut scheduler, 1.0).is_empty());
         scheduler.release(JobId(0), NEVER);
         assert_eq!(started(&mut scheduler, 5.0), [1]);
     }
