@@ -43,6 +43,14 @@ test_expect_success 'at most N times, whatever is reloaded, and the last job is 
 	load && displace $third && fate $third .cause | grep "killbot.requeue=2 is used up" &&
 	test "$(flux jobs -a -n -q b | wc -l)" = 3
 '
+test_expect_success 'an expedite is not kept, but the urgency before it is' '
+	afresh && victim=$(start -q a -N1 $STANDBY -S killbot.requeue=2 --urgency=expedite) &&
+	displace $victim && second=$(successor $victim) && starts $second &&
+	test "$(flux jobs -no "{urgency}" $second)" = 16 &&
+	afresh && victim=$(start -q a -N1 $STANDBY -S killbot.requeue=1 --urgency=10) &&
+	flux job urgency $victim expedite && displace $victim && second=$(successor $victim) &&
+	starts $second && test "$(flux jobs -no "{urgency}" $second)" = 10
+'
 test_expect_success 'a job that its owner cancels during its grace is not requeued' '
 	afresh grace=1h && victim=$(start -q a -N1 $STANDBY -S killbot.requeue=1) &&
 	preemptor=$(submit -q a -N1) && is_warned $victim && flux cancel $victim && starts $preemptor &&

@@ -20,11 +20,13 @@ const QUEUE_KEY: &str = "attributes.system.queue";
 const HOLD: u64 = 0;
 /// The most that a guest may submit with.
 const DEFAULT_URGENCY: u64 = 16;
+const EXPEDITE: u64 = 31;
 
 /// What the signed request does not say about a job.
 #[derive(Debug, Default)]
 struct Submission {
     user: u32,
+    /// Never `expedite`, which an operator gave to one run alone.
     urgency: u64,
     /// The queue to which the job was moved after it was submitted.
     queue: Option<Value>,
@@ -35,18 +37,21 @@ impl Submission {
     fn read(eventlog: &[Entry]) -> io::Result<Self> {
         let submit = eventlog.first().filter(|entry| entry.name == "submit");
         let user = submit.and_then(|entry| u32::try_from(entry.context["userid"].as_u64()?).ok());
-        let last = |names: &[&str], key: &str| {
-            let mut named = eventlog.iter().filter(|entry| names.contains(&entry.name.as_str()));
-            named
-                .rfind(|entry| entry.context.get(key).is_some())
-                .map(|entry| entry.context[key].clone())
+        let latest_first = |names: &'static [&str], key: &'static str| {
+            let named = eventlog.iter().filter(|entry| names.contains(&entry.name.as_str()));
+            named.rev().filter_map(move |entry| entry.context.get(key))
+        };
+        let mut urgencies =
+            latest_first(&["submit", "urgency"], "urgency").filter_map(Value::as_u64);
+        let urgency = match urgencies.next() {
+            // A hold before it was lifted by it.
+            Some(EXPEDITE) => urgencies.find(|&it| it != EXPEDITE).filter(|&it| it != HOLD),
+            last => last,
         };
         Ok(Self {
             user: user.ok_or(io::Error::other("its eventlog names no user"))?,
-            urgency: last(&["submit", "urgency"], "urgency")
-                .and_then(|u| u.as_u64())
-                .unwrap_or(DEFAULT_URGENCY),
-            queue: last(&["jobspec-update"], QUEUE_KEY),
+            urgency: urgency.unwrap_or(DEFAULT_URGENCY),
+            queue: latest_first(&["jobspec-update"], QUEUE_KEY).next().cloned(),
             requeues: stored::requeue_count(eventlog),
         })
     }
@@ -217,6 +222,15 @@ mod tests {
         ]);
         let Submission { user, urgency, queue, requeues } = job.unwrap();
         assert_eq!((user, urgency, queue, requeues), (5001, 20, Some(json!("long")), 0));
+    }
+
+    #[test]
+    fn an_expedite_is_not_kept() {
+        for (urgencies, kept) in [(&[10, 20, 31, 31][..], 20), (&[31], 16), (&[0, 31], 16)] {
+            let names = std::iter::once("submit").chain(std::iter::repeat("urgency"));
+            let contexts = urgencies.iter().map(|urgency| json!({"userid": 0, "urgency": urgency}));
+            assert_eq!(read(&Vec::from_iter(names.zip(contexts))).unwrap().urgency, kept);
+        }
     }
 
     #[test]
