@@ -94,6 +94,13 @@ impl Host {
         }
     }
 
+    /// False also if Flux no longer knows the job.
+    pub fn has_event(&self, job: u64, name: &CStr) -> bool {
+        // SAFETY: the host is live, the name is only read, and the id is not the current job's.
+        job != u64::MAX
+            && unsafe { sys::flux_jobtap_job_event_posted(self.plugin, job, name.as_ptr()) } == 1
+    }
+
     pub fn raise(&self, job: u64, kind: &CStr, severity: c_int, note: &str) -> io::Result<()> {
         let note = c_text_within(note, MAX_NOTE);
         // SAFETY: the host is live, and the strings are copied.

@@ -101,6 +101,7 @@ functions! {
     fn flux_jobtap_dependency_add(*mut flux_plugin_t, u64, *const c_char) -> c_int;
     fn flux_jobtap_dependency_remove(*mut flux_plugin_t, u64, *const c_char) -> c_int;
     fn flux_jobtap_get_flux(*mut flux_plugin_t) -> *mut flux_t;
+    fn flux_jobtap_job_event_posted(*mut flux_plugin_t, u64, *const c_char) -> c_int;
     fn flux_jobtap_job_lookup(*mut flux_plugin_t, u64) -> *mut flux_plugin_arg_t;
     fn flux_jobtap_reprioritize_all(*mut flux_plugin_t) -> c_int;
     fn flux_jobtap_reprioritize_job(*mut flux_plugin_t, u64, c_uint) -> c_int;

@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
 
 /// The answer to `resource.status`.
 #[derive(Deserialize)]
@@ -44,6 +45,35 @@ impl ResourceStatus<'_> {
 #[derive(Deserialize)]
 pub struct QueueStatus {
     pub start: bool,
+    /// Only a virtual queue has one.
+    pub parent: Option<Arc<str>>,
+}
+
+/// The ranks in the answer to `sched-fluxion-resource.find`, whose R is null if there are none.
+pub fn found_ranks(answer: &str) -> io::Result<IdSet> {
+    let answer: Value = serde_json::from_str(answer)?;
+    let entries = answer["R"]["execution"]["R_lite"].as_array().into_iter().flatten();
+    let ranks: Result<Vec<_>, _> = entries.map(|it| IdSet::deserialize(&it["rank"])).collect();
+    Ok(ranks?.iter().collect())
+}
+
+/// `sched.t_estimate`, from the answer to `job-list.list-id`.
+pub fn estimate(answer: &str) -> Option<f64> {
+    // The rest is skipped unread, for a job's owner can fill it with memos.
+    #[derive(Deserialize)]
+    struct Answer {
+        job: Job,
+    }
+    #[derive(Deserialize)]
+    struct Job {
+        annotations: Annotations,
+    }
+    #[derive(Deserialize)]
+    struct Annotations {
+        sched: Value,
+    }
+    let sched = serde_json::from_str::<Answer>(answer).ok()?.job.annotations.sched;
+    sched["t_estimate"].as_f64().filter(|&time| time > 0.0)
 }
 
 /// The ranks that a job's housekeeping has not yet given back.
@@ -112,6 +142,29 @@ pub fn fluxion(queueing: &Value, matching: &Value) -> Scheduler {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_virtual_queue_has_a_parent() {
+        let parent = |status| serde_json::from_str::<QueueStatus>(status).unwrap().parent;
+        assert_eq!(parent(r#"{"enable": true, "start": true}"#), None);
+        let status = r#"{"enable": true, "start": false, "parent": "batch", "blocked": "parent"}"#;
+        assert_eq!(parent(status), Some("batch".into()));
+    }
+
+    #[test]
+    fn fluxion_finds_some_ranks_or_none() {
+        let found = json!({"R": {"execution": {"R_lite": [{"rank": "4-5"}, {"rank": "1"}]}}});
+        assert_eq!(found_ranks(&found.to_string()).unwrap().to_string(), "1,4-5");
+        assert!(found_ranks(r#"{"R": null}"#).unwrap().is_empty());
+    }
+
+    #[test]
+    fn only_the_schedulers_annotation_is_an_estimate() {
+        let of = |annotations| estimate(&json!({"job": {"annotations": annotations}}).to_string());
+        assert_eq!(of(json!({"sched": {"t_estimate": 12.0}})), Some(12.0));
+        assert_eq!(of(json!({"sched": {"t_estimate": 0}})), None);
+        assert_eq!(of(json!({"user": {"t_estimate": 12.0}})), None);
+    }
 
     #[test]
     fn housekeeping_gives_each_job_with_the_ranks_that_it_still_holds() {

@@ -7,9 +7,11 @@ use super::admission;
 use super::config::Config;
 use super::context::{Context, STOPPED};
 use super::gates::Gates;
+use super::hazard;
 use super::history::Histories;
 use super::pacer::Pacer;
 use super::priorities::Priorities;
+use super::prologs::Prologs;
 use super::requeue::Requeues;
 use super::services::{self, Services};
 use super::store::Store;
@@ -29,6 +31,7 @@ pub struct Killbot {
     config: Rc<Config>,
     gates: Rc<Gates>,
     priorities: Rc<Priorities>,
+    prologs: Rc<Prologs>,
     store: Rc<Store>,
     histories: Rc<Histories>,
     requeues: Rc<Requeues>,
@@ -94,20 +97,22 @@ impl Plugin for Killbot {
         let config = Config::new(&cx);
         let gates = Gates::new(&cx);
         let priorities = Priorities::new(&cx);
+        let prologs = Prologs::new(&cx);
         let store = Store::new(&cx);
         let histories = Histories::new(&cx, &gates);
         let requeues = Requeues::new(&cx, &store);
-        let surveyor = Surveyor::new(&cx, &priorities);
-        let tracker = Tracker::new(&cx, &gates, &priorities, &histories, &requeues);
+        let surveyor = Surveyor::new(&cx, &priorities, &prologs);
+        let tracker = Tracker::new(&cx, &gates, &priorities, &prologs, &histories, &requeues);
         let windows = Windows::new(&cx, &surveyor);
         Self {
             actions: Actions::new(&cx, &gates, &store, &requeues, &surveyor, &tracker, &windows),
-            services: Services::new(&cx, &config, &store, &surveyor, &tracker),
+            services: Services::new(&cx, &config, &prologs, &store, &surveyor, &tracker),
             pacer: Pacer::default(),
             cx,
             config,
             gates,
             priorities,
+            prologs,
             store,
             histories,
             requeues,
@@ -203,7 +208,7 @@ impl Killbot {
                 break;
             }
             // 2. Bring the engine's table up to date.
-            if self.tracker.look_up_next() {
+            if self.tracker.look_up_next() || self.prologs.ask_next(now) {
                 continue;
             }
             // 3. Finish recording what was decided.
@@ -238,7 +243,8 @@ impl Killbot {
             || self.histories.has_work()
             || self.requeues.has_work();
         let engine_due = || Some(self.cx.engine().poll_timeout()?.max(self.may_act_at()));
-        let Some(due) = has_chores.then_some(0.0).or_else(engine_due) else { return };
+        let timed = || engine_due().into_iter().chain(self.prologs.due()).reduce(f64::min);
+        let Some(due) = has_chores.then_some(0.0).or_else(timed) else { return };
         if let Some(delay) = self.pacer.bring_forward(due, || self.cx.now()) {
             self.cx.host.wake_after(delay);
         }
@@ -251,6 +257,7 @@ impl Killbot {
 
     fn start_loading(&self) {
         if let Some(loading) = self.store.begin_loading() {
+            self.cx.host.spawn(hazard::watch(self.cx.clone()));
             let requeues = self.requeues.clone();
             self.cx.host.spawn(async move {
                 loading.await;

@@ -11,6 +11,7 @@
 mod answers;
 mod clock;
 mod decode;
+mod depths;
 mod faults;
 mod log;
 mod lookups;
@@ -20,9 +21,13 @@ mod context;
 
 mod admission;
 mod config;
+mod down;
+mod estimates;
 mod eventlog;
 mod gates;
+mod hazard;
 mod priorities;
+mod prologs;
 mod store;
 
 mod history;

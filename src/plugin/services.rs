@@ -5,6 +5,7 @@
 use super::config::Config;
 use super::context::{Context, STOPPED};
 use super::eventlog;
+use super::prologs::Prologs;
 use super::store::Store;
 use super::survey::Surveyor;
 use super::tracker::Tracker;
@@ -79,6 +80,7 @@ fn write(answer: &impl Serialize) -> Answer {
 pub struct Services {
     cx: Rc<Context>,
     config: Rc<Config>,
+    prologs: Rc<Prologs>,
     store: Rc<Store>,
     surveyor: Rc<Surveyor>,
     tracker: Rc<Tracker>,
@@ -91,6 +93,7 @@ impl Services {
     pub fn new(
         cx: &Rc<Context>,
         config: &Rc<Config>,
+        prologs: &Rc<Prologs>,
         store: &Rc<Store>,
         surveyor: &Rc<Surveyor>,
         tracker: &Rc<Tracker>,
@@ -98,6 +101,7 @@ impl Services {
         Rc::new(Self {
             cx: cx.clone(),
             config: config.clone(),
+            prologs: prologs.clone(),
             store: store.clone(),
             surveyor: surveyor.clone(),
             tracker: tracker.clone(),
@@ -113,6 +117,9 @@ impl Services {
             return request.answer(Err((libc::EAGAIN, "killbot is busy; try again".into())));
         }
         let trouble = self.trouble();
+        if trouble.is_none() {
+            self.prologs.ask_now();
+        }
         match request.service.as_str() {
             "status" => {
                 let answer = self.status(&request, trouble);
@@ -216,7 +223,7 @@ impl Services {
     async fn describe_cluster(self: Rc<Self>, request: Request) {
         let survey = self.surveyor.describe(self.config.queues()).await;
         let survey = survey.map_err(|error| (libc::EIO, error.to_string()));
-        request.answer(survey.and_then(|survey| {
+        request.answer(survey.and_then(|(survey, scheduler_details)| {
             let engine = self.cx.engine();
             write(&ClusterSnapshot {
                 time: self.cx.now(),
@@ -224,7 +231,7 @@ impl Services {
                 paused: engine.is_paused(),
                 execution: self.surveyor.execution(),
                 survey,
-                scheduler_details: Default::default(),
+                scheduler_details,
                 recent_kills: engine.recent_kills().collect(),
             })
         }));

@@ -8,6 +8,7 @@ use super::decode::{self, Latest, Tree};
 use super::gates::Gates;
 use super::history::Histories;
 use super::priorities::Priorities;
+use super::prologs::Prologs;
 use super::requeue::Requeues;
 use super::{admission, eventlog};
 use crate::ffi::{Args, JobHeader, JobState, Level};
@@ -21,6 +22,7 @@ pub struct Tracker {
     cx: Rc<Context>,
     gates: Rc<Gates>,
     priorities: Rc<Priorities>,
+    prologs: Rc<Prologs>,
     histories: Rc<Histories>,
     requeues: Rc<Requeues>,
     latest: RefCell<Latest>,
@@ -31,6 +33,7 @@ impl Tracker {
         cx: &Rc<Context>,
         gates: &Rc<Gates>,
         priorities: &Rc<Priorities>,
+        prologs: &Rc<Prologs>,
         histories: &Rc<Histories>,
         requeues: &Rc<Requeues>,
     ) -> Rc<Self> {
@@ -38,6 +41,7 @@ impl Tracker {
             cx: cx.clone(),
             gates: gates.clone(),
             priorities: priorities.clone(),
+            prologs: prologs.clone(),
             histories: histories.clone(),
             requeues: requeues.clone(),
             latest: RefCell::default(),
@@ -74,7 +78,13 @@ impl Tracker {
             // It may have come to DEPEND unheard, and a new time limit reaches R only after this.
             self.priorities.queue_lookup(id);
         }
+        let was_preemptible = self.prologs.is_preemptible(id);
         self.learn_facts(args)?;
+        if header.state == JobState::Run && !was_preemptible && self.prologs.is_preemptible(id) {
+            // Its start went unheard. If that is past, its eventlog says when it was.
+            self.prologs.watch(id);
+            self.histories.want(id);
+        }
         if moved && header.state != JobState::Run {
             admission::enter_queue(&self.cx, args);
         }
@@ -84,6 +94,9 @@ impl Tracker {
     pub fn on_state(&self, args: &Args) -> io::Result<()> {
         let header = args.job()?;
         self.observe(&header, args)?;
+        if header.state == JobState::Run {
+            self.prologs.watch(JobId(header.id));
+        }
         match header.state {
             JobState::Priority => self.priorities.foresee_sched(&header, args),
             JobState::Sched => self.priorities.impose(JobId(header.id), args).map(drop),
@@ -158,6 +171,9 @@ impl Tracker {
             }
         };
         self.cx.engine_mut().handle_state(self.cx.now(), id, state);
+        if is_old && header.state == JobState::Run {
+            self.prologs.watch(id);
+        }
         Ok(())
     }
 
