@@ -126,6 +126,14 @@ impl Args {
         // SAFETY: both pointers are valid, and the text is copied.
         check(unsafe { sys::flux_plugin_arg_set(self.0, OUT, text.as_ptr()) })
     }
+
+    /// Has the plugins after us take the job's urgency for `hold`, in this callback alone.
+    pub fn pass_on_as_held(&self) -> io::Result<()> {
+        let text = c_text(&format!(r#"{{"urgency":{}}}"#, sys::FLUX_JOB_URGENCY_HOLD));
+        // SAFETY: both pointers are valid, and the text is copied. No reader is under way, and
+        // the object that changes was made for this callback.
+        check(unsafe { sys::flux_plugin_arg_set(self.0, IN, text.as_ptr()) })
+    }
 }
 
 impl Drop for Args {

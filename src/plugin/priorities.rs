@@ -38,11 +38,15 @@ impl Priorities {
 
     pub fn on_recompute(&self, args: &Args) -> io::Result<()> {
         let id = JobId(args.job()?.id);
-        if self.lift_or_hold(id).is_none() {
+        let Some(ours) = self.lift_or_hold(id) else {
             self.queue_lookup(id);
             return Ok(());
-        }
-        if let Some(own) = answered_priority(args)? {
+        };
+        let answer = answered_priority(args)?;
+        if ours == 0 && self.accounting_is_yet_to_answer(id, args, answer)? {
+            // It would undo the hold, and the job could start before that was mended.
+            args.pass_on_as_held()?;
+        } else if let Some(own) = answer {
             self.cx.engine_mut().handle_priority(self.cx.now(), id, own);
         }
         if !self.impose(id, args)? {
@@ -101,6 +105,20 @@ impl Priorities {
 
     pub fn next_lookup(&self) -> Option<JobId> {
         self.lookups.borrow_mut().pop()
+    }
+
+    /// Whether a job that has a bank has so far only Flux's default, which is its urgency. Not if
+    /// that has been changed, for the job's own priority must then be learned anew.
+    fn accounting_is_yet_to_answer(
+        &self,
+        id: JobId,
+        args: &Args,
+        answer: Option<u32>,
+    ) -> io::Result<bool> {
+        let has_bank = self.cx.engine().facts(id).is_some_and(|facts| !facts.bank.is_empty());
+        Ok(has_bank
+            && answer.map(i64::from) == args.read(|job| job.get(c"urgency")?.integer())?
+            && !self.cx.host.has_event(id.0, c"urgency"))
     }
 
     /// The engine takes what it returns to be in force.
