@@ -42,9 +42,36 @@ running_count() {
 	rpc job-manager.alloc-query | jq .running
 }
 
+# count_events JOB FILTER: it asks the job manager, for the eventlog in the KVS can lag.
+count_events() {
+	_log=$(rpc job-manager.getattr "{\"id\": $(flux job id "$1"), \"attrs\": [\"eventlog\"]}") &&
+		printf '%s' "$_log" | jq ".eventlog | map(select($2)) | length"
+}
+
+# Each poke leaves one more of these on every pending job.
+memos() {
+	count_events "$1" .context.fairshare
+}
+
+accounting_state() {
+	rpc job-manager.jobtap-query '{"name": "mf_priority.so"}'
+}
+
+# All that accounting has been told, without what it counts.
+accounting_policy() {
+	_state=$(accounting_state) && printf '%s' "$_state" | jq -S '.mf_priority_map[].banks[] |=
+		with_entries(select(.key | test("^(cur_|held_jobs|queue_usage|queue_factor)") | not))'
+}
+
+# default_bank SUBMIT-COMMAND...
+default_bank() {
+	_probe=$("$@" --urgency=hold) && await "$_probe" depend && flux jobs -no "{bank}" "$_probe"
+}
+
 test_expect_success 'set up accounting, loaded after killbot' '
 	start_cluster simple 8 4 0 "--conf=queues.open={}" "--conf=queues.few={}" \
-		"--conf=queues.small={}" && flux queue start --all --quiet && load &&
+		"--conf=queues.small={}" --conf=exec.testexec.allow-guests=true &&
+	flux queue start --all --quiet && load &&
 	flux account -p "$DB" create-db && flux account-service -p "$DB" -t 9>&- &&
 	flux account add-queue open &&
 	flux account add-queue few --max-running-jobs=2 &&
@@ -131,7 +158,55 @@ test_expect_success FAULTS 'an answer that is not understood is reported once, a
 	untouched $victims && inject "{}" && starts $preemptor &&
 	test "$(flux dmesg | grep -c "answer is not understood")" = 1
 '
+
+for where in "-q open -S bank=jobs" "-q few -S bank=free"; do
+	test_expect_success "one poke gets a job past 40 gated ones, and changes no limit ($where)" '
+		afresh && flux queue stop --quiet small && accounting_policy >before &&
+		bank=$(default_bank submit -q open) &&
+		witness=$(submit -q small -S bank=free -N1 $STANDBY) && await $witness priority &&
+		start $where -N1 $STANDBY --cc=1-2 && held=$(submit $where -N1 $STANDBY --cc=1-40) &&
+		earlier=$(memos $witness) && preemptor=$(submit $where -N1) && starts $preemptor &&
+		holds "$(memos $witness) - $earlier <= 1" && kills 1 && test "$(running_count)" = 2 &&
+		accounting_policy >after && test_cmp before after &&
+		test "$(default_bank submit -q open)" = "$bank" &&
+		set -- $held && flux cancel $preemptor && starts $1 && is_pending $2 ${40}
+	'
+done
+test_expect_success 'so it does for a guest, who keeps the default bank' '
+	flux account add-user -u guest -i 4321 -B free -q open,few &&
+	flux account add-user -u guest -i 4321 -B jobs -q open --max-running-jobs=1 &&
+	afresh && flux account-priority-update -p "$DB" &&
+	witness=$(submit -q small -S bank=free -N1 $STANDBY) && await $witness priority &&
+	victim=$(submit_for 4321 -q open -S bank=jobs -N1 $STANDBY) && starts $victim &&
+	for n in 1 2 3; do submit_for 4321 -q open -S bank=jobs -N1 $STANDBY || return; done &&
+	earlier=$(memos $witness) && preemptor=$(submit_for 4321 -q open -S bank=jobs -N1) &&
+	starts $preemptor && holds "$(memos $witness) - $earlier <= 1" &&
+	test "$(default_bank submit_for 4321 -q open)" = free
+'
+test_expect_success 'the limit of a queue is not widened while another association waits on it' '
+	afresh && start -q few -S bank=nodes -N1 -n1 $STANDBY --cc=1-2 &&
+	other=$(submit -q few -S bank=nodes -N1 $STANDBY) &&
+	start -q few -S bank=free -N1 $STANDBY --cc=1-2 &&
+	held=$(submit -q few -S bank=free -N1 $STANDBY --cc=1-4) &&
+	preemptor=$(submit -q few -S bank=free -N1) && starts $preemptor && kills 1 &&
+	is_pending $held && test "$(count_events $other ".name == \"dependency-remove\"")" = 0
+'
 test_expect_success 'stop the accounting service' '
 	rpc accounting.shutdown_service
 '
+
+for order in "load grace=1h && load_accounting" "load_accounting && load grace=1h"; do
+	test_expect_success FLUXION "a hold outlasts an update, with no event and no miscount ($order)" '
+		start_cluster fluxion-easy 2 4 0 && eval "$order" &&
+		victim=$(start -S bank=free -N2 $STANDBY) && parked=$(submit -S bank=free -N1 $STANDBY) &&
+		await $parked priority && preemptor=$(submit -S bank=free -N2) && is_warned $victim &&
+		own=$(flux job eventlog -f json $parked | jq -s "map(.context.priority // empty)[0]") &&
+		has_priority $parked "== 0" && changes=$(count_events $parked ".name == \"priority\"") &&
+		flux account-priority-update -p "$DB" && has_priority $parked "== 0" &&
+		test "$(count_events $parked ".name == \"priority\"")" = $changes &&
+		flux cancel $preemptor && has_priority $parked "== $own" && await $preemptor clean &&
+		satisfies "[.mf_priority_map[].banks[] | select(.bank_name == \"free\" and .cur_active_jobs > 0)
+			| [.cur_run_jobs, .cur_sched_jobs]] == [[1, 1]]" accounting_state
+	'
+done
 finish

@@ -5,6 +5,7 @@
 use super::context::Context;
 use super::eventlog;
 use super::gates::Gates;
+use super::pokes::Pokes;
 use super::requeue::Requeues;
 use super::store::Store;
 use super::survey::Surveyor;
@@ -30,6 +31,7 @@ const AFTERMATH_OF_EVENT: f64 = 100e-6;
 pub struct Actions {
     cx: Rc<Context>,
     gates: Rc<Gates>,
+    pokes: Rc<Pokes>,
     store: Rc<Store>,
     requeues: Rc<Requeues>,
     surveyor: Rc<Surveyor>,
@@ -50,6 +52,7 @@ impl Actions {
         Self {
             cx: cx.clone(),
             gates: gates.clone(),
+            pokes: Pokes::new(cx, gates),
             store: store.clone(),
             requeues: requeues.clone(),
             surveyor: surveyor.clone(),
@@ -97,7 +100,7 @@ impl Actions {
             }
             Action::Gate { job, label } => self.gates.add(job, label),
             Action::Ungate { job, label } => self.gates.remove(job, &label),
-            Action::PokeAccounting => host.spawn(poke_accounting(self.cx.clone())),
+            Action::PokeAccounting => host.spawn(self.pokes.clone().release_planned_jobs()),
             Action::Survey(query) => host.spawn(self.surveyor.clone().answer_engine(query)),
             Action::Requeue { job, times } => {
                 self.requeues.want(job, times);
@@ -165,9 +168,4 @@ async fn send_signal(cx: Rc<Context>, job: JobId, signal: u8) {
         cx.host.sleep(pause).await;
         pause = (pause * 1.5).min(5.0);
     }
-}
-
-async fn poke_accounting(cx: Rc<Context>) {
-    let poked = cx.host.rpc("job-manager.mf_priority.reprioritize", &json!({})).await;
-    cx.report("have flux-accounting look at its held jobs", poked);
 }

@@ -40,6 +40,10 @@ impl Gates {
         self.labels.borrow_mut().insert(job, label);
     }
 
+    pub fn is_gated(&self, job: JobId) -> bool {
+        self.labels.borrow().contains_key(&job)
+    }
+
     pub fn forget(&self, job: JobId) {
         self.labels.borrow_mut().remove(&job);
     }

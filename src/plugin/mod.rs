@@ -16,6 +16,7 @@ mod faults;
 mod log;
 mod lookups;
 mod pacer;
+mod widening;
 
 mod context;
 
@@ -31,6 +32,7 @@ mod prologs;
 mod store;
 
 mod history;
+mod pokes;
 mod requeue;
 mod survey;
 

@@ -146,7 +146,7 @@ impl Engine {
         if self.plans.due() > self.now {
             return None;
         }
-        self.overrides.nudge(self.plans.run_timers(&self.instance, self.now, self.gates.count()));
+        self.overrides.nudge(self.plans.run_timers(&self.instance, self.now));
         Some(Action::Yield)
     }
 

@@ -145,7 +145,7 @@ impl Limits {
         instance: &Instance,
         job: &Job,
         dependencies: &[String],
-        admitted: Usage,
+        mut admitted: Usage,
     ) -> Result<Usage, Option<Reason>> {
         let (facts, jobs) = (&job.facts, &instance.cluster.jobs);
         let accounting = self.accounting.as_ref().ok_or(None)?;
@@ -179,6 +179,9 @@ impl Limits {
         if let job @ Some(_) = account.held().filter(has_first_call).map(|held| held.0).min() {
             return Err(Some(Reason::Behind { job }));
         }
+        let [.., nodes_in_queue] = &mut admitted;
+        *nodes_in_queue =
+            accounting.pending_nodes(facts.id, account, &facts.queue, shape).max(*nodes_in_queue);
         let added = usage::plus(accounting::charge(shape, true), admitted);
         Some(accounting.excess(account, &facts.queue, added))
             .filter(|over| *over != Usage::default())

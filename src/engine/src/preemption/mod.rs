@@ -17,7 +17,7 @@ use crate::action::Action;
 use crate::job::Warning;
 use crate::model::job_id::JobId;
 use crate::model::resources;
-use crate::model::time::{Duration, Instant};
+use crate::model::time::Instant;
 use crate::planner::{Availability, Change, Choice, Instance, Preemptor, Progress, Snapshot, View};
 use crate::policy::{cap, timing};
 use crate::record::{Event, Outcome};
@@ -30,8 +30,6 @@ use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
 use step::{Input, Step};
-
-const POKE_PERIOD: Duration = Duration::from_seconds(0.05);
 
 /// What the rest of the engine should hear of.
 #[derive(Clone, Copy, Debug, Default)]
@@ -418,7 +416,7 @@ impl Plans {
     /// Times plans out, and pushes those whose victims are gone. This needs no survey, so lifts
     /// and holds end on time even when the instance does not answer. Returns the jobs for which
     /// to nudge the scheduler.
-    pub fn run_timers(&mut self, instance: &Instance, now: Instant, gates: usize) -> Vec<JobId> {
+    pub fn run_timers(&mut self, instance: &Instance, now: Instant) -> Vec<JobId> {
         let mut nudges = Vec::new();
         if self.next_timer.is_none_or(|time| now < time) {
             return nudges;
@@ -427,14 +425,9 @@ impl Plans {
             let (plan, job) = (&mut self.plans[&id], &instance.cluster.jobs[id]);
             if plan.has_timed_out(now) {
                 self.time_out(instance, now, id);
-            } else if let Some(pushes) = plan.take_push(instance, now) {
+            } else if plan.take_push(instance, now).is_some() {
                 if job.stage == Stage::Depend {
-                    // Under a running-jobs limit accounting lets go of one held job each time it
-                    // looks, so it must look once for each gated job.
                     self.journal.push(Action::PokeAccounting);
-                    if pushes as usize <= gates {
-                        plan.push_again_at(now + POKE_PERIOD);
-                    }
                 } else if instance.scheduler.needs_nudges(&instance.list_of(job)) && !job.expedited
                 {
                     nudges.push(id);

@@ -146,10 +146,6 @@ impl Plan {
         })
     }
 
-    pub fn push_again_at(&mut self, time: Instant) {
-        self.push_at = time;
-    }
-
     pub fn status(&self, instance: &Instance) -> PlanStatus {
         let awaited = instance.cluster.jobs.running_among(&self.choice.awaited);
         let until = awaited.map(|(_, job)| job.expires).max().and_then(Instant::finite_seconds);

@@ -58,6 +58,12 @@ impl Accounting {
         released
     }
 
+    /// Whether a look would let go of gated jobs alone. The host pokes its way past those.
+    pub fn would_stop_at_gates(&self, world: &World) -> bool {
+        let released = self.review(world);
+        !released.is_empty() && released.iter().all(|&id| world.job(id).history.gate.is_some())
+    }
+
     pub fn survey(&self, world: &World, query: &Query) -> LimitSurvey {
         let dependencies = query.dependents.iter().map(|&id| {
             let job = world.job(id);

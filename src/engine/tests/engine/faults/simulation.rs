@@ -369,7 +369,12 @@ impl Simulation {
                 self.world.job_mut(job).history.gate.take_if(|gate| *gate == label);
                 self.leave_depend_if_free(job);
             }
-            Action::PokeAccounting => self.review_limits(),
+            Action::PokeAccounting => {
+                while self.script.setup.accounting.would_stop_at_gates(&self.world) {
+                    self.review_limits();
+                }
+                self.review_limits();
+            }
             _ => {}
         }
     }
