@@ -108,20 +108,8 @@ test_expect_success FLUXION 'and not for the fourth' '
 	submit -N1 --requires=rank:1 --cc=1-3 && preemptor=$(submit -N1 --requires=rank:0) &&
 	is_refused $preemptor && untouched $standby
 '
-test_expect_success FLUXION 'a head that needs a drained node keeps nobody waiting' '
-	afresh && start -N2 --requires=rank:1-2 && victim=$(start -N1 --requires=rank:0 $STANDBY) &&
-	flux resource drain 3 && submit -N2 --requires=rank:0,3 &&
-	preemptor=$(submit -N1 --requires=rank:0 --time-limit=9h) &&
-	is_preempted $victim && starts $preemptor
-'
-test_expect_success FLUXION 'and its reservation goes to the next job' '
-	afresh && start -N2 --requires=rank:1-2 && standby=$(start -N1 --requires=rank:0 $STANDBY) &&
-	submit -N2 --requires=rank:0,3 && next=$(submit -N2 --requires=rank:0-1) && estimate $next &&
-	preemptor=$(submit -N1 --requires=rank:0 --time-limit=9h) &&
-	is_refused $preemptor && untouched $standby
-'
 test_expect_success FLUXION 'nothing dies for a gap that only an extended time limit opens' '
-	afresh && flux resource undrain 3 && long=$(start -N3 --requires=rank:1-3 --time-limit=30m) &&
+	afresh && long=$(start -N3 --requires=rank:1-3 --time-limit=30m) &&
 	standby=$(start -N1 $STANDBY --time-limit=20m) && flux update $long duration=10h &&
 	await $long resource-update && head=$(submit -N4) &&
 	holds "$(estimate $head) < $(time_of $long ".name == \"alloc\"") + 1900" &&
@@ -136,6 +124,21 @@ test_expect_success FLUXION 'no job dies on a node that is down in Fluxion alone
 test_expect_success FLUXION 'until it is up again' '
 	flux ion-resource set-status /cluster0/fake1 up && wait_until cluster ".survey.unusable == \"\"" &&
 	preemptor=$(submit -N1) && is_preempted $young && starts $preemptor
+'
+
+# Fake nodes cannot be drained.
+test_expect_success FLUXION 'a head that needs a drained node keeps nobody waiting' '
+	start_instance fluxion-easy --test-size=4 && load &&
+	start -N2 --requires=rank:1-2 && victim=$(start -N1 --requires=rank:0 $STANDBY) &&
+	flux resource drain 3 && submit -N2 --requires=rank:0,3 &&
+	preemptor=$(submit -N1 --requires=rank:0 --time-limit=9h) &&
+	is_preempted $victim && starts $preemptor
+'
+test_expect_success FLUXION 'and its reservation goes to the next job' '
+	afresh && start -N2 --requires=rank:1-2 && standby=$(start -N1 --requires=rank:0 $STANDBY) &&
+	submit -N2 --requires=rank:0,3 && next=$(submit -N2 --requires=rank:0-1) && estimate $next &&
+	preemptor=$(submit -N1 --requires=rank:0 --time-limit=9h) &&
+	is_refused $preemptor && untouched $standby
 '
 
 test_expect_success FLUXION 'hybrid: nothing dies for a job that would delay a reserved one' '

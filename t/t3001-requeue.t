@@ -47,8 +47,10 @@ test_expect_success 'an expedite is not kept, but the urgency before it is' '
 	afresh && victim=$(start -q a -N1 $STANDBY -S killbot.requeue=2 --urgency=expedite) &&
 	displace $victim && second=$(successor $victim) && starts $second &&
 	test "$(flux jobs -no "{urgency}" $second)" = 16 &&
-	afresh && victim=$(start -q a -N1 $STANDBY -S killbot.requeue=1 --urgency=10) &&
-	flux job urgency $victim expedite && displace $victim && second=$(successor $victim) &&
+	afresh && flux queue stop --quiet a &&
+	victim=$(submit -q a -N1 $STANDBY -S killbot.requeue=1 --urgency=10) &&
+	flux job urgency $victim expedite && flux queue start --quiet a &&
+	displace $victim && second=$(successor $victim) &&
 	starts $second && test "$(flux jobs -no "{urgency}" $second)" = 10
 '
 test_expect_success 'a job that its owner cancels during its grace is not requeued' '

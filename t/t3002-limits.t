@@ -63,6 +63,11 @@ accounting_policy() {
 		with_entries(select(.key | test("^(cur_|held_jobs|queue_usage|queue_factor)") | not))'
 }
 
+# The default bank that accounting gives the instance owner has no queues.
+has_owners_bank() {
+	! submit -q open 2>refusal && grep "not valid for user" refusal
+}
+
 # default_bank SUBMIT-COMMAND...
 default_bank() {
 	_probe=$("$@" --urgency=hold) && await "$_probe" depend && flux jobs -no "{bank}" "$_probe"
@@ -162,13 +167,13 @@ test_expect_success FAULTS 'an answer that is not understood is reported once, a
 for where in "-q open -S bank=jobs" "-q few -S bank=free"; do
 	test_expect_success "one poke gets a job past 40 gated ones, and changes no limit ($where)" '
 		afresh && flux queue stop --quiet small && accounting_policy >before &&
-		bank=$(default_bank submit -q open) &&
+		has_owners_bank &&
 		witness=$(submit -q small -S bank=free -N1 $STANDBY) && await $witness priority &&
 		start $where -N1 $STANDBY --cc=1-2 && held=$(submit $where -N1 $STANDBY --cc=1-40) &&
 		earlier=$(memos $witness) && preemptor=$(submit $where -N1) && starts $preemptor &&
 		holds "$(memos $witness) - $earlier <= 1" && kills 1 && test "$(running_count)" = 2 &&
 		accounting_policy >after && test_cmp before after &&
-		test "$(default_bank submit -q open)" = "$bank" &&
+		has_owners_bank &&
 		set -- $held && flux cancel $preemptor && starts $1 && is_pending $2 ${40}
 	'
 done

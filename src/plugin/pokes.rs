@@ -131,7 +131,8 @@ impl Pokes {
             userid: u32,
             default_bank: String,
         }
-        let request = json!({"bank": job.bank, "fields": "userid,default_bank", "json": true});
+        let fields = "userid,default_bank";
+        let request = json!({"bank": job.bank, "fields": fields, "json": true, "format": ""});
         let mut reply = pin!(self.cx.host.rpc("accounting.list_users", &request));
         let mut patience = pin!(self.cx.host.sleep(DATABASE_PATIENCE));
         let answer = poll_fn(|task| match reply.as_mut().poll(task) {
