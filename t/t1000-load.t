@@ -74,7 +74,7 @@ test_expect_success 'a late load knows the true ages of jobs' '
 test_expect_success 'even of one whose owner has written a memo too deep to read' '
 	afresh && job=$(start -N1 -S preemptible-after=1h) &&
 	flux job memo $job deep="$(printf "[%.0s" $(seq 200))$(printf "]%.0s" $(seq 200))" && load &&
-	from=$(flux job eventlog $job | awk "\$2 == \"alloc\" { print \$1 }") &&
+	from=$(flux job eventlog $job | awk "\$2 == \"start\" { print \$1 }") &&
 	verdict $job "(.[\"preemptible-from\"] - $from - 3600 | fabs) < 0.001" &&
 	flux killbot why $job | grep "becomes preemptible" && flux killbot list | grep $job
 '
