@@ -11,21 +11,28 @@
 mod answers;
 mod clock;
 mod decode;
+mod depths;
 mod faults;
 mod log;
 mod lookups;
 mod pacer;
+mod widening;
 
 mod context;
 
 mod admission;
 mod config;
+mod down;
+mod estimates;
 mod eventlog;
 mod gates;
+mod hazard;
 mod priorities;
+mod prologs;
 mod store;
 
 mod history;
+mod pokes;
 mod requeue;
 mod survey;
 

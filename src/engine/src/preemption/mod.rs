@@ -33,7 +33,6 @@ use step::{Input, Step};
 
 /// Warned jobs that a plan has let go wait no longer than this for a pass to find a use for them.
 const REPRIEVE_WITHIN: Duration = Duration::from_seconds(1.0);
-const POKE_PERIOD: Duration = Duration::from_seconds(0.05);
 
 /// What the rest of the engine should hear of.
 #[derive(Clone, Copy, Debug, Default)]
@@ -475,7 +474,7 @@ impl Plans {
     /// Times plans out, and pushes those whose victims are gone. This needs no survey, so
     /// holds end on time even when the instance does not answer. Returns the jobs for which
     /// to nudge the scheduler.
-    pub fn run_timers(&mut self, instance: &Instance, now: Instant, gates: usize) -> Vec<JobId> {
+    pub fn run_timers(&mut self, instance: &Instance, now: Instant) -> Vec<JobId> {
         let mut nudges = Vec::new();
         if self.next_timer.is_none_or(|time| now < time) {
             return nudges;
@@ -484,14 +483,9 @@ impl Plans {
             let (plan, job) = (&mut self.plans[&id], &instance.cluster.jobs[id]);
             if plan.has_timed_out(now) {
                 self.time_out(instance, now, id);
-            } else if let Some(pushes) = plan.take_push(instance, now) {
+            } else if plan.take_push(instance, now) {
                 if job.stage == Stage::Depend {
-                    // Under a running-jobs limit accounting lets go of one held job each time it
-                    // looks, so it must look once for each gated job.
                     self.journal.push(Action::PokeAccounting);
-                    if pushes as usize <= gates {
-                        plan.push_again_at(now + POKE_PERIOD);
-                    }
                 } else if instance.scheduler.needs_nudges(&instance.list_of(job))
                     && !job.expedited
                     && !self.history.has_stalled(id)

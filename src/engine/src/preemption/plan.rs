@@ -38,7 +38,7 @@ pub struct Plan {
     times_out: Instant,
     /// When next to push the scheduler or flux-accounting, and how often that has been done.
     push_at: Instant,
-    pushes: u32,
+    pushes: i32,
 }
 
 impl Plan {
@@ -146,23 +146,16 @@ impl Plan {
         self.push_at.min(self.times_out)
     }
 
-    /// If a push is due, and its victims are gone: how many have been made before. Pushes thin
-    /// out as the plan ages.
-    pub fn take_push(&mut self, instance: &Instance, now: Instant) -> Option<u32> {
+    /// Whether a push is due. They begin when the victims are gone, and then thin out.
+    pub fn take_push(&mut self, instance: &Instance, now: Instant) -> bool {
         if now < self.push_at {
-            return None;
+            return false;
         }
-        self.push_at = now + (now.since(self.decided) * 0.5).max(PUSH_AFTER);
         let is_gone = |&victim: &JobId| instance.cluster.jobs.get(victim).is_none();
         let is_due = self.step == Step::Freeing && self.choice.victims.iter().all(is_gone);
-        (is_due && !instance.settings.dry_run).then(|| {
-            self.pushes += 1;
-            self.pushes - 1
-        })
-    }
-
-    pub fn push_again_at(&mut self, time: Instant) {
-        self.push_at = time;
+        self.push_at = now + PUSH_AFTER * 1.5f64.powi(self.pushes);
+        self.pushes += i32::from(is_due);
+        is_due && !instance.settings.dry_run
     }
 
     pub fn status(&self, instance: &Instance) -> PlanStatus {
