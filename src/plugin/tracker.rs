@@ -177,6 +177,13 @@ impl Tracker {
     fn mark_if_preempted(&self, id: JobId, args: &Args) -> io::Result<bool> {
         let Some((preemptor, early)) = self.cx.engine().preemptor_of(id) else { return Ok(false) };
         eventlog::mark(&self.cx, id, Mark::Preempted { waiter: preemptor, early });
+        let has_succeeded = args.read(|job| {
+            job.at(&[c"end_event", c"context", c"status"]).and_then(|it| it.integer()) == Some(0)
+                && decode::text(job.at(&[c"end_event", c"name"])) == "finish"
+        })?;
+        if has_succeeded && self.cx.engine_mut().handle_success(id) {
+            eventlog::mark(&self.cx, id, Mark::Finished);
+        }
         args.read(|job| decode::text(job.at(&[c"end_event", c"context", c"type"])) == "cancel")
     }
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use chrono::Utc;
 use killbot_engine::JobId;
 use killbot_engine::model::duration;
-use killbot_engine::record::{DecisionId, Event, Outcome, Party, Record, Victim};
+use killbot_engine::record::{DecisionId, Event, Outcome, Party, Record, Verdict, Victim};
 use killbot_sim::text::amount;
 
 use crate::flux::Flux;
@@ -43,6 +43,9 @@ pub fn run(args: &Args) -> Result<()> {
     records.retain(|record| {
         record.time >= start && job.is_none_or(|job| concerns(&record.event, job))
     });
+    if let Some(job) = job {
+        records.iter_mut().for_each(|record| narrow(&mut record.event, job));
+    }
     if args.format.json {
         return print(&records.iter().map(json_line).collect::<Result<String>>()?);
     }
@@ -55,7 +58,10 @@ fn concerns(event: &Event, wanted: JobId) -> bool {
         Event::Decision { id, victims, .. } => {
             id.waiter == wanted || victims.iter().any(|victim| victim.party.job == wanted)
         }
-        Event::Kill { id, victim, .. } => [id.waiter, victim.party.job].contains(&wanted),
+        Event::Kill { id, victim, .. } | Event::Finish { id, victim } => {
+            [id.waiter, victim.party.job].contains(&wanted)
+        }
+        Event::Verdict { id, jobs, .. } => id.waiter == wanted || jobs.contains(&wanted),
         Event::KillFailed { id, job, .. } | Event::Reprieve { id, job } => {
             [id.waiter, *job].contains(&wanted)
         }
@@ -65,7 +71,14 @@ fn concerns(event: &Event, wanted: JobId) -> bool {
     }
 }
 
-/// One row for the record, and one for each victim of a decision.
+/// Other victims that had the same verdict do not concern this one.
+fn narrow(event: &mut Event, wanted: JobId) {
+    if let Event::Verdict { id, jobs, .. } = event {
+        jobs.retain(|&job| [id.waiter, job].contains(&wanted));
+    }
+}
+
+/// One row for the record, and one for each victim of a decision. A verdict has one for each job.
 fn rows(flux: &Flux, record: &Record) -> Vec<(Tone, Vec<String>)> {
     let row = |event: &str, job, id: Option<&DecisionId>, party: Option<&Party>, detail: &str| {
         let waiter = id.map(|id| flux.id(id.waiter)).unwrap_or_default();
@@ -90,6 +103,17 @@ fn rows(flux: &Flux, record: &Record) -> Vec<(Tone, Vec<String>)> {
         Event::Kill { id, victim, early } => {
             let note = if *early { "; it stopped during its grace" } else { "" };
             (Tone::Bad, victim_row("kill", id, victim, note))
+        }
+        Event::Finish { id, victim: Victim { party, .. } } => {
+            let detail = "it ran to its end during its grace, and lost nothing";
+            (Tone::Good, row("finish", party.job, Some(id), Some(party), detail))
+        }
+        Event::Verdict { id, verdict, jobs } => {
+            let (tone, event, detail) = describe(*verdict);
+            return jobs
+                .iter()
+                .map(|&job| (tone, row(event, job, Some(id), None, detail)))
+                .collect();
         }
         Event::KillFailed { id, job, cause } => {
             (Tone::Warning, row("kill-failed", *job, Some(id), None, cause))
@@ -118,6 +142,16 @@ fn rows(flux: &Flux, record: &Record) -> Vec<(Tone, Vec<String>)> {
         }
     };
     vec![only]
+}
+
+fn describe(verdict: Verdict) -> (Tone, &'static str, &'static str) {
+    match verdict {
+        Verdict::Useful => (Tone::Good, "useful", "the room was used at once"),
+        Verdict::Needless => (Tone::Warning, "needless", "the preemptor ran elsewhere"),
+        Verdict::Diverted => (Tone::Warning, "diverted", "another normal job took the nodes"),
+        Verdict::Futile => (Tone::Bad, "futile", "no normal job took the nodes at once"),
+        Verdict::Unknown => (Tone::Plain, "unknown", "the plugin was removed too soon to tell"),
+    }
 }
 
 fn loss(victim: &Victim) -> String {

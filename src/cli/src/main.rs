@@ -83,8 +83,10 @@ enum Command {
     /// Sum up the record, and analyse how facilities share nodes
     ///
     /// KILLED counts a group's jobs that were preempted, and CAUSED the kills made for its jobs. A
-    /// kill is FUTILE if the plan that made it failed to start its job. DRY-RUN counts the jobs
-    /// that a dry run chose, each once.
+    /// kill is DIVERTED if its preemptor did not start at once, and also FUTILE if no normal job
+    /// took the victim's nodes. It is NEEDLESS if none took them and the preemptor started
+    /// elsewhere, and UNKNOWN if it has no verdict. FINISHED counts warned jobs that ran to their
+    /// end, which are no kills. DRY-RUN counts the jobs that a dry run chose, each once.
     ///
     /// Banks are read as facility:repo. A facility's fragmentation in a queue is the share of its
     /// nodes that hold several of its banks: low under 0.1, moderate up to 0.3, and high above.

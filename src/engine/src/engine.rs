@@ -5,6 +5,7 @@
 
 use crate::accounting::{Gates, Limits};
 use crate::action::Action;
+use crate::audit::Audit;
 use crate::explanations::Explanations;
 use crate::job::{Allocation, History, JobFacts, State};
 use crate::model::job_id::JobId;
@@ -65,6 +66,7 @@ pub struct Engine {
     limits: Limits,
     gates: Gates,
     explanations: Explanations,
+    audit: Audit,
 }
 
 impl Engine {
@@ -87,6 +89,7 @@ impl Engine {
             limits: Limits::default(),
             gates: Gates::default(),
             explanations: Explanations::default(),
+            audit: Audit::default(),
         }
     }
 
@@ -118,7 +121,8 @@ impl Engine {
             || self.explanations.has_work()
             || self.pace.has_work()
             || matches!(self.phase, Phase::Planning(..) | Phase::Guarding { .. });
-        if is_busy { self.now } else { self.survey_due().min(self.plans.due()) }.finite_seconds()
+        let due = self.survey_due().min(self.plans.due()).min(self.audit.due());
+        if is_busy { self.now } else { due }.finite_seconds()
     }
 
     /// The last actions before the engine is dropped. Warnings stand, for its successor to
@@ -128,6 +132,7 @@ impl Engine {
         self.plans.hand_over(&self.instance, self.now);
         self.overrides.set_guards(&self.instance, Guards::default());
         self.gates.open_all();
+        self.audit.give_up();
         std::iter::from_fn(|| self.next_notice().or_else(|| self.next_override())).collect()
     }
 
@@ -140,6 +145,12 @@ impl Engine {
         notice
             .or_else(|| self.pace.next_action())
             .or_else(|| self.plans.next_action(&self.instance, self.now))
+            .or_else(|| self.next_verdict())
+    }
+
+    fn next_verdict(&mut self) -> Option<Action> {
+        let has_victims_left = |id| self.plans.has_victims_left(&self.instance, id);
+        self.audit.next_action(&self.instance, self.now, has_victims_left)
     }
 
     fn run_timers(&mut self) -> Option<Action> {
@@ -152,7 +163,8 @@ impl Engine {
 
     fn survey_due(&self) -> Instant {
         let for_limits = self.limits.next_check(&self.instance).min(self.gates.next_review());
-        let due = self.pace.survey_due(&self.instance, self.has_plans(), for_limits);
+        let wanted = for_limits.min(self.audit.survey_due());
+        let due = self.pace.survey_due(&self.instance, self.has_plans(), wanted);
         if self.unread.is_empty() { due } else { Instant::NEVER }
     }
 
@@ -171,7 +183,7 @@ impl Engine {
             .pending()
             .first_wait()
             .is_some_and(|it| it + instance.settings.kill_after() <= now);
-        if !(accounting || is_pressed || self.has_plans()) {
+        if !(self.audit.begin_survey(now) || accounting || is_pressed || self.has_plans()) {
             // Only checks of limits were due, and none was worth asking about.
             return Some(Action::Yield);
         }
@@ -198,6 +210,7 @@ impl Engine {
         let Phase::Surveying(queues) = std::mem::replace(&mut self.phase, Phase::Idle) else {
             return;
         };
+        self.audit.take_survey(self.now, &survey.housekeeping);
         if survey != *self.instance.cluster.survey()
             || limits.accounting.is_some()
             || self.gates.count() > 0
@@ -490,6 +503,13 @@ impl Engine {
         }
     }
 
+    /// A job's tasks have all succeeded, and its CLEANUP is reported next. Returns whether it is a
+    /// warned job that thereby ran to its end, and so is no kill.
+    pub fn handle_success(&mut self, id: JobId) -> bool {
+        self.plans.job_succeeded(&self.instance, id);
+        self.plans.has_finished(id)
+    }
+
     /// A running job has just saved its state. Returns whether it is running.
     pub fn handle_checkpoint(&mut self, now: f64, id: JobId) -> bool {
         let now = self.advance(now);
@@ -519,6 +539,7 @@ impl Engine {
     fn start(&mut self, id: JobId, allocation: Allocation) {
         let now = self.now;
         self.change(id, |cluster| cluster.start(now, id, allocation));
+        self.audit.job_started(&self.instance, id);
         self.plans.job_started(&self.instance, now, id);
         self.stop_waiting(id);
         self.note_usage_change(id);
@@ -526,6 +547,10 @@ impl Engine {
 
     fn stop(&mut self, id: JobId, cancelled: bool, allocation: Option<Allocation>) {
         let now = self.now;
+        if let Some(notice) = self.plans.notice(id) {
+            let is_kill = !self.plans.has_finished(id);
+            self.audit.victim_stopping(&self.instance, now, notice.warning.into(), id, is_kill);
+        }
         self.plans.job_stopping(&self.instance, now, id, cancelled);
         self.change(id, |cluster| cluster.stop(now, id, allocation));
         self.stop_waiting(id);
@@ -592,7 +617,7 @@ impl Engine {
     }
 
     pub fn counters(&self) -> Counters {
-        self.plans.counters()
+        self.audit.add_to(self.plans.counters())
     }
 
     /// The times of the kills that count against `max-kills`, to be kept over a reload.
@@ -690,8 +715,9 @@ impl Engine {
     }
 
     fn sources(&self) -> Sources<'_> {
-        let Self { now, instance, plans, overrides, gates, explanations, pace, .. } = self;
-        Sources { now: *now, instance, plans, overrides, gates, explanations, doubt: pace.doubt() }
+        let Self { now, instance, plans, overrides, gates, explanations, audit, pace, .. } = self;
+        let doubt = pace.doubt();
+        Sources { now: *now, instance, plans, overrides, gates, explanations, audit, doubt }
     }
 
     // Released names.

@@ -19,6 +19,7 @@ pub mod view;
 
 // The parts. docs/architecture.md gives the order in which they may import each other.
 mod accounting;
+mod audit;
 mod engine;
 mod explanations;
 mod pace;

@@ -1,16 +1,19 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! The record of decisions and what came of them. docs/formats.md gives the stored form.
 
 use crate::job::{JobFacts, Warning};
 use crate::model::job_id::JobId;
 use crate::settings::Handler;
 use serde::{Deserialize, Serialize};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 /// In the KVS.
 pub const LOG_DIRECTORY: &str = "killbot.log";
-pub const RECORD_VERSION: u32 = 1;
+pub const RECORD_VERSION: u32 = 2;
 /// It bounds the time that the job manager spends on one line.
-const VICTIMS_IN_LINE: usize = 256;
+pub(crate) const VICTIMS_IN_LINE: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -36,18 +39,21 @@ impl Record {
         Some(line)
     }
 
-    /// Makes one record again of each decision that was split.
+    /// Makes one record of each decision that was split or mended, in the place of its first line
+    /// and with each victim once.
     pub fn join_lines(records: &mut Vec<Self>) {
-        records.dedup_by(|next, first| match (&mut first.event, &mut next.event) {
-            (
-                Event::Decision { id, victims, .. },
-                Event::Decision { id: next_id, victims: more, .. },
-            ) if id == next_id => {
-                victims.append(more);
-                true
+        let (mut places, mut listed) = (HashMap::new(), HashSet::new());
+        for mut record in std::mem::take(records) {
+            if let Event::Decision { id, victims, .. } = &mut record.event {
+                let place = *places.entry(id.key()).or_insert(records.len());
+                victims.retain(|victim| listed.insert((place, victim.party.job)));
+                if let Some(earlier) = records.get_mut(place).and_then(Self::victims_mut) {
+                    earlier.append(victims);
+                    continue;
+                }
             }
-            _ => false,
-        });
+            records.push(record);
+        }
     }
 
     fn victims_mut(&mut self) -> Option<&mut Vec<Victim>> {
@@ -62,6 +68,13 @@ pub struct DecisionId {
     pub decided: f64,
 }
 
+impl DecisionId {
+    /// The same, in a form that can be hashed and ordered.
+    pub fn key(self) -> (JobId, u64) {
+        (self.waiter, self.decided.to_bits())
+    }
+}
+
 impl From<Warning> for DecisionId {
     fn from(warning: Warning) -> Self {
         Self { waiter: warning.waiter, decided: warning.decided }
@@ -71,7 +84,8 @@ impl From<Warning> for DecisionId {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "kebab-case", rename_all_fields = "kebab-case")]
 pub enum Event {
-    /// Victims were chosen, and are now warned or ended unless this is a dry run.
+    /// Victims were chosen, and are now warned or ended unless this is a dry run. A later
+    /// record with the same id adds to them.
     Decision {
         id: DecisionId,
         handler: Handler,
@@ -84,6 +98,17 @@ pub enum Event {
         id: DecisionId,
         victim: Victim,
         early: bool,
+    },
+    /// A warned job ran to its end, unsignalled and successfully. It lost nothing, and is no kill.
+    Finish {
+        id: DecisionId,
+        victim: Victim,
+    },
+    /// What came of these kills.
+    Verdict {
+        id: DecisionId,
+        verdict: Verdict,
+        jobs: Vec<JobId>,
     },
     KillFailed {
         id: DecisionId,
@@ -127,9 +152,32 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    /// Whether kills with this outcome are known to have been in vain.
+    /// Whether the plan is known to have failed. What came of its kills is for a [`Verdict`] to say.
     pub fn is_futile(self) -> bool {
         !matches!(self, Self::Started | Self::Interrupted)
+    }
+}
+
+/// What came of a kill, by shortly after the resources of its decision's victims came back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    /// The preemptor started, and it or another normal job took the victim's nodes.
+    Useful,
+    /// The preemptor started elsewhere, and no normal job took them.
+    Needless,
+    /// The preemptor did not start, but another normal job took them.
+    Diverted,
+    /// The preemptor did not start, and no normal job took them.
+    Futile,
+    /// The plugin was removed too soon to tell.
+    Unknown,
+}
+
+impl Verdict {
+    /// Every count of diverted kills includes the futile ones.
+    pub fn is_diverted(self) -> bool {
+        matches!(self, Self::Diverted | Self::Futile)
     }
 }
 
@@ -179,23 +227,23 @@ impl Victim {
 mod tests {
     use super::*;
 
-    fn decision(waiter: u64, victims: u64) -> Record {
+    fn decision(preemptor: u64, victims: std::ops::Range<u64>) -> Record {
         let party = |job| Party { job: JobId(job), user: 1, bank: "b".into(), queue: "q".into() };
         let victim =
             |job| Victim { party: party(job), nodes: 1, cores: 1, gpus: 0, lost_seconds: 1.0 };
         let event = Event::Decision {
-            id: DecisionId { waiter: JobId(waiter), decided: 5.0 },
+            id: DecisionId { waiter: JobId(preemptor), decided: 5.0 },
             handler: Handler::Minkill,
             dry_run: false,
-            waiter: party(waiter),
-            victims: (0..victims).map(victim).collect(),
+            waiter: party(preemptor),
+            victims: victims.map(victim).collect(),
         };
         Record::new(6.0, event)
     }
 
     #[test]
     fn long_decisions_are_split_into_lines_and_come_back_whole() {
-        let records = vec![decision(7, 600), decision(8, 256), decision(9, 0)];
+        let records = vec![decision(7, 0..600), decision(8, 0..256), decision(9, 0..0)];
         let mut lines = Vec::new();
         for mut record in records.clone() {
             lines.extend(std::iter::from_fn(|| record.split_off_line()));
@@ -205,5 +253,14 @@ mod tests {
         assert_eq!(sizes.collect::<Vec<_>>(), [256, 256, 88, 256, 0]);
         Record::join_lines(&mut lines);
         assert_eq!(lines, records);
+    }
+
+    #[test]
+    fn a_mended_decision_is_one_record_with_each_victim_once() {
+        let other = Record::new(7.0, Event::LateStart { job: JobId(1) });
+        let mend = Record { time: 8.0, ..decision(7, 1..4) };
+        let mut lines = vec![decision(7, 0..2), decision(8, 1..2), other.clone(), mend];
+        Record::join_lines(&mut lines);
+        assert_eq!(lines, [decision(7, 0..4), decision(8, 1..2), other]);
     }
 }

@@ -44,6 +44,8 @@ pub enum Mark {
         waiter: JobId,
         early: bool,
     },
+    /// Follows `Preempted` for a job that ran to its end, unsignalled and successfully.
+    Finished,
     Checkpoint,
     /// This job is the `count`th resubmission in a line, and `job` the one before it.
     RequeueOf {

@@ -26,6 +26,19 @@ pub struct Counters {
     pub futile_plans: u64,
     pub timeouts: u64,
     pub lost_core_hours: f64,
+    /// Warned jobs that ran to their end, unsignalled and successfully. They are not among `kills`.
+    #[serde(default)]
+    pub finished_in_grace: u64,
+    /// The futile ones are among them. See [`crate::record::Verdict`].
+    #[serde(default)]
+    pub diverted_kills: u64,
+    #[serde(default)]
+    pub futile_kills: u64,
+    #[serde(default)]
+    pub needless_kills: u64,
+    /// Kills whose verdict is yet to come. This alone can fall.
+    #[serde(default)]
+    pub unjudged_kills: u64,
 }
 
 /// The answer to `status`.

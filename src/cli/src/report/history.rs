@@ -1,10 +1,12 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
 //! The record of decisions, summed.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use killbot_engine::JobId;
 use killbot_engine::model::{bank, duration};
-use killbot_engine::record::{DecisionId, Event, Outcome, Party, Record};
+use killbot_engine::record::{DecisionId, Event, Outcome, Party, Record, Verdict};
 use killbot_sim::text::amount;
 use serde::Serialize;
 
@@ -26,6 +28,13 @@ pub enum Grouping {
 struct Sums {
     killed: usize,
     futile: usize,
+    needless: usize,
+    /// The futile ones are among them.
+    diverted: usize,
+    /// Kills with no verdict, for now or for good.
+    unknown: usize,
+    /// Warned jobs that ran to their end. They are not among `killed`.
+    finished: usize,
     lost_core_hours: f64,
     lost_gpu_hours: f64,
     /// Jobs that a dry run chose.
@@ -53,34 +62,59 @@ pub struct History {
     by: BTreeMap<Grouping, BTreeMap<String, Sums>>,
 }
 
-fn key(id: &DecisionId) -> (JobId, u64) {
-    (id.waiter, id.decided.to_bits())
+/// What the log says came of each kill.
+#[derive(Default)]
+struct Verdicts {
+    by_victim: HashMap<JobId, Verdict>,
+    failed_plans: HashSet<(JobId, u64)>,
+}
+
+impl Verdicts {
+    fn new(records: &[Record]) -> Self {
+        let mut verdicts = Self::default();
+        for record in records {
+            match &record.event {
+                Event::Verdict { verdict, jobs, .. } => {
+                    verdicts.by_victim.extend(jobs.iter().map(|&job| (job, *verdict)));
+                }
+                Event::Outcome { id, outcome } if outcome.is_futile() => {
+                    verdicts.failed_plans.insert(id.key());
+                }
+                _ => {}
+            }
+        }
+        verdicts
+    }
+
+    /// Version 1 has no verdicts, and calls a kill futile if its plan failed.
+    fn of(&self, version: u32, id: DecisionId, victim: JobId) -> Verdict {
+        match self.by_victim.get(&victim) {
+            Some(&verdict) => verdict,
+            None if version == 1 && self.failed_plans.contains(&id.key()) => Verdict::Futile,
+            None => Verdict::Unknown,
+        }
+    }
 }
 
 impl History {
-    /// Sums the records from `start` on. Earlier ones still say whom a kill was for.
+    /// Sums joined records from `start` on. Earlier ones still say whom a kill was for.
     pub fn new(
         records: &[Record],
         start: f64,
         groupings: &[Grouping],
         user_name: &dyn Fn(u32) -> String,
     ) -> Self {
-        let (mut live, mut futile) = (HashMap::new(), HashSet::new());
+        let (verdicts, mut live) = (Verdicts::new(records), HashMap::new());
         for record in records {
-            match &record.event {
-                Event::Decision { id, waiter, dry_run: false, .. } => {
-                    live.insert(key(id), (waiter, record.time));
-                }
-                Event::Outcome { id, outcome } if outcome.is_futile() => {
-                    futile.insert(key(id));
-                }
-                _ => {}
+            if let Event::Decision { id, waiter: preemptor, dry_run: false, .. } = &record.event {
+                live.insert(id.key(), (preemptor, record.time));
             }
         }
         let by = groupings.iter().map(|&grouping| (grouping, BTreeMap::new())).collect();
         let mut history = Self { by, ..Self::default() };
         let (mut rehearsed, mut seconds_to_start) = (HashSet::new(), 0.0);
-        for Record { time, event, .. } in records.iter().filter(|record| record.time >= start) {
+        for Record { version, time, event } in records.iter().filter(|record| record.time >= start)
+        {
             (history.first, history.last) = (history.first.or(Some(*time)), Some(*time));
             match event {
                 // A dry run chooses the same jobs again each time that its plan times out.
@@ -90,22 +124,29 @@ impl History {
                     }
                 }
                 Event::Decision { .. } => history.decisions += 1,
+                Event::Finish { victim, .. } => {
+                    history.add(&victim.party, user_name, |sums| sums.finished += 1);
+                }
                 Event::Kill { id, victim, .. } => {
+                    let verdict = verdicts.of(*version, *id, victim.party.job);
                     history.add(&victim.party, user_name, |sums| {
                         sums.killed += 1;
-                        sums.futile += usize::from(futile.contains(&key(id)));
+                        sums.futile += usize::from(verdict == Verdict::Futile);
+                        sums.needless += usize::from(verdict == Verdict::Needless);
+                        sums.diverted += usize::from(verdict.is_diverted());
+                        sums.unknown += usize::from(verdict == Verdict::Unknown);
                         sums.lost_core_hours += victim.lost_core_hours();
                         sums.lost_gpu_hours += victim.lost_gpu_hours();
                     });
-                    if let Some((waiter, _)) = live.get(&key(id)) {
-                        history.add(waiter, user_name, |sums| {
+                    if let Some((preemptor, _)) = live.get(&id.key()) {
+                        history.add(preemptor, user_name, |sums| {
                             sums.caused += 1;
                             sums.caused_core_hours += victim.lost_core_hours();
                         });
                     }
                 }
                 Event::Outcome { id, outcome: Outcome::Started }
-                    if live.get(&key(id)).is_some_and(|&(_, recorded)| recorded >= start) =>
+                    if live.get(&id.key()).is_some_and(|&(_, recorded)| recorded >= start) =>
                 {
                     history.started += 1;
                     seconds_to_start += time - id.decided;
@@ -114,7 +155,7 @@ impl History {
                 Event::Reprieve { .. } => history.reprieves += 1,
                 Event::Requeue { .. } => history.requeues += 1,
                 Event::RequeueFailed { .. } => history.failed_requeues += 1,
-                Event::Outcome { .. } | Event::LateStart { .. } => {}
+                Event::Verdict { .. } | Event::Outcome { .. } | Event::LateStart { .. } => {}
             }
         }
         history.mean_seconds_to_start =
@@ -150,20 +191,24 @@ impl History {
 
     fn summary(&self) -> String {
         let Self { started, failed_kills, failed_requeues, total, .. } = self;
+        let Sums { futile, needless, diverted, unknown, .. } = total;
         let wait = self.mean_seconds_to_start.map(duration::format);
         let wait = wait.map(|wait| format!(", after {wait} on average")).unwrap_or_default();
         let mut text = format!(
             "{}: {started} started the waiting job{wait}.\n\
-             {} ({} futile, {failed_kills} more failed), losing {} core-hours and {} GPU-hours.\n\
+             {} ({futile} futile, {failed_kills} more failed), losing {} core-hours and {} GPU-hours.\n\
+             Of those, {diverted} diverted (the futile among them), {needless} needless, {unknown} unknown.\n\
              {}, {} ({failed_requeues} more failed).\n",
             count(self.decisions, "decision"),
             count(total.killed, "kill"),
-            total.futile,
             amount(total.lost_core_hours),
             amount(total.lost_gpu_hours),
             count(self.reprieves, "reprieve"),
             count(self.requeues, "requeue"),
         );
+        if total.finished > 0 {
+            text += &format!("{} finished during a grace.\n", count(total.finished, "warned job"));
+        }
         if total.dry_run > 0 {
             text += &format!("Dry runs chose {}.\n", count(total.dry_run, "job"));
         }
@@ -178,13 +223,14 @@ fn table(grouping: Grouping, groups: &BTreeMap<String, Sums>, format: &Format) -
     let rows = groups.into_iter().map(|(name, sums)| {
         let [cores, gpus, caused] =
             [sums.lost_core_hours, sums.lost_gpu_hours, sums.caused_core_hours].map(amount);
-        let cells =
+        let mut cells =
             cells![name, sums.killed, sums.futile, cores, gpus, sums.caused, caused, sums.dry_run];
+        cells.extend(cells![sums.needless, sums.diverted, sums.unknown, sums.finished]);
         (Tone::Plain, cells)
     });
     let name = format!("{grouping:?}").to_uppercase();
     let figures = ">KILLED >FUTILE >LOST-CORE-H >LOST-GPU-H >CAUSED >CAUSED-CORE-H >DRY-RUN";
-    format.table(&format!("{name} {figures}"), rows)
+    format.table(&format!("{name} {figures} >NEEDLESS >DIVERTED >UNKNOWN >FINISHED"), rows)
 }
 
 #[cfg(test)]
@@ -219,21 +265,45 @@ mod tests {
     }
 
     #[test]
-    fn only_kills_of_failed_plans_are_futile() {
+    fn in_version_1_only_kills_of_failed_plans_are_futile() {
         let outcomes = [Outcome::TimedOut, Outcome::Interrupted, Outcome::Started];
         let episodes: Vec<_> = outcomes
             .into_iter()
             .zip([10.0, 20.0, 30.0])
             .map(|(o, t)| episode(t, false, o))
+            .map(|records| records.into_iter().map(|it| Record { version: 1, ..it }).collect())
             .collect();
         let history = sum(&episodes, 0.0);
         let by = &history.by[&Grouping::Facility];
         let (lost_core_hours, lost_gpu_hours) = (6.0, 1.5);
-        let suffered =
-            Sums { killed: 3, futile: 1, lost_core_hours, lost_gpu_hours, ..Sums::default() };
+        let suffered = Sums {
+            killed: 3,
+            futile: 1,
+            diverted: 1,
+            unknown: 2,
+            lost_core_hours,
+            lost_gpu_hours,
+            ..Sums::default()
+        };
         assert_eq!(by["v"], suffered);
         assert_eq!(by["w"], Sums { caused: 3, caused_core_hours: 6.0, ..Sums::default() });
         assert_eq!((history.started, history.mean_seconds_to_start), (1, Some(4.0)));
+    }
+
+    #[test]
+    fn a_verdict_and_not_the_outcome_says_what_came_of_a_kill() {
+        let counts = |verdict: Option<Verdict>| {
+            let id = DecisionId { waiter: JobId(1), decided: 10.0 };
+            let event = verdict.map(|verdict| Event::Verdict { id, verdict, jobs: vec![JobId(2)] });
+            let verdict = Vec::from_iter(event.map(|event| Record::new(20.0, event)));
+            let total = sum(&[episode(10.0, false, Outcome::Left), verdict], 0.0).total;
+            [total.futile, total.diverted, total.needless, total.unknown]
+        };
+        assert_eq!(counts(Some(Verdict::Useful)), [0, 0, 0, 0]);
+        assert_eq!(counts(Some(Verdict::Futile)), [1, 1, 0, 0]);
+        assert_eq!(counts(Some(Verdict::Diverted)), [0, 1, 0, 0]);
+        assert_eq!(counts(Some(Verdict::Needless)), [0, 0, 1, 0]);
+        assert_eq!([counts(Some(Verdict::Unknown)), counts(None)], [[0, 0, 0, 1]; 2]);
     }
 
     #[test]

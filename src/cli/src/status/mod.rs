@@ -37,6 +37,7 @@ pub fn run(args: &Args) -> Result<()> {
         queues(&status, format),
         plans(&status, &flux, format) + &claims(&status),
         status.counters.map(|totals| counters(totals, format)).unwrap_or_default(),
+        status.counters.map(|totals| verdicts(totals, format)).unwrap_or_default(),
     ])
 }
 
@@ -134,6 +135,16 @@ fn counters(counters: Counters, format: &Format) -> String {
     cells.push(amount(counters.lost_core_hours));
     format.table(
         ">DECISIONS >WARNINGS >REPRIEVES >KILLS >FAILED >FUTILE-PLANS >TIMEOUTS >LOST-CORE-H",
+        [(Tone::Plain, cells)],
+    )
+}
+
+fn verdicts(counters: Counters, format: &Format) -> String {
+    let Counters { futile_kills, needless_kills, diverted_kills, unjudged_kills, .. } = counters;
+    let mut cells = cells![futile_kills, needless_kills, diverted_kills, unjudged_kills];
+    cells.push(counters.finished_in_grace.to_string());
+    format.table(
+        ">FUTILE-KILLS >NEEDLESS >DIVERTED >UNJUDGED >FINISHED-IN-GRACE",
         [(Tone::Plain, cells)],
     )
 }

@@ -1,6 +1,6 @@
 //! The status in Prometheus's text exposition format.
 
-use killbot_engine::view::{Holding, QueueStatus, Status};
+use killbot_engine::view::{Counters, Holding, QueueStatus, Status};
 use killbot_sim::text::printable;
 
 /// A metric's name, its help, and how to read it from a `T`.
@@ -29,6 +29,9 @@ const OF_HOLDING: [Metric<Holding>; 3] = [
     ("preemptible_gpus", "GPUs that preemptible jobs hold.", |h| h.gpus as f64),
 ];
 
+const OF_COUNTERS: [Metric<Counters>; 1] =
+    [("unjudged_kills", "Kills whose verdict is yet to come.", |c| c.unjudged_kills as f64)];
+
 pub fn render(status: &Status) -> String {
     let mut queues = Vec::new();
     let mut holdings = Vec::new();
@@ -46,12 +49,33 @@ pub fn render(status: &Status) -> String {
     text += &gauges(&OF_QUEUE, &queues);
     text += &gauges(&OF_HOLDING, &holdings);
     let Some(counters) = status.counters else { return text };
+    text += &gauges(&OF_COUNTERS, &[(String::new(), counters)]);
     for (name, help, value) in [
         ("decisions", "Sets of victims chosen.", counters.decisions as f64),
         ("warnings", "Jobs warned.", counters.warnings as f64),
         ("reprieves", "Warned jobs that ran on.", counters.reprieves as f64),
         ("kills", "Jobs preempted.", counters.kills as f64),
         ("failed_kills", "Jobs that could not be ended.", counters.failed_kills as f64),
+        (
+            "diverted_kills",
+            "Kills whose preemptor did not start at once.",
+            counters.diverted_kills as f64,
+        ),
+        (
+            "futile_kills",
+            "Diverted kills whose nodes no normal job took.",
+            counters.futile_kills as f64,
+        ),
+        (
+            "needless_kills",
+            "Kills whose preemptor started elsewhere, and whose nodes no normal job took.",
+            counters.needless_kills as f64,
+        ),
+        (
+            "finished_in_grace",
+            "Warned jobs that ran to their end.",
+            counters.finished_in_grace as f64,
+        ),
         ("futile_plans", "Plans that ended jobs in vain.", counters.futile_plans as f64),
         ("timeouts", "Plans that timed out.", counters.timeouts as f64),
         ("lost_core_seconds", "Work lost to preemption.", counters.lost_core_hours * 3600.0),

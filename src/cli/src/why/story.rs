@@ -55,6 +55,13 @@ impl Story {
         let Some((time, waiter, early)) = preemption else {
             return Some(format!("ended at {}, and was not preempted.", clock(self.stopped?)));
         };
+        if self.events.iter().any(|moment| moment.mark == Mark::Finished) {
+            return Some(format!(
+                "finished by itself at {}, before it was to make room for {}.",
+                clock(time),
+                who(flux, waiter),
+            ));
+        }
         Some(format!(
             "was preempted at {}, after running for {}, to make room for {}.{}",
             clock(time),
@@ -75,7 +82,7 @@ impl Story {
                 )),
                 Mark::Warned(warning) => warned = Some((*time, warning.waiter)),
                 Mark::Reprieved => reprieves.extend(warned.take().map(|warned| (warned, *time))),
-                Mark::Preempted { .. } | Mark::Checkpoint => {}
+                Mark::Preempted { .. } | Mark::Finished | Mark::Checkpoint => {}
             }
         }
         if let Some(&((warned, waiter), reprieved)) = reprieves.last() {

@@ -6,7 +6,7 @@ use crate::action::Action;
 use crate::model::job_id::JobId;
 use crate::model::time::Instant;
 use crate::policy::cap;
-use crate::record::{Event, Record, Victim};
+use crate::record::{DecisionId, Event, Record, Victim};
 use crate::settings::Settings;
 use crate::state::JobTable;
 use crate::view::Counters;
@@ -22,6 +22,8 @@ pub struct Journal {
     pub counters: Counters,
     /// When each kill within `max-kills-period` was made.
     kills: VecDeque<Instant>,
+    /// The last victim to have run to its end. Its stop is reported next.
+    pub finished: Option<JobId>,
 }
 
 /// A running job, with what it would lose if it were ended now.
@@ -70,7 +72,26 @@ impl Journal {
         }
     }
 
-    pub fn count_kill(&mut self, settings: &Settings, now: Instant, victim: &Victim) {
+    /// A victim has stopped, by itself if `early`. Returns whether that is a kill.
+    pub fn record_stop(
+        &mut self,
+        settings: &Settings,
+        now: Instant,
+        id: DecisionId,
+        victim: Victim,
+        early: bool,
+    ) -> bool {
+        if self.finished == Some(victim.party.job) {
+            self.counters.finished_in_grace += 1;
+            self.record(now, Event::Finish { id, victim: Victim { lost_seconds: 0.0, ..victim } });
+            return false;
+        }
+        self.count_kill(settings, now, &victim);
+        self.record(now, Event::Kill { id, victim, early });
+        true
+    }
+
+    fn count_kill(&mut self, settings: &Settings, now: Instant, victim: &Victim) {
         self.counters.kills += 1;
         self.counters.lost_core_hours += victim.lost_core_hours();
         while self.kills.pop_front_if(|kill| !cap::counts(settings, *kill, now)).is_some() {}

@@ -20,7 +20,7 @@ use crate::model::resources;
 use crate::model::time::{Duration, Instant};
 use crate::planner::{Availability, Change, Choice, Instance, Preemptor, Progress, Snapshot, View};
 use crate::policy::{cap, timing};
-use crate::record::{Event, Outcome};
+use crate::record::{DecisionId, Event, Outcome};
 use crate::settings::Handler;
 use crate::state::{Association, JobMap, JobSet, Stage};
 use crate::view::Counters;
@@ -82,6 +82,16 @@ impl Plans {
         self.victims.notice(victim)
     }
 
+    pub fn has_finished(&self, victim: JobId) -> bool {
+        self.journal.finished == Some(victim)
+    }
+
+    /// Whether any of a decision's victims has yet to stop.
+    pub fn has_victims_left(&self, instance: &Instance, id: DecisionId) -> bool {
+        let victims = self.get(id.waiter).filter(|it| it.id() == id).map(|it| &it.choice.victims);
+        victims.is_some_and(|it| instance.cluster.jobs.running_among(it).next().is_some())
+    }
+
     /// Whether jobs have been or will be ended for a job that still waits.
     pub fn is_any_costly(&self) -> bool {
         self.all().any(|plan| {
@@ -140,6 +150,15 @@ impl Plans {
         self.doubt();
         self.close(instance, now, id, Outcome::Started);
         self.history.forget(id);
+    }
+
+    /// A job's tasks have succeeded. One that was signalled may only have saved its state.
+    pub fn job_succeeded(&mut self, instance: &Instance, id: JobId) {
+        if self.notice(id).is_some_and(|notice| !notice.is_ended)
+            && instance.cluster.jobs[id].facts.wishes.signal.is_none()
+        {
+            self.journal.finished = Some(id);
+        }
     }
 
     /// A job is about to enter CLEANUP.

@@ -103,7 +103,7 @@ impl Victims {
         }
     }
 
-    /// A running job is about to stop. If it is a victim, returns the job for which it does.
+    /// A running job is about to stop. If that is a kill, returns the job for which it does.
     pub fn stopping(
         &mut self,
         instance: &Instance,
@@ -120,9 +120,9 @@ impl Victims {
         if times > 0 {
             journal.push(Action::Requeue { job, times });
         }
-        journal.count_kill(&instance.settings, now, &victim);
-        journal.record(now, Event::Kill { id: warning.into(), victim, early: !is_ended });
-        Some(warning.waiter)
+        let is_kill =
+            journal.record_stop(&instance.settings, now, warning.into(), victim, !is_ended);
+        is_kill.then_some(warning.waiter)
     }
 }
 

@@ -7,6 +7,7 @@ pub mod status;
 pub mod why;
 
 use crate::accounting::Gates;
+use crate::audit::Audit;
 use crate::explanations::Explanations;
 use crate::model::time::Instant;
 use crate::planner::Instance;
@@ -22,6 +23,7 @@ pub struct Sources<'a> {
     pub overrides: &'a Overrides,
     pub gates: &'a Gates,
     pub explanations: &'a Explanations,
+    pub audit: &'a Audit,
     /// Why the last survey failed.
     pub doubt: Option<&'a str>,
 }

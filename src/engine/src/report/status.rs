@@ -41,7 +41,7 @@ pub fn status(from: Sources, user: Option<u32>) -> Status {
         queues: queues.into_iter().map(|(name, queue)| (name.into(), queue)).collect(),
         plans: plans().take(PLANS_SHOWN).map(|plan| plan.status(instance)).collect(),
         plan_count: plans().count(),
-        counters: Some(from.plans.counters()),
+        counters: Some(from.audit.add_to(from.plans.counters())),
         lifted,
         held,
         gated: if user.is_none() { from.gates.count() } else { 0 },
