@@ -3,6 +3,8 @@
 test_description='flux killbot log'
 . "$(dirname "$0")/setup.sh"
 
+LOGS=$SHARNESS_TEST_SRCDIR/logs
+
 # victims DRY-RUN: those of the decisions in the log.
 victims() {
 	flux killbot log --json |
@@ -55,7 +57,7 @@ test_expect_success FAULTS 'a kill that fails is logged and counted, and another
 	answers ".history.\"failed-kills\" == 1" report
 '
 test_expect_success 'the log survives a restart, and needs no plugin' '
-	afresh && preempt_one && on_record ".id.waiter == $(dec $preemptor) and .outcome" &&
+	afresh && preempt_one && on_record ".id.waiter == $(dec $preemptor) and .verdict" &&
 	flux killbot log --json >before && flux killbot pause &&
 	start_cluster simple 4 4 0 -Sstatedir="$PWD/state" &&
 	flux killbot log --json >after && test_cmp before after
@@ -76,14 +78,35 @@ test_expect_success 'a decision with many victims is stored on several lines, an
 	flux killbot log --json >all &&
 	jq -se "map(select(.event == \"decision\") | .victims | length) == [300]" all &&
 	jq -se "map(select(.event == \"kill\")) | length == 300" all &&
+	wait_until satisfies "map(select(.verdict == \"useful\").jobs | length) == [256, 44]" \
+		as_list flux killbot log --json &&
 	flux kvs get --raw killbot.log.0 | grep "\"event\":\"decision\"" >lines && has_lines 2 lines
 '
 test_expect_success 'lines that cannot be read are skipped, and counted' '
 	flux jobtap remove killbot.so && flux killbot log --json >before &&
-	printf "%s\n" "{torn" "$(jq -c ".version = 2" before | head -n1)" |
+	printf "%s\n" "{torn" "$(jq -c ".version = 3" before | head -n1)" |
 		flux kvs put --raw killbot.log.999=- &&
 	flux killbot log --json >after 2>err && test_cmp before after &&
 	grep "skipped 2 lines" err
+'
+test_expect_success 'a version 1 log is read whole' '
+	flux kvs unlink -R killbot.log && load &&
+	flux kvs put --raw killbot.log.0=- <"$LOGS/version-1.jsonl" &&
+	flux killbot log --json >read 2>err && test_must_be_empty err &&
+	jq -cS . "$LOGS/version-1.jsonl" >expected && jq -cS . read >actual && test_cmp expected actual &&
+	kb log -n && has_lines 17 out && says " kill .* stopped during its grace$" " timed-out " &&
+	answers ".history | .decisions == 2 and .started == 1 and .reprieves == 1 and .requeues == 1
+		and .\"failed-kills\" == 1 and .\"failed-requeues\" == 1 and (.total | .killed == 2
+		and .futile == 1 and .unknown == 1 and .caused == 2 and .\"lost-core-hours\" == 6)" report
+'
+test_expect_success 'a mended decision and a victim that passes to another are each counted once' '
+	flux kvs put --raw killbot.log.0=- <"$LOGS/mended.jsonl" &&
+	satisfies "map(select(.victims) | [.id.waiter, [.victims[].job]]) == [[1, [11, 12, 13]], [2, [12]]]" \
+		as_list flux killbot log --json &&
+	kb log && says " decision .* 3 victims" " decision .* 1 victim," " reprieve " &&
+	answers ".history | .decisions == 2 and .started == 1 and .reprieves == 1
+		and (.total | .killed == 2 and .futile == 1 and .unknown == 0 and .\"lost-core-hours\" == 4)
+		and .by.bank.\"first:a\".caused == 1 and .by.bank.\"second:a\".caused == 1" report
 '
 
 finish

@@ -18,7 +18,7 @@ test_expect_success 'an idle instance has nothing to report' '
 '
 test_expect_success 'kills are summed by user, bank, facility and queue' '
 	victim=$(submit_for 5001 -N5 --preemptible -B physics:a -q debug) && starts $victim &&
-	preemptor=$(start -N5 -B biology:b) && on_record ".outcome == \"started\"" &&
+	preemptor=$(start -N5 -B biology:b) && on_record ".verdict == \"useful\"" &&
 	kb report &&
 	says "^1 decision: 1 started the waiting job, after " "^1 kill \(0 futile" \
 		"^5001 +1 +0 " "^physics:a +1 +0 " "^physics +1 +0 " "^debug +1 +0 " \
@@ -32,7 +32,7 @@ test_expect_success 'a kill for a job that then leaves is futile' '
 	early=$(start -N2 --preemptible -B physics:b) && late=$(start -N3 --preemptible) &&
 	preemptor=$(submit -N5) && is_warned $early $late &&
 	flux cancel $early && await $early clean && flux cancel $preemptor &&
-	on_record ".outcome == \"left\"" &&
+	on_record ".outcome == \"left\"" && on_record ".jobs == [$(dec $early)]" &&
 	kb report && says "^2 kills \(1 futile" "^1 reprieve" "^physics +2 +1 " "^physics:b +1 +1 "
 '
 test_expect_success '--by and --since narrow the sums' '

@@ -94,6 +94,7 @@ test_expect_success 'a victim that exits 0 in its grace frees its nodes at once,
 	wait_until test -e up.0 -a -e up.1 -a -e up.2 &&
 	preemptor=$(flux submit -N1 true) && await $preemptor clean && await $victim finish -m status=0 &&
 	events $victim "any(.context.what == \"preempted\" and .context.early)" && kills 1 &&
+	events $victim "all(.context.what != \"finished\")" &&
 	wait_until eval "flux kvs get killbot.log.0 | grep -q \"\\\"early\\\":true\""
 '
 finish
