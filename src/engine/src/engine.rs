@@ -5,6 +5,7 @@
 
 use crate::accounting::{Gates, Limits};
 use crate::action::Action;
+use crate::audit::Audit;
 use crate::explanations::Explanations;
 use crate::job::{Allocation, History, JobFacts, State};
 use crate::model::job_id::JobId;
@@ -71,6 +72,7 @@ pub struct Engine {
     limits: Limits,
     gates: Gates,
     explanations: Explanations,
+    audit: Audit,
 }
 
 impl Engine {
@@ -94,6 +96,7 @@ impl Engine {
             limits: Limits::default(),
             gates: Gates::default(),
             explanations: Explanations::default(),
+            audit: Audit::default(),
         };
         engine.reconsider_holds();
         engine
@@ -127,7 +130,8 @@ impl Engine {
             || self.explanations.has_work()
             || self.pace.has_work()
             || matches!(self.phase, Phase::Planning(..) | Phase::Guarding(_));
-        if is_busy { self.now } else { self.survey_due().min(self.plans.due()) }.finite_seconds()
+        let due = self.survey_due().min(self.plans.due()).min(self.audit.due());
+        if is_busy { self.now } else { due }.finite_seconds()
     }
 
     /// The last actions before the engine is dropped. Warnings stand, for its successor to
@@ -137,6 +141,7 @@ impl Engine {
         self.plans.hand_over(&self.instance, self.now);
         self.overrides.reconsider(&self.instance, false);
         self.gates.open_all();
+        self.audit.give_up();
         std::iter::from_fn(|| self.next_notice().or_else(|| self.next_override())).collect()
     }
 
@@ -149,6 +154,12 @@ impl Engine {
         notice
             .or_else(|| self.pace.next_action())
             .or_else(|| self.plans.next_action(&self.instance, self.now))
+            .or_else(|| self.next_verdict())
+    }
+
+    fn next_verdict(&mut self) -> Option<Action> {
+        let has_victims_left = |id| self.plans.has_victims_left(&self.instance, id);
+        self.audit.next_action(&self.instance, self.now, has_victims_left)
     }
 
     fn run_timers(&mut self) -> Option<Action> {
@@ -161,7 +172,7 @@ impl Engine {
 
     fn survey_due(&self) -> Instant {
         let for_limits = self.limits.next_check(&self.instance).min(self.gates.next_review());
-        let due = self.pace.survey_due(&self.instance, self.business(), for_limits);
+        let due = self.pace.survey_due(&self.instance, self.business(), for_limits.min(self.audit.survey_due()));
         if self.unread.is_empty() { due } else { Instant::NEVER }
     }
 
@@ -177,7 +188,8 @@ impl Engine {
         let dependents = self.limits.take_due(instance, now, self.plans.preemptors());
         let accounting = !dependents.is_empty() || self.gates.count() > 0;
         let jobs = &instance.cluster.jobs;
-        if !accounting && now < self.pace.attention_from(instance, self.business()) {
+        let is_wanted = self.audit.begin_survey(now) || accounting;
+        if !is_wanted && now < self.pace.attention_from(instance, self.business()) {
             // Only checks of limits were due, and none was worth asking about.
             return Some(Action::Yield);
         }
@@ -205,6 +217,7 @@ impl Engine {
         let Phase::Surveying(queues) = std::mem::replace(&mut self.phase, Phase::Idle) else {
             return;
         };
+        self.audit.take_survey(self.now, &survey.housekeeping);
         let old = self.instance.cluster.survey();
         let moves_jobs = (&survey.scheduler, &survey.unusable) != (&old.scheduler, &old.unusable);
         if survey != *old || limits.accounting.is_some() || self.gates.count() > 0 {
@@ -538,6 +551,13 @@ impl Engine {
         }
     }
 
+    /// A job's tasks have all succeeded, and its CLEANUP is reported next. Returns whether it is a
+    /// warned job that thereby ran to its end, and so is no kill.
+    pub fn handle_success(&mut self, id: JobId) -> bool {
+        self.plans.job_succeeded(&self.instance, id);
+        self.plans.has_finished(id)
+    }
+
     /// A running job has just saved its state. Returns whether it is running.
     pub fn handle_checkpoint(&mut self, now: f64, id: JobId) -> bool {
         let now = self.advance(now);
@@ -568,6 +588,7 @@ impl Engine {
     fn start(&mut self, id: JobId, allocation: Allocation) {
         let now = self.now;
         self.change(id, |cluster| cluster.start(now, id, allocation));
+        self.audit.job_started(&self.instance, id);
         self.plans.job_started(now, id);
         self.stop_waiting(id);
         self.note_usage_change(id);
@@ -575,6 +596,10 @@ impl Engine {
 
     fn stop(&mut self, id: JobId, cancelled: bool, allocation: Option<Allocation>) {
         let now = self.now;
+        if let Some(notice) = self.plans.notice(id) {
+            let is_kill = !self.plans.has_finished(id);
+            self.audit.victim_stopping(&self.instance, now, notice.warning.into(), id, is_kill);
+        }
         self.plans.job_stopping(&self.instance, now, id, cancelled);
         self.change(id, |cluster| cluster.stop(now, id, allocation));
         self.stop_waiting(id);
@@ -642,7 +667,7 @@ impl Engine {
     }
 
     pub fn counters(&self) -> Counters {
-        self.plans.counters()
+        self.audit.add_to(self.plans.counters())
     }
 
     /// The times of the kills that count against `max-kills`, to be kept over a reload.
@@ -736,8 +761,9 @@ impl Engine {
     }
 
     fn sources(&self) -> Sources<'_> {
-        let Self { now, instance, plans, overrides, gates, explanations, pace, .. } = self;
-        Sources { now: *now, instance, plans, overrides, gates, explanations, doubt: pace.doubt() }
+        let Self { now, instance, plans, overrides, gates, explanations, audit, pace, .. } = self;
+        let doubt = pace.doubt();
+        Sources { now: *now, instance, plans, overrides, gates, explanations, audit, doubt }
     }
 
     // Released names.
