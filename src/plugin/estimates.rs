@@ -12,7 +12,7 @@ use serde_json::json;
 
 /// A job that has no estimate, or of which job-list cannot say, is left out.
 pub async fn read(cx: &Context) -> Vec<(JobId, f64)> {
-    let jobs = Vec::from_iter(cx.engine().unmodelled_blockers());
+    let jobs = Vec::from_iter(cx.engine().wanted_estimates());
     let ask = |id| cx.host.rpc("job-list.list-id", &json!({"id": id, "attrs": ["annotations"]}));
     let mut estimates = Vec::new();
     for (id, reply) in Vec::from_iter(jobs.into_iter().map(|id| (id, ask(id)))) {

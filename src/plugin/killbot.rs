@@ -272,7 +272,7 @@ impl Killbot {
         Ok(())
     }
 
-    /// Undoes every lift, hold and gate without asking the engine what they were.
+    /// Undoes every hold and gate without asking the engine what they were.
     fn stand_down(&self) {
         self.cx.report("restore priorities", self.cx.host.recompute_priorities());
         self.gates.remove_all();

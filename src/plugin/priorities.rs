@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: LGPL-3.0-only
 
-//! A pending job's priority: what other plugins make it, and our lift or hold in its place.
+//! A pending job's priority: what other plugins make it, and our hold in its place.
 //!
 //! The last plugin to answer wins, and may come after us. Any plugin can also change a priority
 //! with no callback to say so. So a priority is looked up again before a decision rests on it.
@@ -38,7 +38,7 @@ impl Priorities {
 
     pub fn on_recompute(&self, args: &Args) -> io::Result<()> {
         let id = JobId(args.job()?.id);
-        let Some(ours) = self.lift_or_hold(id) else {
+        let Some(ours) = self.hold_of(id) else {
             self.queue_lookup(id);
             return Ok(());
         };
@@ -78,10 +78,10 @@ impl Priorities {
         Ok(())
     }
 
-    /// Answers a callback with the job's lift or hold, and returns whether it has one. Held now,
+    /// Answers a callback with the job's hold, and returns whether it has one. Held now,
     /// a rival never reaches the scheduler. A lookup will show whether the answer stood.
     pub fn impose(&self, id: JobId, args: &Args) -> io::Result<bool> {
-        let Some(priority) = self.lift_or_hold(id) else { return Ok(false) };
+        let Some(priority) = self.hold_of(id) else { return Ok(false) };
         self.lookups.borrow_mut().push_first(id);
         args.answer(&Map::from_iter([("priority".into(), priority.into())]))?;
         Ok(true)
@@ -122,7 +122,7 @@ impl Priorities {
     }
 
     /// The engine takes what it returns to be in force.
-    fn lift_or_hold(&self, id: JobId) -> Option<u32> {
+    fn hold_of(&self, id: JobId) -> Option<u32> {
         self.cx.engine_mut().impose_now(id)
     }
 

@@ -178,7 +178,11 @@ impl Services {
                     self.tracker.look_up(id);
                     why = self.cx.engine_mut().why(now, id);
                 }
-                if let Why::Waits { reason: Reason::Behind { job }, .. } = &mut why {
+                if let Why::Waits {
+                    reason: Reason::Behind { job } | Reason::Expedited { job },
+                    ..
+                } = &mut why
+                {
                     job.take_if(|_| user.is_some() && self.config.is_private());
                 }
                 write(&WhyAnswer { time: now, why })

@@ -115,7 +115,7 @@ impl Surveyor {
             (survey, limits)
         });
         self.cx.engine_mut().handle_survey(self.cx.now(), query.ticket, answer);
-        if estimated.is_some_and(|count| count < self.cx.engine().unmodelled_blockers().count()) {
+        if estimated.is_some_and(|count| count < self.cx.engine().wanted_estimates().count()) {
             self.await_estimates().await;
         }
     }

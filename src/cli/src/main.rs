@@ -66,7 +66,7 @@ enum Command {
     /// UNSAVED is the run time since a job started or last reported a checkpoint. Guests see their
     /// own jobs.
     List(list::Args),
-    /// Stop preempting, and undo every warning, lift and hold
+    /// Stop preempting, and undo every warning and hold
     ///
     /// The pause lasts through a reload of the plugin and a restart of the instance. For the
     /// instance owner only.

@@ -172,7 +172,11 @@ impl Engine {
 
     fn survey_due(&self) -> Instant {
         let for_limits = self.limits.next_check(&self.instance).min(self.gates.next_review());
-        let due = self.pace.survey_due(&self.instance, self.business(), for_limits.min(self.audit.survey_due()));
+        let due = self.pace.survey_due(
+            &self.instance,
+            self.business(),
+            for_limits.min(self.audit.survey_due()),
+        );
         if self.unread.is_empty() { due } else { Instant::NEVER }
     }
 
@@ -238,8 +242,7 @@ impl Engine {
             let asked = dependencies.keys().copied().collect();
             let dependents = self.limits.judge(&self.instance, dependencies);
             let mut snapshot = self.plans.snapshot(&self.instance, self.now);
-            snapshot.has_parked = self.overrides.manages_backlog();
-            snapshot.refused = self.overrides.refused(&self.instance, self.now);
+            self.overrides.describe_backlog(&self.instance, self.now, &mut snapshot);
             let pass =
                 planner::begin(snapshot, Surveyed { queues, dependents }, self.chooser.clone());
             self.phase = Phase::Planning(pass, self.instance.cluster.jobs.revision(), asked);
@@ -315,8 +318,13 @@ impl Engine {
         }
         let is_fruitful =
             !ready.is_empty() || any_skipped || !proposals.protection.admitted.is_empty();
-        let trial_ends =
-            self.overrides.protect(instance, now, proposals.protection, !for_limits.is_empty());
+        let trial_ends = self.overrides.protect(
+            instance,
+            now,
+            proposals.protection,
+            !proposals.is_cut_short,
+            !for_limits.is_empty(),
+        );
         self.explanations.set_blockers(proposals.blockers);
         self.pace.rest_after_pass(now, proposals.work, is_fruitful, self.business());
         self.pace.wake_by(proposals.wake_at.unwrap_or(Instant::NEVER).min(trial_ends));
@@ -378,6 +386,7 @@ impl Engine {
         instance.scheduler =
             model_of(&instance.cluster.survey().scheduler, &instance.cluster.scheduler_details);
         self.overrides.reconsider(&self.instance, self.may_hold());
+        self.plans.note_change();
     }
 
     fn business(&self) -> Business {
@@ -694,11 +703,12 @@ impl Engine {
         matches!(self.phase, Phase::Planning(..)) || self.business() == Business::Plans
     }
 
-    /// The first few pending jobs whose requests are not modelled, and which may have reservations.
-    pub fn unmodelled_blockers(&self) -> impl Iterator<Item = JobId> + '_ {
+    /// The first few pending jobs whose reservations only the scheduler knows: those that are
+    /// unmodelled and, while a running job's time limit has been extended, any.
+    pub fn wanted_estimates(&self) -> impl Iterator<Item = JobId> + '_ {
         let jobs = &self.instance.cluster.jobs;
         let first = jobs.pending().normal().iter().take(256).map(|place| place.1);
-        first.filter(|&id| jobs[id].facts.request.is_err()).take(32)
+        first.filter(|&id| jobs[id].facts.request.is_err() || jobs.has_extended_limits()).take(32)
     }
 
     /// The jobs that have plans.

@@ -138,6 +138,9 @@ pub struct History {
     pub running_since: Option<f64>,
     pub leaving_since: Option<f64>,
     pub bypassed_scheduler: bool,
+    /// Its time limit has changed while it ran.
+    #[serde(default)]
+    pub limit_changed: bool,
     pub checkpoint: Option<f64>,
     /// One that still stands.
     pub warning: Option<Warning>,

@@ -133,6 +133,7 @@ pub fn history(eventlog: &[Entry], shift: f64) -> History {
             }
             "alloc" => history.bypassed_scheduler = context["bypass"] == true,
             "start" => history.running_since = history.running_since.or(time),
+            "resource-update" => history.limit_changed = true,
             "finish" => history.leaving_since = history.leaving_since.or(time),
             "exception" if context["severity"] == 0 => {
                 history.leaving_since = history.leaving_since.or(time);

@@ -81,7 +81,7 @@ pub struct SchedulerDetails {
     pub depths: BTreeMap<Arc<str>, Depths>,
     /// Each virtual queue's parent, in whose list its jobs wait.
     pub parents: BTreeMap<Arc<str>, Arc<str>>,
-    /// `sched.t_estimate`: when the reservations of [`crate::Engine::unmodelled_blockers`] begin.
+    /// `sched.t_estimate`: when the reservations of [`crate::Engine::wanted_estimates`] begin.
     pub estimates: Vec<(JobId, f64)>,
 }
 

@@ -35,7 +35,7 @@ pub fn run(args: &Args) -> Result<()> {
         state(&status, format),
         settings(&status.settings, format),
         queues(&status, format),
-        plans(&status, &flux, format) + &claims(&status),
+        plans(&status, &flux, format) + &holds(&status),
         status.counters.map(|totals| counters(totals, format)).unwrap_or_default(),
         status.counters.map(|totals| verdicts(totals, format)).unwrap_or_default(),
     ])
@@ -121,10 +121,13 @@ fn plans(status: &Status, flux: &Flux, format: &Format) -> String {
 }
 
 /// They can outlast the plans that they were for.
-fn claims(&Status { lifted, held, gated, .. }: &Status) -> String {
-    match lifted + held + gated {
+fn holds(&Status { held, parked, gated, .. }: &Status) -> String {
+    match held + gated {
         0 => String::new(),
-        _ => format!("{} lifted, {held} held, {gated} gated.\n", count(lifted, "job")),
+        _ => format!(
+            "{} held, of which {parked} standby jobs are parked; {gated} gated.\n",
+            count(held, "job")
+        ),
     }
 }
 

@@ -51,7 +51,9 @@ fn outlook(reason: &Reason, now: f64, name: &dyn Fn(JobId) -> String) -> String 
         Reason::Promised { until } => format!(" Room can be made {}.", when(until, now)),
         Reason::KillCap { until: Some(until) } => format!(" The cap eases {}.", when(until, now)),
         Reason::NotStarting { until } => format!(" It is tried again {}.", when(until, now)),
-        Reason::Behind { job: Some(job) } => format!(" That job is {}.", name(job)),
+        Reason::Behind { job: Some(job) } | Reason::Expedited { job: Some(job) } => {
+            format!(" That job is {}.", name(job))
+        }
         _ => String::new(),
     }
 }

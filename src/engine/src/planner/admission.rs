@@ -34,7 +34,8 @@ pub struct Admission<'a> {
 /// How far one list has come.
 #[derive(Default)]
 struct Line {
-    blocked: Vec<(Arc<Request>, Option<f64>)>,
+    /// The request and time limit of each, if it is modelled.
+    blocked: Vec<Option<(Arc<Request>, Option<f64>)>>,
     alike: usize,
     has_reservation: bool,
 }
@@ -70,12 +71,12 @@ impl Admission<'_> {
         admitted: &mut JobSet,
     ) -> bool {
         // An unmodelled job is offered any idle core, and the scheduler has the last word.
-        let mut job = job.clone();
+        let (is_modelled, mut job) = (job.facts.request.is_ok(), job.clone());
         let least = || Request::new(Shape::Slots { count: 1, each: Amount::new(1, 0) }).into();
         let request = job.facts.request.clone().unwrap_or_else(|_| least());
         job.facts.request = Ok(request.clone());
-        let kind = (request, job.facts.time_limit);
-        if line.blocked.contains(&kind)
+        let kind = is_modelled.then_some((request, job.facts.time_limit));
+        if (is_modelled && line.blocked.contains(&kind))
             || self.snapshot.limit_plans.contains_key(&job.association())
         {
             line.alike += 1;
@@ -96,6 +97,12 @@ impl Admission<'_> {
             admitted.extend(self.heads.is_empty().then_some(job.facts.id));
         } else if cx.over_nodes(|view| self.admit(view, &standby, busy)).await {
             return admitted.insert(job.facts.id);
+        } else if !cx.read(|view| view.could_ever_fit(&standby)) {
+            // Only the scheduler can refuse it, or pass over it while its nodes are down.
+            admitted.insert(job.facts.id);
+        } else if self.snapshot.is_quiet {
+            // The scheduler knows best what may pass it.
+            admitted.insert(job.facts.id);
         } else if !backfills {
             return false;
         } else if !line.has_reservation

@@ -174,7 +174,13 @@ impl Selector {
             false => Instant::NEVER,
         };
         let fits_at = |view: View, reach: &Reach| {
-            view.time_to_fit(job, |_, job| eligible_from(view, reach, job))
+            view.time_to_fit(job, |id, job| {
+                if self.immune.contains(&id) {
+                    Instant::NEVER
+                } else {
+                    eligible_from(view, reach, job)
+                }
+            })
         };
         let after_promises = |view: View| {
             let mut times = view.staying().map(|(_, job)| eligible_from(view, reach, job));
@@ -182,7 +188,7 @@ impl Selector {
                 .any(|time| time > cx.now && time < Instant::NEVER)
                 .then(|| fits_at(view, reach))?
         };
-        if let Some(until) = cx.over_jobs(after_promises).await {
+        if let Some(until) = cx.over_jobs(after_promises).await.filter(|&until| until > cx.now) {
             cx.wake_by(until);
             return Reason::Promised { until: until.seconds() };
         }

@@ -105,6 +105,8 @@ pub struct Setbacks {
     pub futile_plans: u32,
     /// No plan is made for it before this.
     pub resting_until: Instant,
+    /// Nor while no job has started or stopped since, for it would fare no better.
+    pub awaits_change: bool,
 }
 
 /// What is next for a plan's running victims.
@@ -154,6 +156,8 @@ pub struct Snapshot {
     /// Whether any standby job is parked, and those that did not start when they were let go.
     pub has_parked: bool,
     pub refused: JobSet,
+    /// No normal job has been pending for a while.
+    pub is_quiet: bool,
     pub setbacks: JobMap<Setbacks>,
     /// Running jobs that could not be ended, and are left alone for now.
     pub immune: JobSet,
@@ -180,8 +184,8 @@ pub enum Change {
     Close(Outcome),
     /// The job will have room, and has not waited long enough for a plan.
     SetAside(Rc<Choice>),
-    /// The job is to have the room of a worse one, whose victims are gone.
-    TakeOver(Rc<Choice>),
+    /// The job is to have the room of this worse one, whose victims are gone.
+    TakeOver(JobId, Rc<Choice>),
     /// Those of its victims that have yet to be warned are to be.
     Warn,
     End,

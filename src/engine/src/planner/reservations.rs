@@ -18,6 +18,9 @@ use crate::state::{Job, NodeSet, Place, Running};
 use fixedbitset::FixedBitSet;
 use std::sync::Arc;
 
+/// Fluxion counts in whole seconds.
+const ROUNDING: Duration = Duration::from_seconds(2.0);
+
 #[derive(Clone, Debug)]
 pub struct Reservation {
     pub place: Place,
@@ -54,11 +57,10 @@ impl Reservation {
 
     /// By the scheduler's word. None if it has reserved nothing for the job.
     pub fn unmodelled(view: View, job: &Job) -> Option<Self> {
-        let mut estimates = view.instance.cluster.scheduler_details.estimates.iter();
         Some(Self {
             place: job.place(),
             list: view.instance.list_of(job),
-            begins: Instant::from_seconds(estimates.find(|it| it.0 == job.facts.id)?.1),
+            begins: estimate(view, job.facts.id)?,
             is_hidden: false,
             is_ripening: false,
             is_in_list: true,
@@ -88,7 +90,14 @@ impl Reservation {
         let hidden = by_promises.map(|(fits, spare)| (fits.max(presses), spare));
         let hidden =
             hidden.filter(|(begins, _)| by_limits.is_none_or(|(known, _)| *begins < known));
-        let (begins, spare) = hidden.or(by_limits)?;
+        let (mut begins, mut spare) = hidden.or(by_limits)?;
+        // Fluxion ignores the extension of a time limit, and keeps its reservation at the old end.
+        if let Some(told) = cx
+            .read(|view| estimate(view, job.id()))
+            .filter(|&told| told + ROUNDING < begins && told > cx.now)
+        {
+            (begins, spare) = (told, 0);
+        }
         let class = if presses < Instant::NEVER { job.facts.class() } else { Class::new(0.0) };
         Some(Self {
             is_hidden: hidden.is_some(),
@@ -170,6 +179,12 @@ impl Reservation {
             self.wants.as_ref().map_or(usize::MAX, |(_, own)| own.intersection_count(&job.nodes));
         u64::from(job.request.shape.count()).min(shared as u64)
     }
+}
+
+/// `sched.t_estimate`, if the scheduler was asked for it.
+fn estimate(view: View, id: JobId) -> Option<Instant> {
+    let mut estimates = view.instance.cluster.scheduler_details.estimates.iter();
+    estimates.find(|it| it.0 == id).map(|it| Instant::from_seconds(it.1))
 }
 
 /// How a job gets past the reservations ahead of it.

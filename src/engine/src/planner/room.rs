@@ -164,6 +164,11 @@ impl<'a> View<'a> {
         room.filter(|room| room.revision == revision).unwrap_or_else(|| self.room(job))
     }
 
+    /// Whether the job would fit if every usable node were empty.
+    pub fn could_ever_fit(self, job: &Preemptor) -> bool {
+        self.room_in(job, |rank| self.instance.cluster.nodes.capacity(rank)).suffices()
+    }
+
     /// The running jobs on whose end no choice counts.
     pub fn staying(self) -> impl Iterator<Item = (JobId, &'a Running)> {
         let running = self.instance.cluster.jobs.all_running();

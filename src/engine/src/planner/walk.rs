@@ -29,6 +29,9 @@ use std::sync::Arc;
 /// Of the blocked jobs that cannot be reserved.
 const MOST_UNCOUNTED: usize = 256;
 
+/// Of the jobs in stopped queues.
+const MOST_EXPLAINED: usize = 256;
+
 /// How far one list is blocked.
 #[derive(Default)]
 struct Blockage {
@@ -116,7 +119,11 @@ impl Walk {
 
     async fn serve_pending_jobs(&mut self, surveyed: &[Arc<str>]) {
         let mut cursor = None;
-        let mut unseen: JobSet = self.snapshot.plans.keys().copied().collect();
+        let is_pending = |&id: &JobId| {
+            self.cx.read(|view| view.instance.cluster.jobs.get(id).is_some_and(Job::is_pending))
+        };
+        let mut unseen: JobSet = self.snapshot.plans.keys().copied().filter(is_pending).collect();
+        let mut stopped = 0..MOST_EXPLAINED;
         while !(unseen.is_empty() && self.is_at_full_depth()) {
             self.cx.slices().spend(4 + self.sequence.kinds()).await;
             let Some((job, list)) = self.cx.read(|View { instance, .. }| {
@@ -133,7 +140,7 @@ impl Walk {
                 return self.proposals.is_cut_short = true;
             } else if self.is_stopped(&job) {
                 self.close(&job, Outcome::Left);
-                self.explain(&job, Reason::QueueStopped);
+                stopped.next().into_iter().for_each(|_| self.explain(&job, Reason::QueueStopped));
                 continue;
             }
             self.heads.entry(list.clone()).or_insert(job.place());
@@ -227,6 +234,7 @@ impl Walk {
             }
         };
         let plan = match plan {
+            Err(reason @ Reason::NotStarting { .. }) => return Err(reason),
             Err(reason) if self.take_over(job, &preemptor, &reason).await => return Ok(()),
             Err(Reason::NoRoom) if passage.as_ref().is_some_and(|it| it.kept_off.is_some()) => {
                 return Err(Reason::Behind { job: passage.and_then(|it| it.kept_off) });
@@ -267,9 +275,15 @@ impl Walk {
                 jobs.running_among(&old.victims).count(),
             )
         });
-        // A choice that has had to wait for jobs ahead may no longer be the cheapest.
-        if is_extended || plan.is_deferred {
+        if is_extended {
             return None;
+        }
+        if plan.is_deferred && is_open {
+            cx.assume(id, Some(old.clone()));
+            let is_next = cx.over_nodes(|view| self.sequence.is_next(view, preemptor)).await;
+            cx.assume(id, None);
+            // A choice that has had to wait for jobs ahead may no longer be the cheapest.
+            return (!is_next).then_some(Ok(plan));
         }
         let is_allowed = |kills| plan.handover.is_some() || self.selector.allows(kills);
         if is_open && (plan.is_done || (matches!(next, Next::WaitUntil(_)) && is_allowed(running)))
@@ -311,8 +325,12 @@ impl Walk {
     async fn plan(&mut self, job: &Job, preemptor: &Preemptor) -> Result<Standing, Reason> {
         let cx = &self.cx;
         let setbacks = self.snapshot.setbacks.get(&job.facts.id).copied().unwrap_or_default();
-        if setbacks.resting_until > cx.now {
-            cx.wake_by(setbacks.resting_until);
+        if setbacks.resting_until > cx.now || setbacks.awaits_change {
+            cx.wake_by(if setbacks.awaits_change {
+                Instant::NEVER
+            } else {
+                setbacks.resting_until
+            });
             return Err(Reason::NotStarting { until: setbacks.resting_until.seconds() });
         }
         let (room, presses) =
@@ -368,15 +386,14 @@ impl Walk {
                     return false;
                 }
             }
-            let Some(worse) = cx.read(|view| view.instance.cluster.jobs.get(id).cloned()) else {
-                continue;
-            };
             let choice = Rc::new(Choice { placement: placed.placement, ..(*freed).clone() });
             let plan = Standing { choice: choice.clone(), ..self.snapshot.plans[&id].clone() };
             self.close(job, Outcome::Overtaken);
-            self.close(&worse, Outcome::Overtaken);
+            self.cx.assume(id, None);
+            self.snapshot.plans.swap_remove(&id);
+            self.seen.swap_remove(&id);
             self.proposals.protection.handovers.remove(at);
-            self.propose(job, Change::TakeOver(choice));
+            self.propose(job, Change::TakeOver(id, choice));
             self.snapshot.plans.insert(job.facts.id, plan.clone());
             self.note_plan(job, preemptor.clone(), plan, true).await;
             return true;
@@ -447,8 +464,17 @@ impl Walk {
             instance.scheduler.backfills(&job.list)
                 && !choice.is_freed_at_once(&instance.cluster.jobs)
         };
-        if let Some(ends_at) = ends_at.filter(|_| job.place.0.0 > 0 && self.cx.read(is_leaky)) {
-            protection.reservations.push(Reservation::planned(&job, ends_at));
+        // The scheduler does not know that what is in cleanup is about to come back. If it gave
+        // the rest away meanwhile, jobs would have to be ended in its place.
+        let awaits_cleanup = |View { instance, .. }: View| {
+            let cluster = &instance.cluster;
+            choice.awaited.is_empty()
+                && cluster.jobs.runs_any_preemptible_job()
+                && cluster.is_returning(&choice.placement)
+        };
+        let begins = ends_at.or_else(|| self.cx.read(awaits_cleanup).then_some(self.cx.now));
+        if let Some(begins) = begins.filter(|_| job.place.0.0 > 0 && self.cx.read(is_leaky)) {
+            protection.reservations.push(Reservation::planned(&job, begins));
         }
     }
 

@@ -31,8 +31,7 @@ pub fn deadline(settings: &Settings, victim: &Running, now: Instant) -> Instant 
 /// A standby job that would outstay a job due within this long is not worth starting: it would be
 /// ended almost at once, and delay that job by its grace.
 pub fn imminent(settings: &Settings) -> Duration {
-    (settings.kill_after() + settings.grace())
-        * std::env::var("K").map_or(10.0, |k| k.parse().unwrap())
+    (settings.kill_after() + settings.grace()) * 10.0
 }
 
 /// When a job's time limit ends, if that is by `horizon` and not so long past that it is stuck.

@@ -16,7 +16,6 @@ pub use victims::Notice;
 use crate::action::Action;
 use crate::job::Warning;
 use crate::model::job_id::JobId;
-use crate::model::resources;
 use crate::model::time::{Duration, Instant};
 use crate::planner::{Availability, Change, Choice, Instance, Preemptor, Snapshot, View};
 use crate::policy::{cap, timing};
@@ -24,7 +23,6 @@ use crate::record::{DecisionId, Event, Outcome};
 use crate::settings::Handler;
 use crate::state::{Association, JobMap, Stage};
 use crate::view::Counters;
-use fixedbitset::FixedBitSet;
 use journal::Journal;
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
@@ -150,6 +148,7 @@ impl Plans {
             self.journal.record(now, Event::LateStart { job: id });
         }
         self.doubt();
+        self.note_change();
         self.close(now, id, Outcome::Started);
         self.history.forget(id);
     }
@@ -176,8 +175,14 @@ impl Plans {
             }
             None => self.doubt(),
         }
+        self.note_change();
         self.close(now, id, Outcome::Left);
         self.history.forget(id);
+    }
+
+    /// A job that did not start when it had room may now.
+    pub fn note_change(&mut self) {
+        self.history.note_change();
     }
 
     /// The other victims of a set that no longer works are spared.
@@ -198,7 +203,7 @@ impl Plans {
         let Some(plan) = self.plans.swap_remove(&id) else { return };
         self.victims.let_go(plan.choice.victims.iter().copied());
         // The next pass may have a use for its victims, and has holds to undo.
-        self.news.is_urgent |= !plan.choice.victims.is_empty();
+        self.news.is_urgent |= !plan.announced.is_empty() || plan.handover.is_some();
         self.set_timer(now + REPRIEVE_WITHIN);
         if plan.has_killed && outcome.is_futile() {
             self.journal.counters.futile_plans += 1;
@@ -323,9 +328,13 @@ impl Plans {
             Change::SetAside(choice) => drop(self.served.insert(id, Some(choice))),
             Change::Close(outcome) => self.close(now, id, outcome),
             Change::Defer => self.apply(instance, now, id, Input::Defer),
-            Change::TakeOver(choice) => {
+            Change::TakeOver(from, choice) => {
+                // The kills are not in vain, and the heir answers for them from now on.
+                let has_killed =
+                    self.plans.get_mut(&from).is_some_and(|it| std::mem::take(&mut it.has_killed));
+                self.close(now, from, Outcome::Overtaken);
                 self.plans.insert(id, Plan::new(instance, now, id, choice.clone()));
-                self.see_through(id);
+                self.see_through(id).into_iter().for_each(|plan| plan.has_killed = has_killed);
                 self.set_choice(instance, now, id, choice);
             }
             Change::Warn => self.proceed(instance, now, id, false),
@@ -525,10 +534,7 @@ impl Plans {
         }
         self.journal.counters.timeouts += u64::from(plan.step() != Step::Rehearsed);
         let was_never_next = matches!(plan.step(), Step::Chosen { .. });
-        let placed: FixedBitSet = resources::ranks(&plan.choice.placement).collect();
-        let mut returning =
-            instance.cluster.returning().flat_map(|(_, shares)| resources::ranks(shares));
-        let awaits_cleanup = returning.any(|rank| placed.contains(rank));
+        let awaits_cleanup = instance.cluster.is_returning(&plan.choice.placement);
         self.close(now, id, Outcome::TimedOut);
         // If there is room and the job has not started, the model is wrong about it.
         let view = View { instance, available: &self.availability(instance, now), now };

@@ -14,6 +14,7 @@ const MOST_DOUBLINGS: u8 = 3;
 pub struct History {
     /// Each with how many of its plans have timed out while it had room, or before their turn.
     jobs: JobMap<(Setbacks, u8)>,
+    any_awaits_change: bool,
 }
 
 impl History {
@@ -39,8 +40,15 @@ impl History {
         let (setbacks, stalls) = self.jobs.entry(id).or_default();
         if !is_excuse || *stalls > 0 {
             setbacks.resting_until = now + timeout * f64::from(1 << *stalls);
+            (setbacks.awaits_change, self.any_awaits_change) = (true, true);
         }
         *stalls = MOST_DOUBLINGS.min(*stalls + 1);
+    }
+
+    pub fn note_change(&mut self) {
+        if std::mem::take(&mut self.any_awaits_change) {
+            self.jobs.values_mut().for_each(|job| job.0.awaits_change = false);
+        }
     }
 
     pub fn forget(&mut self, id: JobId) {

@@ -58,6 +58,12 @@ impl Guards {
         guards
     }
 
+    /// A pass that was cut short knows nothing of the jobs behind the cut.
+    pub fn hand_on_reservations(&mut self, to: &mut Protection) {
+        to.reservations = std::mem::take(&mut self.reservations);
+        to.would_delay = std::mem::take(&mut self.would_delay);
+    }
+
     pub fn is_empty(&self) -> bool {
         self.handovers.is_empty() && self.reservations.is_empty()
     }

@@ -10,8 +10,8 @@ mod guards;
 
 use crate::action::Action;
 use crate::model::job_id::JobId;
-use crate::model::time::Instant;
-use crate::planner::{Instance, Protection};
+use crate::model::time::{Duration, Instant};
+use crate::planner::{Instance, Protection, Snapshot};
 use crate::scheduler::List;
 use crate::state::{Job, JobSet, Place};
 use backlog::{Backlog, Demand};
@@ -22,10 +22,14 @@ use std::collections::{BTreeSet, VecDeque};
 pub const HELD: u32 = 0;
 /// Jobs judged in one slice, if their constraints are simple.
 const SLICE: u64 = 2500;
+/// Constraints that are new, each of which takes a sweep over the nodes.
+const EVALUATIONS_IN_SLICE: u64 = 16;
 /// A job with more terms in its constraints is taken to want every node.
 const MOST_TERMS: u64 = 64;
 /// Standby jobs past so many are beyond what a scheduler looks at.
 const SHALLOW_BACKLOG: usize = 64;
+/// After this long with no normal job, the head of the backlog is left to the scheduler.
+const QUIET_AFTER: Duration = Duration::from_seconds(60.0);
 
 /// The scheduler may run between any two changes. In this order, no job is ever ahead of one
 /// that it passes neither before nor after them all, but for the order within a deep backlog.
@@ -64,6 +68,8 @@ pub struct Overrides {
     /// A hold has been issued since the last survey was asked for.
     any_new: bool,
     deep_from: Option<Place>,
+    /// When no normal job will have been pending for `QUIET_AFTER`.
+    quiet_from: Option<Instant>,
     nudges: VecDeque<JobId>,
 }
 
@@ -102,8 +108,12 @@ impl Overrides {
         self.is_active && self.backlog.is_managed()
     }
 
-    pub fn refused(&mut self, instance: &Instance, now: Instant) -> JobSet {
-        self.backlog.refused(now, first_normal(instance))
+    pub fn describe_backlog(&mut self, instance: &Instance, now: Instant, snapshot: &mut Snapshot) {
+        let first = first_normal(instance);
+        snapshot.has_parked = self.manages_backlog();
+        snapshot.refused = self.backlog.refused(now, first);
+        self.quiet_from = self.quiet_from.or(Some(now + QUIET_AFTER)).filter(|_| first.is_none());
+        snapshot.is_quiet = self.quiet_from.is_some_and(|time| time <= now);
     }
 
     /// Whether the scheduler may have yet to see a hold.
@@ -125,11 +135,15 @@ impl Overrides {
         self.backlog.clear_demand();
         if is_active {
             let jobs = &instance.cluster.jobs;
-            let normal = jobs.pending().normal();
-            for job in normal.iter().take(SLICE as usize).map(|place| &jobs[place.1]) {
-                let nodes =
-                    demand_of(instance, job).nodes.filter(|_| normal.len() <= SLICE as usize);
-                self.backlog.add_demand(Demand { list: instance.list_of(job), nodes });
+            let (nodes, normal) = (&instance.cluster.nodes, jobs.pending().normal());
+            let enough = nodes.evaluations() + EVALUATIONS_IN_SLICE;
+            let mut rest =
+                normal.iter().take(SLICE as usize).take_while(|_| nodes.evaluations() < enough);
+            let added = rest
+                .by_ref()
+                .map(|place| self.backlog.add_demand(demand_of(instance, &jobs[place.1])));
+            if added.count() < normal.len() {
+                self.backlog.add_demand(Demand { list: List::default(), nodes: None });
             }
             self.judge_loose(instance);
         } else {
@@ -146,12 +160,16 @@ impl Overrides {
         instance: &Instance,
         now: Instant,
         mut protection: Protection,
+        is_whole: bool,
         lifts_limit: bool,
     ) -> Instant {
         if !self.is_active {
             return Instant::NEVER;
         }
         self.unjudged.extend(self.backlog.admit(now, std::mem::take(&mut protection.admitted)));
+        if !is_whole {
+            self.guards.hand_on_reservations(&mut protection);
+        }
         if lifts_limit && self.backlog.add_demand(Demand { list: List::default(), nodes: None }) {
             self.judge_loose(instance);
         } else if !lifts_limit && first_normal(instance).is_none() {
@@ -164,7 +182,9 @@ impl Overrides {
                 .unjudged
                 .extend(instance.cluster.jobs.pending().normal().iter().map(|place| place.1)),
         }
-        self.backlog.next_trial_ends()
+        self.backlog
+            .next_trial_ends()
+            .min(self.quiet_from.filter(|&time| time > now).unwrap_or(Instant::NEVER))
     }
 
     pub fn drop_guards(&mut self) {
@@ -179,6 +199,7 @@ impl Overrides {
                 self.judge_loose(instance);
             }
             self.recall(instance, now);
+            self.quiet_from = None;
         }
         self.judge(instance, now, job);
     }
@@ -223,7 +244,9 @@ impl Overrides {
             while let Some(id) = self.unjudged.pop_if(|_| work < SLICE) {
                 let evaluations = instance.cluster.nodes.evaluations();
                 jobs.get(id).into_iter().for_each(|job| self.judge(instance, now, job));
-                work += 1 + (instance.cluster.nodes.evaluations() - evaluations) * SLICE / 16;
+                work += 1
+                    + (instance.cluster.nodes.evaluations() - evaluations) * SLICE
+                        / EVALUATIONS_IN_SLICE;
             }
             return Some(Action::Yield);
         }
@@ -234,6 +257,10 @@ impl Overrides {
                     self.void(change.job());
                     let priority = if self.hold_now(change.job()) { HELD } else { job.priority };
                     self.any_new |= priority == HELD;
+                    if let Change::Release(_) = change {
+                        // It must have its chance before a standby job does.
+                        self.unjudged.extend(self.backlog.admit(now, JobSet::default()));
+                    }
                     return Some(Action::SetPriority { job: change.job(), priority });
                 }
                 other => self.changes.extend(other),

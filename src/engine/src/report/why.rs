@@ -74,6 +74,11 @@ fn reason_for(from: Sources, job: &Job) -> Option<Reason> {
         _ if !matches!(job.stage, Stage::Depend | Stage::Sched) => return None,
         (Err(cause), _) => Reason::Unmodelled { cause: cause.0.clone() },
         _ if instance.paused => Reason::Paused,
+        _ if presses <= now
+            && instance.cluster.survey().stopped_queues.contains(&job.facts.queue) =>
+        {
+            Reason::QueueStopped
+        }
         _ if expedited.is_some()
             && reason.as_ref().is_none_or(|it| matches!(it, Reason::Behind { .. })) =>
         {

@@ -2,7 +2,7 @@
 
 //! flux-core's own schedulers, which keep one list for all queues.
 
-use super::{List, SchedulerModel};
+use super::{List, MOST_DEPTH, SchedulerModel};
 
 /// sched-simple and sched-fifo: nothing passes a blocked job.
 pub struct Simple {
@@ -27,6 +27,10 @@ impl SchedulerModel for Simple {
 impl SchedulerModel for Backfill {
     fn reservation_depth(&self, _: &List) -> usize {
         1
+    }
+
+    fn queue_depth(&self, _: &List) -> usize {
+        MOST_DEPTH
     }
 
     fn whole_nodes(&self) -> bool {

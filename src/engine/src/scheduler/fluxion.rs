@@ -2,12 +2,9 @@
 
 //! Fluxion, which keeps a list for each queue, with no order between them.
 
-use super::{List, SchedulerModel, USUAL_DEPTH};
+use super::{List, MOST_DEPTH, SchedulerModel, USUAL_DEPTH};
 use crate::survey::{Policy, Scheduler, SchedulerDetails};
 use std::sync::Arc;
-
-/// A site may set a depth of a million, and each blocked job costs a pass a sweep.
-const MOST_DEPTH: usize = 1024;
 
 pub struct Fluxion(pub Scheduler, pub SchedulerDetails);
 

@@ -15,6 +15,8 @@ pub struct List(Arc<str>);
 
 /// How many blocked jobs are considered in a list, if the scheduler has not said.
 const USUAL_DEPTH: usize = 32;
+/// A scheduler may look at a million, and each blocked job can cost a pass a sweep.
+const MOST_DEPTH: usize = 1024;
 
 pub trait SchedulerModel {
     /// The list in which a queue's jobs wait.

@@ -3,7 +3,7 @@
 //! The table of active jobs, with the indexes that keep each event's cost constant.
 
 use super::pending::{self, Pending};
-use super::{JobMap, Running};
+use super::{JobMap, JobSet, Running};
 use crate::job::{Allocation, History, JobFacts};
 use crate::model::class::Class;
 use crate::model::job_id::JobId;
@@ -38,7 +38,7 @@ pub enum Stage {
 pub struct Job {
     pub facts: JobFacts,
     pub stage: Stage,
-    /// Its own, whatever lift or hold is in force.
+    /// Its own, whatever hold is in force.
     pub priority: u32,
     pub expedited: bool,
     /// When it began to wait for what it now waits for; None while its own priority is 0.
@@ -83,6 +83,8 @@ pub struct JobTable {
     /// How many preemptible jobs each association is running.
     preemptible: BTreeMap<Association, usize>,
     all_preemptible: usize,
+    /// Running jobs whose time limits have been extended.
+    extended: JobSet,
     revision: Revision,
 }
 
@@ -139,6 +141,10 @@ impl JobTable {
         self.all_preemptible > 0
     }
 
+    pub fn has_extended_limits(&self) -> bool {
+        !self.extended.is_empty()
+    }
+
     pub fn revision(&self) -> Revision {
         self.revision
     }
@@ -180,8 +186,9 @@ impl JobTable {
 
     /// Returns whether that is news.
     pub fn set_expiration(&mut self, id: JobId, expires: Instant) -> bool {
-        let job = self.running.get_mut(&id);
-        job.is_some_and(|job| std::mem::replace(&mut job.expires, expires) != expires)
+        let old = self.running.get_mut(&id).map(|job| std::mem::replace(&mut job.expires, expires));
+        self.extended.extend(old.filter(|&old| old < expires).map(|_| id));
+        old.is_some_and(|old| old != expires)
     }
 
     /// Returns whether that is news.
@@ -209,6 +216,7 @@ impl JobTable {
     }
 
     pub(super) fn stop(&mut self, now: Instant, id: JobId, allocation: Option<Allocation>) {
+        self.extended.swap_remove(&id);
         let running = self.running.swap_remove(&id).map(|job| job.shares);
         if let Some(shares) = running.or(allocation.map(|allocation| allocation.shares.into())) {
             self.cleanup.insert(id, Cleanup { since: now, shares });
@@ -229,6 +237,7 @@ impl JobTable {
         }
         if let Some(job) = self.running.get_mut(&id) {
             let checkpoint = job.checkpoint().or(instant(history.checkpoint));
+            self.extended.extend(history.limit_changed.then_some(id));
             job.is_in_prolog &= history.running_since.is_none();
             job.started.bring_forward(instant(history.running_since).unwrap_or(Instant::NEVER));
             job.saved = checkpoint.unwrap_or(job.started);

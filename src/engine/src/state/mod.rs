@@ -19,9 +19,10 @@ pub use running::Running;
 
 use crate::job::{Allocation, History};
 use crate::model::job_id::JobId;
-use crate::model::resources::Share;
+use crate::model::resources::{self, Share};
 use crate::model::time::Instant;
 use crate::survey::{SchedulerDetails, Survey};
+use fixedbitset::FixedBitSet;
 
 /// Iteration order depends only on the operations, so a replay gives the same result.
 pub type JobMap<T> = indexmap::IndexMap<JobId, T, rustc_hash::FxBuildHasher>;
@@ -70,6 +71,14 @@ impl Cluster {
             self.ledger.subtract(&job.shares);
         }
         self.jobs.restore(now, id, history);
+    }
+
+    /// Whether anything is on its way back on the nodes of these shares.
+    pub fn is_returning(&self, shares: &[Share]) -> bool {
+        let ranks: FixedBitSet = resources::ranks(shares).collect();
+        self.returning()
+            .flat_map(|(_, shares)| resources::ranks(shares))
+            .any(|rank| ranks.contains(rank))
     }
 
     /// What is on its way back from cleanup or housekeeping, and since when.

@@ -1,6 +1,6 @@
 //! Tests of the engine through its public interface.
 
-mod blunt;
+mod by_queue;
 mod faults;
 mod optimality;
 mod pace;

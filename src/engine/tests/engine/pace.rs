@@ -1,19 +1,13 @@
 //! How soon a large cluster is searched again after a pass that could serve nobody.
 
-use crate::rig::Rig;
-use killbot_engine::model::request::{Request, Shape};
+use crate::rig::{Rig, job};
 use killbot_engine::model::resources::{Amount, Share};
-use killbot_engine::{Inventory, JobFacts, JobId, Settings, State};
+use killbot_engine::{Inventory, Settings, State};
 
 const NODES: u32 = 8000;
 const NODE: Amount = Amount::new(1, 0);
 const FIRM: u64 = 0;
 const HEAD: u64 = 10_000;
-
-fn job(id: u64, count: u32, class: f64) -> JobFacts {
-    let request = Request::new(Shape::Nodes { count, each: NODE, exclusive: true });
-    JobFacts { class, ..JobFacts::new(JobId(id), request) }
-}
 
 /// One job that is not preemptible keeps the head of the queue from having every node.
 fn blocked() -> Rig {

@@ -30,7 +30,7 @@ fn a_job_does_not_wait_for_the_victims_of_a_job_that_waits_for_it() {
     rig.start(job(1, f64::INFINITY, 1, 2), 16, vec![share(0, 2)]);
     rig.start(job(2, 0.0, 1, 2), 16, vec![share(0, 2)]);
     rig.start(job(3, 0.0, 2, 4), 16, vec![share(1, 4), share(2, 4)]);
-    // The lift past this standby job calls for a second pass before anything is ended.
+    // Parking this standby job calls for a second pass before anything is ended.
     rig.submit(job(4, 0.0, 3, 4), 16);
     rig.submit(job(5, f64::INFINITY, 1, 2), 16);
     rig.submit(job(6, f64::INFINITY, 1, 4), 16);
@@ -72,9 +72,9 @@ fn a_reservation_counts_on_the_time_limits_of_a_later_jobs_victims() {
     assert_eq!(rig.ended(), [1, 2]);
 }
 
-/// The scheduler may give job 2's node to job 3, whose own node job 2 then needs. Job 4 wants it too.
+/// The scheduler could give job 2's node to job 3, and job 3's to job 4.
 #[test]
-fn the_node_that_a_job_may_be_left_in_exchange_is_guarded_too() {
+fn a_job_of_another_list_is_held_until_the_preemptor_has_its_node() {
     let queued = |queue: &str, facts| JobFacts { queue: queue.into(), ..facts };
     let mut rig = Rig::new(Settings::default(), Inventory::uniform(2, Amount::new(4, 0)));
     rig.survey.scheduler.queue_policies = Some(Default::default());
@@ -88,7 +88,7 @@ fn the_node_that_a_job_may_be_left_in_exchange_is_guarded_too() {
     rig.submit(bound, 16);
     rig.run_for(35.0);
     assert_eq!(rig.ended(), [1]);
-    assert!(rig.actions.contains(&Action::SetPriority { job: JobId(4), priority: 0 }));
+    assert!(rig.actions.contains(&Action::SetPriority { job: JobId(3), priority: 0 }));
 }
 
 /// Job 3's plan times out while its node is in cleanup. That says nothing against the job.

@@ -1,6 +1,7 @@
 //! An engine with a host that answers every survey at once, and keeps what it is asked to do.
 
-use killbot_engine::model::resources::Share;
+use killbot_engine::model::request::{Request, Shape};
+use killbot_engine::model::resources::{Amount, Share};
 use killbot_engine::{
     Action, Allocation, Engine, Inventory, JobFacts, JobId, LimitSurvey, Settings, State, Survey,
 };
@@ -68,4 +69,10 @@ impl Rig {
         ended.sort_unstable();
         ended
     }
+}
+
+/// For whole nodes of one core.
+pub fn job(id: u64, count: u32, class: f64) -> JobFacts {
+    let request = Request::new(Shape::Nodes { count, each: Amount::new(1, 0), exclusive: true });
+    JobFacts { class, ..JobFacts::new(JobId(id), request) }
 }

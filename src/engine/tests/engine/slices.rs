@@ -1,7 +1,6 @@
 //! Work goes a slice at a time, and anything may happen between two slices.
 
-use crate::rig::Rig;
-use killbot_engine::model::request::{Request, Shape};
+use crate::rig::{Rig, job};
 use killbot_engine::model::resources::{Amount, Share};
 use killbot_engine::{Action, Inventory, JobFacts, JobId, Policy, Settings, State};
 use std::collections::BTreeMap;
@@ -9,11 +8,6 @@ use std::collections::BTreeMap;
 const NODE: Amount = Amount::new(1, 0);
 const VICTIM: u64 = 1;
 const WAITER: u64 = 10_000;
-
-fn job(id: u64, count: u32, class: f64) -> JobFacts {
-    let request = Request::new(Shape::Nodes { count, each: NODE, exclusive: true });
-    JobFacts { class, ..JobFacts::new(JobId(id), request) }
-}
 
 fn node(rank: u32) -> Vec<Share> {
     vec![Share { rank, amount: NODE }]
@@ -51,12 +45,15 @@ fn spares_the_victim_whenever(event: impl Fn(&mut Rig)) {
         }
         event(&mut rig);
         rig.run_for(5.0);
-        assert_eq!((rig.ended(), held(&rig)), (vec![], 0), "after {calls} calls");
+        assert_eq!(rig.ended(), [0; 0], "after {calls} calls");
+        rig.engine.set_paused(rig.now, true);
+        rig.run_for(1.0);
+        assert_eq!(held(&rig), 0, "after {calls} calls");
     }
 }
 
 #[test]
-fn nothing_dies_or_stays_held_for_a_job_that_is_cancelled() {
+fn nothing_dies_for_a_job_that_is_cancelled() {
     spares_the_victim_whenever(|rig| rig.enter(WAITER, State::Inactive));
 }
 
@@ -122,26 +119,6 @@ fn a_job_that_ends_during_a_search_spares_its_victim() {
     }
 }
 
-#[test]
-fn no_lift_passes_a_job_that_arrives_during_a_pass() {
-    for calls in 0..20 {
-        let mut rig = pressed(1, 60.0);
-        rig.enter(100, State::Sched { priority: 24, expedited: false });
-        (0..calls).for_each(|_| _ = rig.poll());
-        rig.submit(job(WAITER + 1, 2, f64::INFINITY), 20);
-        let before = rig.actions.len();
-        while rig.poll() {}
-        let mut priorities = BTreeMap::from([(WAITER, 16), (WAITER + 1, 20)]);
-        for (at, action) in rig.actions.iter().enumerate() {
-            if let Action::SetPriority { job, priority } = *action {
-                priorities.insert(job.0, priority);
-                let is_in_order = priorities[&(WAITER + 1)] > priorities[&WAITER];
-                assert!(at < before || is_in_order, "after {calls} calls: {priorities:?}");
-            }
-        }
-    }
-}
-
 /// Behind a blocked job, two short ones are served, and the first of them leaves.
 #[test]
 fn a_job_that_leaves_during_a_pass_leaves_no_promise_behind() {
@@ -166,23 +143,28 @@ fn a_job_that_leaves_during_a_pass_leaves_no_promise_behind() {
 }
 
 #[test]
-fn a_deep_backlog_is_held_from_its_middle_on_and_its_head_last() {
-    let mut rig = pressed(6000, 60.0);
+fn a_backlog_that_was_there_first_is_parked_from_its_middle_on_and_its_head_last() {
+    let mut rig = Rig::new(Settings::default(), Inventory::uniform(1, NODE));
+    rig.engine.set_paused(0.0, true);
+    rig.start(job(VICTIM, 1, 0.0), 16, node(0));
+    (100..6100).for_each(|id| rig.submit(job(id, 1, 0.0), 16));
+    rig.submit(job(WAITER, 1, f64::INFINITY), 16);
+    rig.engine.set_paused(0.0, false);
     rig.run_for(1.0);
     let expected = (164..6100).chain((100..164).rev()).map(|id| (id, 0));
     assert!(priority_changes(&rig).eq(expected));
 }
 
 #[test]
-fn the_next_plan_does_not_wait_for_holds_to_be_undone() {
+fn the_backlog_is_touched_once_however_many_plans_there_are() {
     let mut rig = pressed(1000, 60.0);
-    rig.run_for(1.0);
-    rig.enter(WAITER, State::Inactive);
-    rig.submit(job(WAITER + 1, 2, f64::INFINITY), 16);
-    // Each action takes the job manager some time.
-    while rig.poll() {
-        rig.now += 0.001;
+    for id in WAITER..WAITER + 3 {
+        rig.run_for(1.0);
+        rig.submit(job(id + 1, 2, f64::INFINITY), 16);
+        rig.enter(id, State::Inactive);
     }
-    assert_eq!((rig.engine.counters().warnings, held(&rig)), (2, 1000));
-    assert!(priority_changes(&rig).count() < 1100);
+    rig.run_for(1.0);
+    assert_eq!((rig.engine.counters().decisions, held(&rig)), (4, 1000));
+    // The victim passes from plan to plan with its warning.
+    assert_eq!((rig.engine.counters().warnings, priority_changes(&rig).count()), (1, 1000));
 }

@@ -32,7 +32,7 @@ impl Killbot {
         Self { engine, survey: Survey { scheduler, ..Survey::default() } }
     }
 
-    /// Returns the lift or hold with which the job enters the queue, if any.
+    /// Returns the hold with which the job enters the queue, if any.
     pub fn submitted(
         &mut self,
         now: f64,

@@ -426,6 +426,7 @@ impl Simulation {
         let plugin = &mut self.world.plugin;
         (plugin.is_loaded, plugin.loads, plugin.unread) = (true, plugin.loads + 1, active.len());
         let details = self.script.setup.scheduler.details(&self.world.cluster);
+        self.wake_scheduler();
         self.host.load(&mut self.world, details, &active);
         for job in active {
             let delay = if self.script.mishap(8) { self.script.up_to(5.0) } else { REPLY_LAG };

@@ -4,10 +4,12 @@
 
 use super::Rule;
 use super::scene::{Checker, Findings, Scene, Seen};
+use crate::faults::job::Job;
 use crate::placing;
 
-/// `StandbyNeverPasses`: no standby job starts so that a normal job in line, which had room at that
-/// moment, has it no longer. Lists, priorities and `kill-after` do not matter.
+/// `StandbyNeverPasses`: no standby job starts so that a normal job loses its room, which the
+/// scheduler would start at that moment if there were no standby jobs in line and nothing were held.
+/// Lists, priorities and `kill-after` do not matter.
 ///
 /// It is excused if the standby job is expedited, if the plugin is not in charge, and by
 /// `Upsets::may_lag`.
@@ -28,7 +30,13 @@ impl Checker for Standby {
         let mut after = before.clone();
         placing::occupy(&mut after, shares);
         let mut normal = world.in_line().filter(|other| other.facts.class.is_infinite());
-        let passes = normal.any(|other| world.fits(other, &before) && !world.fits(other, &after));
+        let undisturbed =
+            |job: &Job| if job.is_standby() && !job.expedited { 0 } else { job.own_priority };
+        let would_start =
+            |id| scene.scheduler.pass(world, undisturbed).iter().any(|start| start.0 == id);
+        let passes = normal.any(|other| {
+            world.fits(other, &before) && !world.fits(other, &after) && would_start(other.id())
+        });
         findings.require(!passes, Rule::StandbyNeverPasses, job);
     }
 }
