@@ -68,9 +68,10 @@ pub async fn run(
         snapshot.plans.iter().filter_map(|(&id, plan)| Some((plan.handover?, id))).collect();
     handovers.sort_unstable();
     let choices = handovers.iter().map(|&(_, id)| (id, snapshot.plans[&id].choice.clone()));
+    let grace = reader.read(|instance| instance.settings.grace());
     let mut walk = Walk {
         cx: Context::new(reader, snapshot.now, choices),
-        selector: Selector::new(chooser, &snapshot),
+        selector: Selector::new(chooser, &snapshot, grace),
         sequence: Sequence::default(),
         reservations: Reservations::default(),
         heads_of_line: Vec::new(),

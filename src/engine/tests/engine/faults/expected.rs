@@ -27,9 +27,11 @@ impl Expected {
 }
 
 /// A failure counts for the first entry that covers it.
-pub const EXPECTED: &[Expected] = &[Expected {
-    rule: Rule::ReprievedRequeued,
-    shown_by: &[(Small, 68), (Busy, 6)],
-    worlds: |_| true,
-    cause: "a warned job is never lost",
-}];
+pub const EXPECTED: &[Expected] = &[
+    Expected {
+        rule: Rule::ReprievedRequeued,
+        shown_by: &[(Small, 74), (Busy, 11)],
+        worlds: |_| true,
+        cause: "a warned job is never lost",
+    },
+];
