@@ -78,6 +78,14 @@ impl Actions {
                 self.end(job, preemptor);
                 return AFTERMATH_OF_END;
             }
+            Action::SetPriority { job, priority: 0 } => {
+                // Another plugin may have changed its priority unheard, and the hold would hide that.
+                self.tracker.look_up(job);
+                let hold = self.cx.engine_mut().impose_now(job);
+                if let Some(priority) = hold {
+                    self.cx.report_on("reprioritize", job, host.set_priority(job.0, priority));
+                }
+            }
             Action::SetPriority { job, priority } => {
                 self.cx.report_on("reprioritize", job, host.set_priority(job.0, priority));
             }

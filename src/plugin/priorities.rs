@@ -70,10 +70,10 @@ impl Priorities {
         self.cx.engine_mut().handle_state(self.cx.now(), id, State::Sched { priority, expedited });
         // A job that is taken to be held brings on no pass that would show otherwise.
         let matters_now = self.cx.engine().is_planning() || (priority == 0 && !held);
-        if !matters_now {
-            self.lookups.borrow_mut().defer(id, |id| self.is_pending(id));
-        } else if !self.impose(id, args)? {
-            self.queue_lookup(id);
+        match self.impose(id, args)? {
+            true => {}
+            false if matters_now => self.queue_lookup(id),
+            false => self.lookups.borrow_mut().defer(id, |id| self.is_pending(id)),
         }
         Ok(())
     }

@@ -92,15 +92,16 @@ impl Admission<'_> {
         if !backfills && self.heads.get(&standby.list).is_some_and(|&head| head < standby.place) {
             return false;
         }
+        let is_alone = self.heads.is_empty() && self.snapshot.plans.is_empty();
         if self.snapshot.refused.contains(&job.facts.id) {
             // The scheduler has left it waiting. It is harmless, as long as no normal job waits.
-            admitted.extend(self.heads.is_empty().then_some(job.facts.id));
+            admitted.extend(is_alone.then_some(job.facts.id));
         } else if cx.over_nodes(|view| self.admit(view, &standby, busy)).await {
             return admitted.insert(job.facts.id);
         } else if !cx.read(|view| view.could_ever_fit(&standby)) {
             // Only the scheduler can refuse it, or pass over it while its nodes are down.
             admitted.insert(job.facts.id);
-        } else if self.snapshot.is_quiet {
+        } else if self.snapshot.is_quiet && is_alone {
             // The scheduler knows best what may pass it.
             admitted.insert(job.facts.id);
         } else if !backfills {

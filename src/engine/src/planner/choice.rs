@@ -39,7 +39,9 @@ impl Selector {
         let planned = snapshot.plans.values().flat_map(|plan| &plan.choice.victims);
         planned.filter(|_| !warned.is_empty()).for_each(|victim| _ = spare.swap_remove(victim));
         // One that was given a longer grace would keep its heir waiting for longer than a new victim.
-        spare.retain(|victim| snapshot.warnings[victim].deadline <= (snapshot.now + grace).seconds());
+        spare.retain(|victim| {
+            snapshot.warnings[victim].deadline <= (snapshot.now + grace).seconds()
+        });
         let (immune, allowance) = (snapshot.immune.clone(), snapshot.allowance);
         Self { chooser, immune, warned, spare: spare.into_iter().collect(), allowance }
     }

@@ -18,6 +18,7 @@ use crate::scheduler::List;
 use crate::search::{self, Candidate, Fit, Part, Problem, Site};
 use crate::settings::Order;
 use crate::state::{Job, Matching, NodeSet, Place, Revision, Running};
+use fixedbitset::FixedBitSet;
 use std::sync::Arc;
 
 /// Marks a rank that is not a site.
@@ -34,7 +35,7 @@ pub struct Preemptor {
     pub request: Arc<Request>,
     pub place: Place,
     pub list: List,
-    /// The usable nodes that satisfy its constraints.
+    /// The usable nodes that satisfy its constraints, and are large enough.
     pub nodes: NodeSet,
     /// Those nodes are all of one size.
     pub uniform: bool,
@@ -48,8 +49,15 @@ impl Preemptor {
     pub fn new(instance: &Instance, job: &Job) -> Result<Self, Reason> {
         let request = job.facts.request.clone();
         let request = request.map_err(|cause| Reason::Unmodelled { cause: cause.0 })?;
-        let Matching { nodes, uniform, total, count } =
+        let Matching { mut nodes, uniform, total, count } =
             instance.cluster.nodes.matching(&request.constraint);
+        if !uniform {
+            let fits =
+                |&rank: &usize| instance.cluster.nodes.capacity(rank).covers(request.shape.each());
+            let mut large_enough = FixedBitSet::with_capacity(nodes.len());
+            large_enough.extend(nodes.ones().filter(fits));
+            nodes = large_enough.into();
+        }
         Ok(Self {
             facts: job.facts.clone(),
             request,

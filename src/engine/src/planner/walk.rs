@@ -39,6 +39,8 @@ struct Blockage {
     jobs: usize,
     /// The first of them only has to wait for `kill-after`.
     is_ripening: bool,
+    /// One of them is, and no hold could keep it from what is freed behind it.
+    is_expedited: bool,
 }
 
 struct Walk {
@@ -199,6 +201,8 @@ impl Walk {
         // May it go ahead of the jobs that are blocked? Once its victims are warned it is as good
         // as started, and a reservation that moves does not undo that.
         let backfills = self.cx.read(|view| view.instance.scheduler.backfills(&preemptor.list));
+        let is_barred = self.blockages.get(&preemptor.list).is_some_and(|it| it.is_expedited);
+        let backfills = backfills && !is_barred;
         let passage = match self.proposals.blockers.get(&preemptor.list) {
             Some(&blocker) if !backfills => {
                 Err((blocker, self.blockages[&preemptor.list].is_ripening))
@@ -501,6 +505,7 @@ impl Walk {
         };
         self.waiting.extend(preemptor.map(|job| (job, self.reservations.len())));
         let blockage = self.blockages.entry(list).or_default();
+        blockage.is_expedited |= job.expedited;
         blockage.is_ripening |= is_first && reservation.as_ref().is_some_and(|it| it.is_ripening);
         // Fluxion looks past a job that it cannot reserve. So that a pass ends, few go uncounted.
         blockage.jobs += usize::from(
