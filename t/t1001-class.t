@@ -34,7 +34,7 @@ test_expect_success 'a standby job exerts no pressure' '
 test_expect_success 'a promise is kept to the end, through a reload' '
 	afresh && promised=$(start -N1 -S preemptible-after=5s) && preemptor=$(submit -N1) &&
 	load && is_preempted $promised && starts $preemptor &&
-	holds "$(time_of $promised ".name == \"exception\"") - $(time_of $promised ".name == \"alloc\"") >= 5"
+	holds "$(time_of $promised ".name == \"exception\"") - $(time_of $promised ".name == \"start\"") >= 5"
 '
 test_expect_success 'a job is told that it waits for a promise' '
 	afresh && promised=$(start -N1 -S preemptible-after=1h) && preemptor=$(submit -N1) &&

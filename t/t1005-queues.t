@@ -17,7 +17,7 @@ for scheduler in fluxion-easy fluxion simple; do
 		backlog=$(submit -q background -N1 $STANDBY --cc=1-4) &&
 		preemptor=$(submit -q batch -N1) && starts $preemptor &&
 		kills 1 && untouched $apart && is_pending $backlog &&
-		for job in $backlog; do has_priority $job "== 16" || return 1; done
+		is_parked $backlog && set -- $backlog && flux cancel $preemptor && starts $1
 	'
 done
 test_expect_success 'a queue can make its jobs preemptible without their asking' '
@@ -47,8 +47,8 @@ test_expect_success 'a job moved out leaves the default behind, but keeps what i
 	asked=$(submit -q background -N1 $STANDBY) && flux update $asked queue=batch &&
 	flux update $moved queue=batch &&
 	wait_until events $moved "any(.context[\"attributes.system.preemptible-after\"] == \"inf\")" &&
-	verdict $moved ".reason.kind != \"standby\"" && verdict $asked ".reason.kind == \"standby\"" &&
-	flux update $moved queue=background && wait_until verdict $moved ".reason.kind == \"standby\""
+	has_priority $moved "== 16" && verdict $moved ".reason.kind | . != \"standby\" and . != \"parked\"" &&
+	is_parked $asked && flux update $moved queue=background && is_parked $moved
 '
 test_expect_success FLUXION 'fluxion-easy: a job with no time limit starts on a victim of another queue' '
 	start_queues fluxion-easy && load &&

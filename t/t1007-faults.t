@@ -13,10 +13,11 @@ test_expect_success FAULTS 'a kill that fails is logged and counted, and the oth
 	query ".\"failed-kills\" == 1 and .kills == 2" && logged "could not preempt $stubborn: injected"
 '
 for place in callback turn task; do
-	test_expect_success FAULTS "a panic in a $place undoes lifts and holds, and stops preemption" '
+	test_expect_success FAULTS "a panic in a $place undoes holds, and stops preemption" '
 		afresh && load_debug grace=1h && flux dmesg --clear &&
 		victims=$(start -N1 $STANDBY --cc=1-3) && rival=$(submit -N1 $STANDBY) &&
-		preemptor=$(submit -N2) && has_priority $rival "== 0" && has_priority $preemptor "== 17" &&
+		preemptor=$(submit -N2) && wait_until verdict $preemptor ".verdict == \"planned\"" &&
+		is_parked $rival &&
 		inject "{\"panic-in\": \"$place\"}" && later=$(submit -N1) &&
 		wait_until query ".panic == \"injected in a $place\"" &&
 		logged "killbot: panic: injected in a $place" &&
@@ -53,9 +54,9 @@ test_expect_success 'after a restart, promises count from the true start' '
 	preemptor=$(submit -N1) && await $preemptor priority &&
 	restart --conf=job-manager.killbot.kill-after=0 && flux queue start --quiet &&
 	is_preempted $promised && starts $preemptor && untouched $old &&
-	holds "$(time_of $promised ".name == \"exception\"") - $(time_of $promised ".name == \"alloc\"") >= 10" &&
+	holds "$(time_of $promised ".name == \"exception\"") - $(time_of $promised ".name == \"start\"") >= 10" &&
 	rpc job-manager.killbot.why "{\"id\": $(flux job id $old)}" >why &&
-	holds "$(jq ".[\"preemptible-from\"]" why) == $(time_of $old ".name == \"alloc\"") + 3600"
+	holds "$(jq ".[\"preemptible-from\"]" why) == $(time_of $old ".name == \"start\"") + 3600"
 '
 test_expect_success 'a restart in the middle of a grace neither shortens nor repeats it' '
 	afresh grace=8 &&
@@ -70,13 +71,14 @@ test_expect_success 'a restart in the middle of a grace neither shortens nor rep
 test_expect_success 'after a broker is killed in the middle of a plan, no job is stranded' '
 	afresh && start -N1 $STANDBY --cc=1-2 >victims &&
 	backlog=$(submit -N2 $STANDBY --urgency=20) && load grace=8 && preemptor=$(submit -N2) &&
-	is_warned $(cat victims) && has_priority $preemptor "== 21" &&
+	is_warned $(cat victims) && is_parked $backlog &&
 	flux kvs put --sync synced=1 && crash_instance &&
 	restart --conf=job-manager.killbot.kill-after=0 && flux queue start --quiet && starts $preemptor &&
 	for job in $(cat victims); do
 		events $job "map(select(.context.what == \"warned\")) | length == 1" || return 1
 	done &&
-	rpc job-manager.killbot.status | jq -e "[.lifted, .held, .\"plan-count\"] == [0, 0, 0]" &&
-	flux kvs get killbot.log.0 | grep "\"waiter\":$(flux job id $preemptor)"
+	status_is ".held == .parked and .\"plan-count\" == 0" &&
+	flux kvs get killbot.log.0 | grep "\"waiter\":$(flux job id $preemptor)" &&
+	flux cancel $preemptor && starts $backlog && status_is ".held == 0"
 '
 finish

@@ -3,18 +3,18 @@
 test_description='flux killbot pause and resume'
 . "$(dirname "$0")/setup.sh"
 
-test_expect_success 'a plan lifts its job past a standby job' '
+test_expect_success 'a standby job that is ahead of a preemptor is parked' '
 	start_cluster simple 2 4 0 && load grace=1h &&
 	victim=$(start -N2 --preemptible) &&
 	rival=$(submit -N2 --preemptible --urgency=20) &&
 	preemptor=$(submit -N2) &&
-	is_warned $victim && has_priority $preemptor "> 20"
+	is_warned $victim && is_parked $rival
 '
-test_expect_success 'pause undoes the lift, and reprieves the victim' '
+test_expect_success 'pause lets the parked job go, and reprieves the victim' '
 	kb pause && says paused &&
 	has_priority $preemptor "== 16" && has_priority $rival "== 20" &&
 	await $victim exception -m type=preempt-reprieve &&
-	answers ".paused and .plans == [] and .lifted == 0" status &&
+	answers ".paused and .plans == [] and .held == 0" status &&
 	kb why $preemptor && says "preemption is paused"
 '
 test_expect_success 'the pause lasts through a reload' '
@@ -25,13 +25,13 @@ test_expect_success 'resume lets the plan go ahead, and lasts too' '
 	kb resume && says resumed && is_preempted $victim && starts $preemptor &&
 	load && answers ".paused | not" status
 '
-test_expect_success 'under backfill, a plan holds a rival' '
+test_expect_success 'under backfill, a rival is parked, and why and status say so' '
 	start_cluster backfill 2 4 0 && load grace=1h &&
 	first=$(start -N1 --preemptible) && second=$(start -N1 --preemptible) &&
 	rival=$(submit -N1 --preemptible --time-limit=1m) &&
 	preemptor=$(submit -N2) &&
-	is_warned $first $second && has_priority $rival "== 0" &&
-	kb why $rival && says "is held back for now" &&
+	is_warned $first $second && is_parked $rival &&
+	kb why $rival && says "held until there is room" &&
 	kb status && says " 1 held"
 '
 test_expect_success 'pause undoes the hold' '

@@ -60,7 +60,7 @@ test_expect_success 'a warning may overlap the promise, but the end may not' '
 	is_warned $victim &&
 	afresh grace=2 && victim=$(start -N6 -S preemptible-after=4) && preemptor=$(submit -N1) &&
 	is_preempted $victim &&
-	holds "$(time_of $victim "$ENDED") - $(time_of $victim ".name == \"alloc\"") >= 4"
+	holds "$(time_of $victim "$ENDED") - $(time_of $victim ".name == \"start\"") >= 4"
 '
 test_expect_success 'a job may ask for less grace' '
 	afresh grace=1h && victim=$(start -N6 $STANDBY -S killbot.grace=0.5s) &&

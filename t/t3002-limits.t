@@ -63,6 +63,12 @@ accounting_policy() {
 		with_entries(select(.key | test("^(cur_|held_jobs|queue_usage|queue_factor)") | not))'
 }
 
+# Accounting counts one running job and one pending job in the bank "free".
+counts_one_of_each() {
+	satisfies '[.mf_priority_map[].banks[] | select(.bank_name == "free" and .cur_active_jobs > 0)
+		| [.cur_run_jobs, .cur_sched_jobs]] == [[1, 1]]' accounting_state
+}
+
 # The default bank that accounting gives the instance owner has no queues.
 has_owners_bank() {
 	! submit -q open 2>refusal && grep "not valid for user" refusal
@@ -84,18 +90,18 @@ test_expect_success 'set up accounting, loaded after killbot' '
 	flux account add-bank root 1 && add_bank free && add_bank jobs --max-running-jobs=2 &&
 	add_bank nodes --max-nodes=2 && add_bank cores --max-cores=2 && load_accounting
 '
-test_expect_success 'a lift survives flux account-priority-update when accounting answers last' '
+test_expect_success 'a hold survives flux account-priority-update when accounting answers last' '
 	victim=$(start -q open -S bank=free -N8 $STANDBY) &&
-	backlog=$(submit -q open -S bank=free -N1 $STANDBY --urgency=20) &&
+	backlog=$(submit -q open -S bank=free -N1 $STANDBY --urgency=20) && await $backlog priority &&
+	own=$(flux job eventlog -f json $backlog | jq -s "map(.context.priority // empty)[0]") &&
 	flux jobtap remove mf_priority.so && load grace=1h && load_accounting &&
 	preemptor=$(submit -q open -S bank=free -N1) && is_warned $victim &&
-	own=$(flux job eventlog -f json $preemptor | jq -s "map(.context.priority // empty)[0]") &&
-	has_priority $preemptor "> $own" && flux account-priority-update -p "$DB" &&
-	has_priority $preemptor "> $own" && unload && has_priority $preemptor "== $own"
+	is_parked $backlog && flux account-priority-update -p "$DB" &&
+	is_parked $backlog && unload && has_priority $backlog "== $own"
 '
 test_expect_success 'and when killbot does' '
-	load grace=1h && has_priority $preemptor "> $own" && flux account-priority-update -p "$DB" &&
-	has_priority $preemptor "> $own" && unload && has_priority $preemptor "== $own"
+	load grace=1h && is_parked $backlog && flux account-priority-update -p "$DB" &&
+	is_parked $backlog && unload && has_priority $backlog "== $own"
 '
 
 while read -r limit where; do
@@ -209,9 +215,8 @@ for order in "load grace=1h && load_accounting" "load_accounting && load grace=1
 		has_priority $parked "== 0" && changes=$(count_events $parked ".name == \"priority\"") &&
 		flux account-priority-update -p "$DB" && has_priority $parked "== 0" &&
 		test "$(count_events $parked ".name == \"priority\"")" = $changes &&
-		flux cancel $preemptor && has_priority $parked "== $own" && await $preemptor clean &&
-		satisfies "[.mf_priority_map[].banks[] | select(.bank_name == \"free\" and .cur_active_jobs > 0)
-			| [.cur_run_jobs, .cur_sched_jobs]] == [[1, 1]]" accounting_state
+		flux cancel $preemptor && await $preemptor clean && is_parked $parked && counts_one_of_each &&
+		flux killbot pause && has_priority $parked "== $own" && counts_one_of_each
 	'
 done
 finish

@@ -119,7 +119,7 @@ def is_at_rest():
     status = ask("job-manager.killbot.status")
     assert status["trouble"] is None or "stopped" not in status["trouble"], status["trouble"]
     only_standby = all(classes[job] == 0 for job in active_jobs())
-    return only_standby and not (status["plan-count"] or status["lifted"] or status["held"])
+    return only_standby and not status["plan-count"] and status["held"] == status["parked"]
 
 
 def eventlog(job):
@@ -128,11 +128,11 @@ def eventlog(job):
 
 def check_victim(job):
     """Returns whether the job was ended."""
-    started = deadline = waiter = None
+    started = deadline = preemptor = None
     ended = False
     for event in eventlog(job):
         context = event.get("context", {})
-        if event["name"] == "alloc":
+        if event["name"] == "start":
             started = event["timestamp"]
         elif context.get("what") == "warned":
             assert deadline is None, f"{job} was warned twice"
@@ -140,8 +140,8 @@ def check_victim(job):
         elif context.get("what") == "reprieved":
             deadline = None
         elif context.get("type") == "preempt":
-            waiter = flux.job.JobID(context["note"].split("for job ")[1].split()[0])
-            assert classes[job] < classes[int(waiter)], f"{job} yielded to no greater class"
+            preemptor = flux.job.JobID(context["note"].split("for job ")[1].split()[0])
+            assert classes[job] < classes[int(preemptor)], f"{job} yielded to no greater class"
             if context["severity"] == 0:
                 ended = True
                 assert event["timestamp"] >= started + classes[job], f"{job} lost its promise"
@@ -149,11 +149,30 @@ def check_victim(job):
     return ended
 
 
+def has_started(job):
+    return any(event["name"] == "alloc" for event in eventlog(job))
+
+
 def has_own_priority(job):
     contexts = [event.get("context", {}) for event in eventlog(job)]
     priorities = [context["priority"] for context in contexts if "priority" in context]
-    started = any(event["name"] == "alloc" for event in eventlog(job))
-    return started or priorities[-1] == contexts[0]["urgency"]
+    return has_started(job) or priorities[-1] == contexts[0]["urgency"]
+
+
+def only_parked_jobs_are_held():
+    held = [job for job in active_jobs() if not has_own_priority(job)]
+    reasons = [ask("job-manager.killbot.why", id=job).get("reason", {}) for job in held]
+    is_counted = len(held) == ask("job-manager.killbot.status")["parked"]
+    return is_counted and all(reason.get("kind") == "parked" for reason in reasons)
+
+
+def empty_the_nodes():
+    """Cancels the running jobs, and waits for the backlog to take their place."""
+    jobs = active_jobs()
+    pending = [job for job in jobs if not has_started(job)]
+    for job in set(jobs) - set(pending):
+        flux.job.cancel(handle, job)
+    wait_until(lambda: not pending or any(map(has_started, pending)), "a parked job starts")
 
 
 def tables_agree():
@@ -182,8 +201,11 @@ for queue in QUEUES:
 for node in range(BROKERS):
     set_node(node, True)
 wait_until(is_at_rest, "every job that can be served has been")
-wait_until(lambda: all(map(has_own_priority, active_jobs())), "nothing stays lifted or held")
+wait_until(only_parked_jobs_are_held, "only parked jobs stay held")
 wait_until(tables_agree, "the table of allocations is Flux's own")
+empty_the_nodes()
+ask("job-manager.jobtap", remove="killbot.so")
+wait_until(lambda: all(map(has_own_priority, active_jobs())), "removal undoes every hold")
 victims = sum(map(check_victim, classes))
 print(f"seed {SEED}: {len(classes)} jobs, {victims} preempted")
 assert victims > 0, "the workload put the plugin to no test"

@@ -95,6 +95,23 @@ has_priority() {
 	wait_until _last_priority "$@"
 }
 
+# is_parked JOB...: waits until Flux has each at priority 0, and the plugin says that it did that.
+is_parked() {
+	for _parked; do
+		has_priority "$_parked" "== 0" &&
+			wait_until verdict "$_parked" '.reason.kind == "parked"' || return
+	done
+}
+
+is_reprieved() {
+	for _victim; do await "$_victim" exception -m type=preempt-reprieve || return; done
+}
+
+# status_is FILTER: waits until jq's FILTER holds for the plugin's status.
+status_is() {
+	wait_until satisfies "$1" rpc job-manager.killbot.status
+}
+
 # kills N: the plugin has preempted exactly so many jobs since it was loaded.
 kills() {
 	query ".kills == $1" || { flux jobtap query killbot.so >&2 && return 1; }
