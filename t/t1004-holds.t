@@ -101,7 +101,7 @@ test_expect_success FLUXION 'a job of another queue and other nodes is not parke
 	flux queue start --all --quiet && load grace=1h && start -q b -N1 --requires=rank:2 &&
 	victims=$(start -q a -N1 $STANDBY --cc=1-2) &&
 	apart=$(submit -q b -N1 $STANDBY --requires=rank:2) &&
-	huge=$(submit -q b -N1 $STANDBY --flags=novalidate --requires="host:fake[2-60000]") &&
+	huge=$(submit -q b -N1 $STANDBY --requires="$(yes "rank:2 or" | head -n40 | xargs) rank:2") &&
 	await $huge priority && preemptor=$(submit -q a -N2 --requires=rank:0-1) && is_warned $victims &&
 	is_parked $huge && has_priority $apart "== 16" && status_is ".parked == 1"
 '

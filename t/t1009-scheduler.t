@@ -106,7 +106,8 @@ test_expect_success FLUXION 'with a queue depth of 3, room is made for the third
 test_expect_success FLUXION 'and not for the fourth' '
 	afresh && start -N3 --requires=rank:1-3 && standby=$(start -N1 $STANDBY) &&
 	submit -N1 --requires=rank:1 --cc=1-3 && preemptor=$(submit -N1 --requires=rank:0) &&
-	is_refused $preemptor && untouched $standby
+	wait_until verdict $preemptor ".reason.kind == \"behind\"" && answers ".kills == 0" plan &&
+	kills 0 && untouched $standby
 '
 test_expect_success FLUXION 'nothing dies for a gap that only an extended time limit opens' '
 	afresh && long=$(start -N3 --requires=rank:1-3 --time-limit=30m) &&
