@@ -8,21 +8,20 @@ afresh_before_site() {
 	afresh "$@" && flux jobtap remove late-priority.so && flux jobtap load "$PWD/late-priority.so"
 }
 
-# These pause and do not unload: Flux would then recompute priorities, which this plugin leaves to it.
 test_expect_success 'a standby job is parked whatever its true priority, and gets that back' '
 	cc -shared -fPIC -o late-priority.so "$SHARNESS_TEST_SRCDIR/scripts/late-priority.c" \
 		$(pkg-config --cflags flux-core) &&
 	start_cluster simple 1 4 0 && load && flux jobtap load "$PWD/late-priority.so" &&
 	victim=$(start -N1 $STANDBY) && backlog=$(submit -N1 $STANDBY -S site-priority=500) &&
 	preemptor=$(submit -N1) && starts $preemptor && kills 1 && is_parked $backlog &&
-	flux killbot pause && has_priority $backlog "== 500" && flux killbot resume
+	unload && has_priority $backlog "== 500"
 '
 test_expect_success 'so it is when it arrives during a plan' '
 	afresh_before_site grace=1h && victim=$(start -N1 $STANDBY) &&
 	preemptor=$(submit -N1) && is_warned $victim &&
 	rival=$(submit -N1 $STANDBY -S site-priority=700) &&
 	is_parked $rival && flux cancel $victim && starts $preemptor && is_pending $rival &&
-	flux killbot pause && has_priority $rival "== 700" && flux killbot resume
+	unload && has_priority $rival "== 700"
 '
 test_expect_success 'nothing dies for a job that the plugin holds' '
 	afresh_before_site && victim=$(start -N1 $STANDBY) &&
