@@ -221,7 +221,8 @@ impl Walk {
                 (if is_within { passage.job.clone() } else { preemptor }, Some(passage))
             }
             (Err((_, true)), Some(plan)) => {
-                return Ok(self.note_plan(job, preemptor, plan, false).await);
+                self.note_plan(job, preemptor, plan, false).await;
+                return Ok(());
             }
             (Err(_), Some(_)) if backfills => (preemptor, None),
             (Err((blocker, _)), _) => return Err(Reason::Behind { job: Some(blocker) }),
@@ -252,10 +253,12 @@ impl Walk {
             if passage.is_beside && plan.choice.victims.is_empty() && job.is_pending() {
                 self.close(job, Outcome::Overtaken);
                 self.proposals.protection.would_delay.insert(id, false);
-                return Ok(self.propose(job, Change::Explain(None)));
+                self.propose(job, Change::Explain(None));
+                return Ok(());
             }
         }
-        Ok(self.note_plan(job, preemptor, plan, true).await)
+        self.note_plan(job, preemptor, plan, true).await;
+        Ok(())
     }
 
     /// A standing plan, brought up to date. None if the job had better begin anew.

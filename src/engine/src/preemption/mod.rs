@@ -143,7 +143,7 @@ impl Plans {
 
     pub fn job_started(&mut self, now: Instant, id: JobId) {
         if self.history.has_futile_plans(id)
-            && !self.get(id).is_some_and(|plan| !plan.announced.is_empty())
+            && self.get(id).is_none_or(|plan| plan.announced.is_empty())
         {
             self.journal.record(now, Event::LateStart { job: id });
         }

@@ -135,3 +135,35 @@ fn has_first_pick(
         )
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::planner::fixtures::*;
+    use crate::planner::{Handover, Preemptor};
+    use crate::survey::{Policy, Scheduler};
+
+    /// Job 5 is to have both nodes. Job 4 is ahead of it, and jobs 6 and 7 are behind.
+    fn held_under(policy: Policy) -> Vec<u64> {
+        let mut instance = instance(2);
+        let scheduler = Scheduler { policy, ..Scheduler::default() };
+        instance.scheduler = crate::scheduler::model_of(&scheduler, &Default::default());
+        for (id, nodes) in [(4, 1), (5, 2), (6, 1), (7, 2)] {
+            submit(&mut instance.cluster, normal(id, nodes), 16);
+        }
+        let jobs = &instance.cluster.jobs;
+        let job = Preemptor::new(&instance, &jobs[JobId(5)]).unwrap();
+        let nodes = job.nodes.clone();
+        let handovers = vec![Handover { job, choice: choice(&[1, 2], 0..2) }];
+        let protection = Protection { handovers, slack: (NODE.times(2), 2), ..Default::default() };
+        let guards = Guards::new(&instance, protection);
+        (4..8)
+            .filter(|&id| guards.holds(&instance, at(0.0), &jobs[JobId(id)], Some(&nodes)))
+            .collect()
+    }
+
+    #[test]
+    fn jobs_ahead_are_held_and_under_backfill_so_are_smaller_ones_behind() {
+        assert_eq!([Policy::FirstCome, Policy::Backfill].map(held_under), [&[4][..], &[4, 6]]);
+    }
+}

@@ -89,3 +89,29 @@ fn reason_for(from: Sources, job: &Job) -> Option<Reason> {
         _ => reason.or(blocker.map(|id| Reason::Behind { job: Some(id) }))?,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::planner::fixtures::*;
+
+    #[test]
+    fn a_job_is_told_of_an_expedited_standby_job_ahead_of_it() {
+        let mut instance = instance(1);
+        submit(&mut instance.cluster, normal(1, 1), 16);
+        submit(&mut instance.cluster, standby(2, 1), 16);
+        instance.cluster.jobs.enter_sched(at(0.0), JobId(2), u32::MAX, true);
+        let from = Sources {
+            now: at(1.0),
+            instance: &instance,
+            plans: &Default::default(),
+            overrides: &Default::default(),
+            gates: &Default::default(),
+            explanations: &Default::default(),
+            audit: &Default::default(),
+            doubt: None,
+        };
+        let reason = Reason::Expedited { job: Some(JobId(2)) };
+        assert_eq!(why(from, JobId(1)), Why::Waits { reason, estimate: None });
+    }
+}

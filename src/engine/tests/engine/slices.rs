@@ -168,3 +168,16 @@ fn the_backlog_is_touched_once_however_many_plans_there_are() {
     // The victim passes from plan to plan with its warning.
     assert_eq!((rig.engine.counters().warnings, priority_changes(&rig).count()), (1, 1000));
 }
+
+#[test]
+fn an_update_closes_a_plan_only_if_it_outdates_it() {
+    let longer = JobFacts { time_limit: Some(60.0), ..job(WAITER, 2, f64::INFINITY) };
+    for (update, keeps_plan) in [(longer, true), (job(WAITER, 1, f64::INFINITY), false)] {
+        let mut rig = pressed(0, 60.0);
+        rig.run_for(1.0);
+        rig.engine.handle_job(rig.now, update);
+        assert_eq!(rig.engine.planned_jobs().count() == 1, keeps_plan);
+        rig.run_for(65.0);
+        assert_eq!((rig.engine.counters().warnings, rig.ended().len() == 1), (1, keeps_plan));
+    }
+}
