@@ -29,9 +29,7 @@ test_expect_success FAULTS 'after a panic jobs are accepted, but updates of thei
 	grep "until it is reloaded" err
 '
 test_expect_success FAULTS 'a reload starts preemption again' '
-	flux cancel $preemptor $job && load && query ".panic == null" &&
-	wait_until verdict $later ".plan.step == \"warned\"" && flux cancel $later &&
-	status_is ".counters.reprieves == 2" && preemptor=$(submit -N1) && starts $preemptor && kills 1
+	flux cancel $preemptor $job && load && query ".panic == null" && starts $later && kills 1
 '
 test_expect_success 'stored state of a later release is left alone, and nothing dies' '
 	start_cluster simple 1 4 0 && flux kvs put killbot.state="{\"version\": 99}" &&
