@@ -32,7 +32,7 @@ test_expect_success 'under backfill, a rival is parked, and why and status say s
 	preemptor=$(submit -N2) &&
 	is_warned $first $second && is_parked $rival &&
 	kb why $rival && says "held until there is room" &&
-	kb status && says " 1 held"
+	kb status && says "1 job held, of which 1 standby"
 '
 test_expect_success 'pause undoes the hold' '
 	flux killbot pause && has_priority $rival "== 16" && answers ".held == 0" status
