@@ -250,8 +250,7 @@ impl Engine {
     /// Takes up each proposal for a job that is still as the pass saw it.
     fn adopt(&mut self, mut proposals: Proposals, is_current: bool) {
         let (instance, now) = (&*self.instance, self.now);
-        let (mut ready, mut opened, mut is_whole) = (Vec::new(), None, !proposals.is_cut_short);
-        let mut any_skipped = false;
+        let (mut ready, mut opened, mut any_skipped) = (Vec::new(), None, false);
         for Proposal { job: id, revision, change } in std::mem::take(&mut proposals.changes) {
             let is_unchanged = |job: &Job| {
                 job.revision == revision
@@ -260,7 +259,7 @@ impl Engine {
             match change {
                 _ if !instance.cluster.jobs.get(id).is_some_and(is_unchanged) => {
                     self.limits.ask_again(id);
-                    (any_skipped, is_whole) = (true, false);
+                    any_skipped = true;
                 }
                 Change::Explain(None) => self.explanations.clear(id),
                 Change::Explain(Some(reason)) => {
@@ -283,6 +282,9 @@ impl Engine {
                 }
             }
         }
+        if any_skipped {
+            proposals.protection.admitted.clear();
+        }
         self.plans.reprieve_spare(instance, now);
         let for_limits = self.plans.for_limits(instance);
         if self.gates.review(instance, now, &self.limits, &for_limits) {
@@ -301,7 +303,9 @@ impl Engine {
         self.waiting.iter_mut().for_each(|it| it.patient_jobs = proposals.patient_jobs);
         self.pace.rest_after_pass(now, proposals.work, is_fruitful, self.business());
         self.pace.wake_by(proposals.wake_at.unwrap_or(Instant::NEVER).min(trial_ends));
-        if !is_whole {
+        if proposals.is_cut_short {
+            self.pace.hurry();
+        } else if any_skipped {
             self.pace.touch();
         }
         self.driver.guard(ready);
@@ -688,6 +692,9 @@ impl Engine {
         }
         self.plans.job_stopping(&self.instance, now, id, cancelled);
         self.change(id, |cluster| cluster.stop(now, id, allocation));
+        if notice.is_some_and(|it| it.is_ended) {
+            self.instance_mut().cluster.jobs.note_victim(id);
+        }
         self.stop_waiting(id);
         self.overrides.recall(&self.instance, now);
     }
@@ -700,7 +707,8 @@ impl Engine {
             self.note_usage_change(id);
         }
         self.driver.note_history(id);
-        self.instance_mut().cluster.jobs.remove(id);
+        let now = self.now;
+        self.instance_mut().cluster.retire(now, id);
         self.pace.note_move(None);
     }
 

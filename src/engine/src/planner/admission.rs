@@ -72,17 +72,7 @@ impl Admission<'_> {
     pub async fn run(mut self, cx: &Context, surveyed: &[Arc<str>]) -> JobSet {
         let mut admitted = JobSet::default();
         let Some(mut busy) = cx.over_nodes(busy_unless_full).await else { return admitted };
-        for job in std::mem::take(&mut self.held) {
-            let fits = |view: View| {
-                view.room_in(&job, |rank| {
-                    view.instance.cluster.nodes.capacity(rank) - busy.on(rank)
-                })
-                .suffices()
-            };
-            if cx.over_nodes(fits).await {
-                self.held.push(job);
-            }
-        }
+        self.keep_held_with_room(cx, &busy).await;
         let (mut cursors, is_careful) = cx.read(|View { instance, .. }| {
             let stopped = &instance.cluster.survey().stopped_queues;
             let started = surveyed.iter().filter(|queue| !stopped.contains(*queue));
@@ -118,6 +108,24 @@ impl Admission<'_> {
                 && !self.consider(cx, &job, caution.as_ref(), line, &mut busy, &mut admitted).await;
         }
         admitted
+    }
+
+    /// Of those that are held or about to be, one for each request is enough.
+    async fn keep_held_with_room(&mut self, cx: &Context, busy: &Ledger) {
+        let mut held = std::mem::take(&mut self.held);
+        for &id in &self.snapshot.held {
+            if let Some(job) = cx.read(|view| view.instance.cluster.jobs.get(id).cloned()) {
+                held.extend(cx.preemptor(&job).await);
+            }
+        }
+        for (at, job) in held.iter().enumerate() {
+            cx.slices().spend(at).await;
+            if held[..at].iter().all(|it| it.request != job.request)
+                && cx.over_nodes(|view| view.fits_beside(job, busy)).await
+            {
+                self.held.push(job.clone());
+            }
+        }
     }
 
     /// The first job in order that is worth a look, with its list.
@@ -227,11 +235,8 @@ impl Admission<'_> {
         if view.could_land(job, set_aside, exposed) {
             return false;
         }
-        if self.held.iter().any(|it| {
-            view.could_land(job, it.nodes.ones(), |rank| {
-                cluster.nodes.capacity(rank) - busy.on(rank)
-            })
-        }) {
+        let unused = |rank| cluster.nodes.capacity(rank) - busy.on(rank);
+        if self.held.iter().any(|it| view.could_land(job, it.nodes.ones(), unused)) {
             return false;
         }
         let is_trusted = self.snapshot.refused.is_empty();

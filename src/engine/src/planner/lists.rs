@@ -38,8 +38,6 @@ pub struct Lists {
     heads: BTreeMap<List, Place>,
     /// Jobs that cannot start yet, each with the count of reservations ahead of it.
     waiting: Vec<(Preemptor, usize)>,
-    /// Those of them that can reserve nodes against other lists, and that nothing can hold.
-    expedited: Vec<Preemptor>,
     claims: Vec<Claim>,
     /// Jobs that have passed others that yield to them.
     jumpers: JobSet,
@@ -58,10 +56,6 @@ impl Lists {
     /// Lets a job past the blocked ones, or gives the one that it may not pass, and whether that
     /// only has to wait for `kill-after`.
     pub fn pass(&self, view: View, job: &Preemptor) -> Result<Passage, (JobId, bool)> {
-        let is_ahead = |it: &&Preemptor| it.list != job.list && !it.nodes.is_disjoint(&job.nodes);
-        if let Some(expedited) = self.expedited.iter().find(is_ahead) {
-            return Err((expedited.id(), false));
-        }
         if let Some(claim) = self.claims.iter().find(|it| !it.has_room && binds(it, view.now, job))
         {
             return Err((claim.job(), claim.is_ripening));
@@ -134,7 +128,6 @@ impl Lists {
             None => cx.read(|view| Reservation::unmodelled(view, job)),
             Some(it) => Reservation::reckon(cx, it, presses).await,
         };
-        self.expedited.extend(preemptor.as_ref().filter(|_| job.expedited && depth > 0).cloned());
         let is_ripening = reservation.as_ref().is_some_and(|it| it.is_ripening);
         // One user's cap, or one queue's long delay, must not keep the others' jobs from preempting.
         let yields_below = match (reason, &preemptor) {
@@ -193,7 +186,12 @@ impl Lists {
     }
 
     /// Adds the hidden reservations, and says which of the blocked jobs would delay any.
-    pub async fn protect(&mut self, cx: &Context, protection: &mut Protection) {
+    pub async fn protect(
+        &mut self,
+        cx: &Context,
+        snapshot: &Snapshot,
+        protection: &mut Protection,
+    ) {
         for (job, ahead) in &self.waiting {
             cx.slices().spend(4 + protection.reservations.len()).await;
             let is_threat = cx.read(|view| {
@@ -203,15 +201,31 @@ impl Lists {
                 || self.claims.iter().any(|it| binds(it, cx.now, job))
                 || !self.reservations.tolerate(cx, job, *ahead);
             protection.would_delay.insert(job.id(), would_delay);
+            // Room that it fits on is for a lower tier, however short, only once the scheduler
+            // has passed it over.
+            if cx.read(|view| has_lower_tiers(view, job))
+                && cx.over_nodes(|view| view.fits_without(job, &[])).await
+            {
+                let was_held = snapshot.held.contains(&job.id());
+                let is_idle = |view: View| view.fits_beside(job, &view.instance.cluster.busy());
+                if would_delay || was_held || !cx.over_nodes(is_idle).await {
+                    self.claims.push(Claim::new(job, Instant::EPOCH));
+                    cx.wake_by(if was_held && !would_delay { cx.now } else { Instant::NEVER });
+                }
+            }
         }
         protection.reservations.extend(self.reservations.hidden().cloned());
         protection.claims = std::mem::take(&mut self.claims);
     }
 
+    pub fn waiting(&self) -> impl Iterator<Item = &Preemptor> {
+        self.waiting.iter().map(|it| &it.0)
+    }
+
     /// The blocked jobs that only a hold of ours may be keeping from starting.
     pub fn held(&self, protection: &Protection) -> Vec<Preemptor> {
         let is_held = |job: &&Preemptor| protection.would_delay.get(&job.id()) == Some(&true);
-        self.waiting.iter().map(|it| &it.0).filter(is_held).cloned().collect()
+        self.waiting().filter(is_held).cloned().collect()
     }
 
     /// What binds standby jobs, and the first normal job of each list.

@@ -12,6 +12,7 @@ mod careful;
 mod choice;
 mod claims;
 mod context;
+mod expedited;
 mod lists;
 mod offers;
 mod order;
@@ -21,6 +22,7 @@ mod returns;
 mod room;
 mod sequence;
 mod slices;
+mod stay;
 mod walk;
 
 pub use availability::Availability;
@@ -29,6 +31,7 @@ pub use claims::Claim;
 pub use reservations::Reservation;
 pub use returns::Returns;
 pub use room::{Preemptor, View};
+pub use stay::Stay;
 
 use crate::job::Warning;
 use crate::model::accounting::Usage;
@@ -111,6 +114,8 @@ pub struct Standing {
     pub is_done: bool,
     /// Once a victim has stopped for it, its place among the plans for which that is so.
     pub handover: Option<u64>,
+    /// When its [`Stay`] ends, if it has had one.
+    pub stayed_until: Option<Instant>,
 }
 
 /// What earlier plans for a job have come to.
@@ -150,11 +155,12 @@ impl Snapshot {
                 .max(Some(warning.map_or_else(unwarned, |it| Instant::from_seconds(it.deadline))));
             is_told &= warning.is_some_and(|warning| warning.waiter == id);
         }
+        let reprieved = victims.iter().filter_map(|it| self.reprieved.get(it)).max();
         match ends {
             None => Next::Nothing,
             Some(time) if time <= self.now || instance.settings.dry_run => Next::End,
             Some(time) if is_told => Next::WaitUntil(time),
-            Some(_) => Next::Warn,
+            Some(_) => reprieved.map_or(Next::Warn, |&time| Next::WaitUntil(time)),
         }
     }
 }
@@ -179,11 +185,15 @@ pub struct Snapshot {
     /// Whether any standby job is parked, and those that did not start when they were let go.
     pub has_parked: bool,
     pub refused: JobSet,
+    /// The first few normal jobs that are held.
+    pub held: Vec<JobId>,
     /// No normal job has been pending for a while.
     pub is_quiet: bool,
     pub setbacks: JobMap<Setbacks>,
     /// Running jobs that could not be ended, and are left alone for now.
     pub immune: JobSet,
+    /// Jobs that have just been reprieved, each with when it may be warned again.
+    pub reprieved: JobMap<Instant>,
     pub allowance: Allowance,
     /// Under `patience=auto`, in core-seconds for each second.
     pub price_of_waiting: f64,
@@ -214,6 +224,7 @@ pub enum Change {
     /// Those of its victims that have yet to be warned are to be.
     Warn,
     End,
+    Stay(Stay),
     /// They must wait for jobs ahead to start.
     Defer,
     Explain(Option<Reason>),
@@ -236,10 +247,18 @@ pub struct Protection {
     pub claims: Vec<Claim>,
     /// For each job that the pass has judged, whether it would delay one of them.
     pub would_delay: JobMap<bool>,
+    /// The other jobs that it has judged, if they could not start at this moment.
+    pub roomless: JobSet,
     /// All that is free or coming, and on how many nodes.
     pub slack: (Amount, u32),
     /// The standby jobs that may start.
     pub admitted: JobSet,
+}
+
+impl Protection {
+    fn is_empty(&self) -> bool {
+        self.handovers.is_empty() && self.reservations.is_empty() && self.claims.is_empty()
+    }
 }
 
 /// The result of a pass.

@@ -6,6 +6,7 @@ use super::choice::Selector;
 use super::context::Context;
 use super::room::choice_of;
 use super::sequence::Sequence;
+use super::stay::Stay;
 use super::{Choice, Next, Preemptor, Snapshot, Standing, patience};
 use crate::model::job_id::JobId;
 use crate::model::time::Instant;
@@ -57,8 +58,13 @@ impl Offers<'_> {
             return (!is_next).then_some(Ok(plan));
         }
         let is_allowed = |kills| plan.handover.is_some() || self.selector.allows(preemptor, kills);
-        if is_open && (plan.is_done || (matches!(next, Next::WaitUntil(_)) && is_allowed(running)))
-        {
+        // Room that has come meanwhile is its own before it is a later job's.
+        let stands = async || {
+            matches!(next, Next::WaitUntil(_))
+                && is_allowed(running)
+                && !cx.over_nodes(|view| view.room(preemptor).suffices()).await
+        };
+        if is_open && (plan.is_done || stands().await) {
             return Some(Ok(plan));
         }
         if plan.is_done {
@@ -90,6 +96,16 @@ impl Offers<'_> {
             .victims
             .extend(old.victims.iter().filter(|_| plan.handover.is_some()).filter(has_stopped));
         Some(Ok(Standing { choice: choice.into(), is_done, ..plan }))
+    }
+
+    /// For a plan whose victims are due to be ended, and which the view counts.
+    pub async fn stay(&self, job: &Preemptor, plan: &Standing) -> Option<Stay> {
+        let is_late = self.snapshot.setbacks.get(&job.id()).is_some_and(|it| it.futile_plans > 0);
+        let until = self.cx.read(|view| Stay::ends(view, job, plan)).filter(|_| !is_late)?;
+        self.cx.assume(job.id(), None);
+        let stay = self.cx.over_jobs(|view| Stay::new(view, job, &plan.choice, until)).await;
+        self.cx.assume(job.id(), Some(plan.choice.clone()));
+        stay
     }
 
     /// A plan for a job that has none.
@@ -137,6 +153,7 @@ impl Offers<'_> {
             is_deferred: false,
             is_done,
             handover: None,
+            stayed_until: None,
         })
     }
 }

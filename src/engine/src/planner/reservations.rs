@@ -185,10 +185,19 @@ impl Reservation {
     /// Whether the scheduler could put a job that has room on its nodes, and leave it no others in
     /// exchange.
     pub fn is_exposed_to(&self, view: View, job: &Preemptor, choice: &Choice) -> bool {
-        let (Some((_, own)), cluster) = (&self.wants, &view.instance.cluster) else { return false };
+        let (Some((shape, own)), cluster) = (&self.wants, &view.instance.cluster) else {
+            return false;
+        };
         let idle = |rank| cluster.nodes.capacity(rank) - cluster.ledger().on(rank);
-        let will_do =
-            |it: &Share| own.contains(it.rank as usize) && idle(it.rank as usize).covers(it.amount);
+        let will_do = |&Share { rank, amount }: &Share| {
+            let (idle, whole) = (idle(rank as usize), cluster.nodes.capacity(rank as usize));
+            let wanted = if view.instance.scheduler.takes_whole_nodes(*shape) {
+                whole
+            } else {
+                shape.each()
+            };
+            own.contains(rank as usize) && idle.covers(amount) && idle.covers(wanted)
+        };
         let planned = view.available.choices().find(|it| it.0 == self.job());
         let spoken_for = planned.into_iter().flat_map(|it| resources::ranks(&it.1.placement));
         !choice.placement.iter().all(will_do) && view.could_land(job, spoken_for, idle)

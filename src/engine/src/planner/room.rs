@@ -17,7 +17,7 @@ use crate::reason::Reason;
 use crate::scheduler::List;
 use crate::search::{Candidate, Fit, Part, Problem, Site};
 use crate::settings::Order;
-use crate::state::{Job, Matching, NodeSet, Place, Revision, Running};
+use crate::state::{Job, Ledger, Matching, NodeSet, Place, Revision, Running};
 use fixedbitset::FixedBitSet;
 use std::sync::Arc;
 
@@ -40,6 +40,8 @@ pub struct Preemptor {
     pub list: List,
     /// The usable nodes that satisfy its constraints, and are large enough.
     pub nodes: NodeSet,
+    /// The same, whatever it is to keep off: the scheduler may put it on any of these.
+    pub all_nodes: NodeSet,
     /// Those nodes are all of one size.
     pub uniform: bool,
     /// Their mean size, in cores and weighted GPUs.
@@ -68,6 +70,7 @@ impl Preemptor {
             request,
             place: job.place(),
             list: instance.list_of(job),
+            all_nodes: nodes.clone(),
             nodes,
             uniform,
             node_size: cost::rate(total) / count.max(1) as f64,
@@ -223,6 +226,20 @@ impl<'a> View<'a> {
     /// Whether the job would fit if every usable node were empty.
     pub fn could_ever_fit(self, job: &Preemptor) -> bool {
         self.room_in(job, |rank| self.instance.cluster.nodes.capacity(rank)).suffices()
+    }
+
+    /// Whether the job fits on what is not `busy`.
+    pub fn fits_beside(self, job: &Preemptor, busy: &Ledger) -> bool {
+        let nodes = &self.instance.cluster.nodes;
+        self.room_in(job, |rank| nodes.capacity(rank) - busy.on(rank)).suffices()
+    }
+
+    /// Whether the job would fit with these gone, were nothing set aside.
+    pub fn fits_without(self, job: &Preemptor, victims: &[JobId]) -> bool {
+        let (cluster, mut freed) = (&self.instance.cluster, Ledger::default());
+        cluster.jobs.running_among(victims).for_each(|(_, it)| freed.add(&it.shares));
+        self.room_in(job, |rank| self.available.unoccupied(cluster, rank) + freed.on(rank))
+            .suffices()
     }
 
     /// The running jobs on whose end no choice counts.

@@ -9,6 +9,7 @@ use super::{Choice, Preemptor, View};
 use crate::model::request::Shape;
 use crate::model::resources::Amount;
 use fixedbitset::FixedBitSet;
+use std::cell::LazyCell;
 
 /// The jobs served so far that make one request in one list, and are at one stage.
 struct Kind {
@@ -35,7 +36,7 @@ fn interchangeable(view: View, first: &Preemptor, second: &Preemptor, open: &Fix
         (_, Shape::Slots { each, .. }) => each == Amount::new(1, 0),
         _ => false,
     };
-    alike && !first.request.elastic && (&*first.nodes & open).is_subset(&second.nodes)
+    alike && !first.request.elastic && (&*first.all_nodes & open).is_subset(&second.all_nodes)
 }
 
 #[derive(Default)]
@@ -61,10 +62,13 @@ impl Sequence {
                 .usable()
                 .filter(|&rank| view.available.unoccupied(cluster, rank) != Amount::ZERO),
         );
-        let own = &*job.nodes & &open;
+        let own = &*job.all_nodes & &open;
         let in_order = !scheduler.backfills(&job.list) || !scheduler.reserves_nodes();
         self.0.iter().all(|Kind { job: earlier, has_kills, under_way, yet_to_free }| {
-            if earlier.nodes.is_disjoint(&own) {
+            // Its guard would hold this job for as long as it takes.
+            if *has_kills && !under_way && !earlier.all_nodes.is_disjoint(&job.all_nodes) {
+                return false;
+            } else if earlier.all_nodes.is_disjoint(&own) {
                 return (*under_way || !in_order || earlier.list != job.list)
                     && yet_to_free.is_disjoint(&own);
             }
@@ -73,16 +77,19 @@ impl Sequence {
         })
     }
 
-    /// Whether what keeps a job waiting is the one ahead of it in a first-come list. A kill would
-    /// have that one held, and then the whole list could start on the room that it has gathered.
+    /// Whether a job has idle room, and only waits its turn. A kill would have the one ahead of it
+    /// held, and then a whole first-come list could start on the room that this has gathered.
     fn had_better_queue(&self, view: View, job: &Preemptor) -> bool {
-        let fits_idle_room = || {
-            let (cluster, busy) = (&view.instance.cluster, view.instance.cluster.busy());
-            view.room_in(job, |rank| cluster.nodes.capacity(rank) - busy.on(rank)).suffices()
+        let busy = LazyCell::new(|| view.instance.cluster.busy());
+        let is_first_come = !view.instance.scheduler.backfills(&job.list);
+        let is_ahead = |other: &Preemptor| {
+            (is_first_come && other.list == job.list)
+                || (!other.nodes.is_disjoint(&job.nodes) && view.fits_beside(other, &busy))
         };
-        !view.instance.scheduler.backfills(&job.list)
-            && self.0.iter().any(|it| it.job.list == job.list && !it.has_kills)
-            && fits_idle_room()
+        let mut earlier = self.0.iter().filter(|it| !it.has_kills).peekable();
+        earlier.peek().is_some()
+            && view.fits_beside(job, &busy)
+            && earlier.any(|it| is_ahead(&it.job))
     }
 
     pub fn push(

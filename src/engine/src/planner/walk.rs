@@ -12,11 +12,12 @@ use super::sequence::Sequence;
 use super::slices::Reader;
 use super::{
     Change, Choice, Handover, Instance, Limit, Next, Preemptor, Proposal, Proposals, Snapshot,
-    Standing, Surveyed, View,
+    Standing, Surveyed, View, expedited,
 };
 use crate::model::job_id::JobId;
 use crate::model::resources::{self, Amount, Share};
 use crate::model::time::{Duration, Instant};
+use crate::policy::timing;
 use crate::reason::Reason;
 use crate::record::Outcome;
 use crate::search::Chooser;
@@ -27,9 +28,6 @@ use std::sync::Arc;
 
 /// Of the jobs in stopped queues.
 const MOST_EXPLAINED: usize = 256;
-/// The victims of a plan that can be taken over. With more, other room often lets the heir start
-/// before the last have left, and those are then ended for nobody.
-const MOST_INHERITED: usize = 8;
 
 struct Walk {
     cx: Context,
@@ -39,6 +37,8 @@ struct Walk {
     sequence: Sequence,
     lists: Lists,
     seen: JobSet,
+    /// The jobs that are served, but for the handovers.
+    served: Vec<Preemptor>,
     proposals: Proposals,
 }
 
@@ -51,7 +51,9 @@ pub async fn run(
     let mut handovers: Vec<_> =
         snapshot.plans.iter().filter_map(|(&id, plan)| Some((plan.handover?, id))).collect();
     handovers.sort_unstable();
-    let choices = handovers.iter().map(|&(_, id)| (id, snapshot.plans[&id].choice.clone()));
+    // Until its turn, a plan's room is kept clear, and nobody counts on what it has yet to free.
+    let placed = |it: &Choice| Choice { placement: it.placement.clone(), ..Choice::default() };
+    let choices = handovers.iter().map(|&(_, id)| (id, placed(&snapshot.plans[&id].choice).into()));
     let grace = reader.read(|instance| Duration::from_seconds(instance.settings.longest_grace()));
     let mut walk = Walk {
         cx: Context::new(reader, snapshot.now, choices),
@@ -59,12 +61,14 @@ pub async fn run(
         sequence: Sequence::default(),
         lists: Lists::default(),
         seen: JobSet::default(),
+        served: Vec::new(),
         proposals: Proposals::default(),
         snapshot,
     };
     // 1. A kill is seen through, so jobs for which others have been ended come first.
-    for (_, id) in handovers {
-        walk.see_through(id, &surveyed).await;
+    let handovers = Vec::from_iter(handovers.into_iter().map(|(_, id)| id));
+    for (at, &id) in handovers.iter().enumerate() {
+        walk.see_through(id, &handovers[at + 1..], &surveyed).await;
     }
     // 2. Then the normal jobs, as far as the scheduler looks.
     walk.serve_pending_jobs(&surveyed.queues).await;
@@ -77,7 +81,8 @@ pub async fn run(
 }
 
 impl Walk {
-    async fn see_through(&mut self, id: JobId, surveyed: &Surveyed) {
+    /// It keeps off the room of the `later` ones if it can.
+    async fn see_through(&mut self, id: JobId, later: &[JobId], surveyed: &Surveyed) {
         let Some(job) = self.cx.read(|view| view.instance.cluster.jobs.get(id).cloned()) else {
             return;
         };
@@ -92,8 +97,15 @@ impl Walk {
             // No more is ended for it until its limits are known.
             _ => plan.is_done |= job.stage == Stage::Depend,
         }
-        match self.offers().mend(&job, &preemptor, plan).await {
-            Some(Ok(plan)) => self.note_plan(&job, preemptor, plan, true).await,
+        let mut mended = self.offers().mend(&job, &preemptor, plan.clone()).await;
+        if !matches!(mended, Some(Ok(_))) && !later.is_empty() {
+            later.iter().for_each(|&other| self.cx.assume(other, None));
+            mended = self.offers().mend(&job, &preemptor, plan).await;
+        }
+        match mended {
+            Some(Ok(plan)) if self.expedited_rival(&preemptor, &plan).is_none() => {
+                self.note_plan(&job, preemptor, plan, true).await
+            }
             _ => self.close(&job, Outcome::Overtaken),
         }
     }
@@ -219,7 +231,20 @@ impl Walk {
             }
             plan => plan?,
         };
+        if let job @ Some(_) = self.expedited_rival(&preemptor, &plan) {
+            return Err(Reason::Behind { job });
+        }
         if let Some(passage) = passage {
+            // If its victims let that job start, it need not keep off, and some may be needless.
+            let starts = |view: View| {
+                let other = view.instance.cluster.jobs.get(passage.kept_off?)?;
+                let other = Preemptor::new(view.instance, other).ok()?;
+                Some(view.fits_without(&other, &plan.choice.victims))
+            };
+            if !plan.is_done && plan.choice.victims.len() > 1 && self.cx.read(starts) == Some(true)
+            {
+                return Err(Reason::Behind { job: passage.kept_off });
+            }
             self.lists.charge(&passage);
             // With nothing to end for it, whether it starts is the scheduler's own affair.
             if passage.is_beside
@@ -228,7 +253,7 @@ impl Walk {
                 && job.is_pending()
             {
                 self.close(job, Outcome::Overtaken);
-                self.proposals.protection.would_delay.insert(id, false);
+                self.judge_delay(preemptor, &plan.choice, false);
                 self.propose(job, Change::Explain(None));
                 return Ok(());
             }
@@ -245,9 +270,7 @@ impl Walk {
             let (id, freed, cx) = (worse.id(), choice.clone(), &self.cx);
             let is_better =
                 job.is_pending() && job.place() < worse.place && !worse.rank.outranks(job.rank);
-            let is_freed = self.snapshot.plans[&id].is_done
-                && worse.place.has_priority()
-                && freed.victims.len() <= MOST_INHERITED;
+            let is_freed = self.snapshot.plans[&id].is_done && worse.place.has_priority();
             // One that waited when the kills were decided has had its turn.
             let is_new = job.since.is_some_and(|since| since >= self.snapshot.plans[&id].decided);
             if !is_better || !is_new || !is_freed || preemptor.nodes.is_disjoint(&worse.nodes) {
@@ -256,8 +279,15 @@ impl Walk {
             cx.assume(id, None);
             let placed =
                 cx.over_nodes(|view| view.refit(preemptor, view.room(preemptor), &[])).await;
+            let needs_all = cx
+                .over_nodes(|view| {
+                    needs_all(view, preemptor, &freed, self.snapshot.plans[&id].decided)
+                })
+                .await;
             cx.assume(id, Some(freed.clone()));
-            let Some(placed) = placed.filter(|it| covers(&it.placement, &freed.placement)) else {
+            let Some(placed) =
+                placed.filter(|it| needs_all && covers(&it.placement, &freed.placement))
+            else {
                 continue;
             };
             if let Reason::TooSoon { until } = *reason {
@@ -315,7 +345,18 @@ impl Walk {
             // A warning harms nothing, so graces run side by side.
             Next::Warn => (may_end.then_some(Change::Warn), Some(self.cx.now)),
             Next::WaitUntil(deadline) => (None, Some(deadline)),
-            Next::End if self.cx.over_nodes(is_next).await => (Some(Change::End), None),
+            Next::End if self.cx.over_nodes(is_next).await => {
+                // A lesser job that goes first could take its room, and leave it short.
+                let mut ahead = self.proposals.protection.handovers.iter();
+                let stay = match ahead.any(|it| preemptor.rank.may_displace(it.job.rank)) {
+                    true => None,
+                    false => self.offers().stay(&preemptor, &plan).await,
+                };
+                let ends_any = stay.as_ref().is_none_or(|it| it.victims.len() < running);
+                let until = stay.as_ref().map(|it| it.until);
+                stay.into_iter().for_each(|it| self.propose(job, Change::Stay(it)));
+                (ends_any.then_some(Change::End), until)
+            }
             Next::End => (Some(Change::Defer), Some(self.cx.now)),
         };
         let has_kills = plan.handover.is_some() || step == Some(Change::End);
@@ -333,23 +374,15 @@ impl Walk {
         has_kills: bool,
         ends_at: Option<Instant>,
     ) {
-        let protection = &mut self.proposals.protection;
         if has_kills {
-            return protection.handovers.push(Handover { job, choice });
+            return self.proposals.protection.handovers.push(Handover { job, choice });
         }
         self.cx.read(|view| {
             let awaited = view.instance.cluster.jobs.running_among(&choice.awaited);
             let begins = awaited.map(|it| it.1.expires).chain(ends_at).max();
             self.lists.claim_room(view, &job, begins.unwrap_or(Instant::EPOCH), begins.is_none());
         });
-        // Until its victims are gone, it could start only on the room that is gathering for others.
-        let is_in_the_way = |view: View, it: &Reservation| {
-            it.is_threatened_by(view, &job)
-                && (ends_at.is_some() || it.is_exposed_to(view, &job, &choice))
-        };
-        let would_delay =
-            self.cx.read(|view| protection.reservations.iter().any(|it| is_in_the_way(view, it)));
-        protection.would_delay.insert(job.id(), would_delay);
+        self.judge_delay(job.clone(), &choice, ends_at.is_some());
         let is_leaky = |View { instance, .. }: View| {
             instance.scheduler.backfills(&job.list)
                 && !choice.is_freed_at_once(&instance.cluster.jobs)
@@ -365,8 +398,21 @@ impl Walk {
         let begins = ends_at.or_else(|| self.cx.read(awaits_cleanup).then_some(self.cx.now));
         if let Some(begins) = begins.filter(|_| job.place.has_priority() && self.cx.read(is_leaky))
         {
-            protection.reservations.push(Reservation::planned(&job, begins));
+            self.proposals.protection.reservations.push(Reservation::planned(&job, begins));
         }
+    }
+
+    /// Notes whether a job that is served would delay one that was served before it.
+    fn judge_delay(&mut self, job: Preemptor, choice: &Choice, has_victims: bool) {
+        let protection = &mut self.proposals.protection;
+        // Until its victims are gone, it could start only on the room that is gathering for others.
+        let is_in_the_way = |view: View, it: &Reservation| {
+            it.is_threatened_by(view, &job) && (has_victims || it.is_exposed_to(view, &job, choice))
+        };
+        let would_delay =
+            self.cx.read(|view| protection.reservations.iter().any(|it| is_in_the_way(view, it)));
+        protection.would_delay.insert(job.id(), would_delay);
+        self.served.push(job);
     }
 
     fn close(&mut self, job: &Job, outcome: Outcome) {
@@ -394,6 +440,10 @@ impl Walk {
         self.cx.read(|view| self.snapshot.presses_from(view.instance, job))
     }
 
+    fn expedited_rival(&self, job: &Preemptor, plan: &Standing) -> Option<JobId> {
+        self.cx.read(|view| expedited::rival(view, job, &plan.choice)).filter(|_| !plan.is_done)
+    }
+
     fn offers(&mut self) -> Offers<'_> {
         let Self { cx, snapshot, sequence, selector, .. } = self;
         Offers { cx, snapshot, sequence, selector }
@@ -406,10 +456,22 @@ impl Walk {
 
     async fn finish(mut self, surveyed: &[Arc<str>]) -> Proposals {
         let (cx, protection) = (&self.cx, &mut self.proposals.protection);
-        self.lists.protect(cx, protection).await;
+        self.lists.protect(cx, &self.snapshot, protection).await;
         self.proposals.blockers = self.lists.blockers();
         if !protection.handovers.is_empty() {
             protection.slack = cx.over_nodes(slack).await;
+        }
+        if !protection.is_empty() {
+            let busy = cx.over_nodes(|view| view.instance.cluster.busy()).await;
+            let is_new = |it: &Handover| self.snapshot.plans[&it.job.id()].handover.is_none();
+            let is_changing = protection.handovers.iter().any(is_new);
+            for job in self.served.iter().chain(self.lists.waiting()) {
+                if protection.would_delay.get(&job.id()) != Some(&true)
+                    && (is_changing || !cx.over_nodes(|view| view.fits_beside(job, &busy)).await)
+                {
+                    protection.roomless.insert(job.id());
+                }
+            }
         }
         if self.snapshot.has_parked && !self.proposals.is_cut_short {
             let handed_over =
@@ -441,6 +503,27 @@ fn slack(View { instance, available, .. }: View) -> (Amount, u32) {
         instance.cluster.nodes.usable().map(|rank| available.unoccupied(&instance.cluster, rank));
     open.filter(|&open| open != Amount::ZERO)
         .fold((Amount::ZERO, 0), |(sum, count), open| (sum + open, count + 1))
+}
+
+/// Whether an heir can only start on all that was freed. If other room comes first, it leaves some
+/// of that unused, and its victims have been ended for nobody.
+fn needs_all(view: View, heir: &Preemptor, freed: &Choice, decided: Instant) -> bool {
+    let Instance { settings, cluster, .. } = view.instance;
+    let victims = JobSet::from_iter(freed.victims.iter().copied());
+    let others = cluster.jobs.all_in_cleanup().filter(|it| !victims.contains(&it.0));
+    let is_quiet = others
+        .flat_map(|it| resources::ranks(&it.1.shares))
+        .all(|it| !heir.nodes.contains(it))
+        && cluster.turnover().cores_within(view.now, timing::imminent(settings), &heir.nodes) < 1.0
+        && !cluster.turnover().any_since(decided, &heir.nodes);
+    let does_without = |share: &Share| {
+        let free = |rank| match rank == share.rank as usize {
+            true => Amount::ZERO,
+            false => view.available.on(cluster, rank),
+        };
+        view.room_in(heir, free).suffices()
+    };
+    is_quiet && !freed.placement.first().is_some_and(does_without)
 }
 
 fn covers(placement: &[Share], other: &[Share]) -> bool {

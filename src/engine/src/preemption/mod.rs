@@ -25,7 +25,7 @@ use crate::settings::Handler;
 use crate::state::{Association, JobMap, Stage};
 use crate::view::Counters;
 use journal::Journal;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
 use step::{Input, Step};
@@ -33,7 +33,10 @@ use step::{Input, Step};
 /// Warned jobs that a plan has let go wait no longer than this for a pass to find a use for them.
 const REPRIEVE_WITHIN: Duration = Duration::from_seconds(1.0);
 /// An overtaken job often has a plan again within this time, and its victims need no second warning.
-const COMEBACK: Duration = Duration::from_seconds(5.0);
+const COMEBACK: Duration = Duration::from_seconds(8.0);
+/// A job that no plan needs is reprieved at most so many graces after its deadline. By then what it
+/// saved is stale, and it is owed a new warning.
+const GRACES_KEPT: f64 = 4.0;
 
 /// What the rest of the engine should hear of.
 #[derive(Clone, Copy, Debug, Default)]
@@ -57,6 +60,11 @@ pub struct Plans {
     /// plan has closed. So the first of `telling` may no longer work, or need all its victims.
     is_in_doubt: bool,
     is_first_confirmed: bool,
+    /// A kill has failed since then, and its plan may need the room of those behind it.
+    has_faltered: bool,
+    /// Associations whose limits the last pass overrates, for a job has stopped that was no victim
+    /// of their own plan.
+    relieved: BTreeSet<Association>,
     /// No plan times out or needs a push before this.
     next_timer: Option<Instant>,
     /// How many plans have come to be seen through.
@@ -177,7 +185,16 @@ impl Plans {
 
     /// A job is about to enter CLEANUP.
     pub fn job_stopping(&mut self, instance: &Instance, now: Instant, id: JobId, cancelled: bool) {
-        match self.victims.stopping(instance, now, id, cancelled, &mut self.journal) {
+        let jobs = &instance.cluster.jobs;
+        let preemptor = self.victims.stopping(instance, now, id, cancelled, &mut self.journal);
+        let association = jobs[id].association();
+        let is_own = preemptor
+            .and_then(|it| jobs.get(it))
+            .is_some_and(|it| it.stage == Stage::Depend && it.association() == association);
+        if !is_own && !association.1.is_empty() && jobs.running(id).is_some() {
+            self.relieved.insert(association);
+        }
+        match preemptor {
             Some(preemptor) => {
                 let is_needed = self.get(preemptor).is_some_and(|it| !it.choice.victims.is_empty());
                 if let Some(plan) = is_needed.then(|| self.see_through(preemptor)).flatten() {
@@ -198,16 +215,22 @@ impl Plans {
         self.history.note_change();
     }
 
-    /// The other victims of a set that no longer works are spared.
+    /// The other victims of a set that no longer works are spared. If some have been ended, the
+    /// plan keeps its place, and the next pass looks for more.
     pub fn end_failed(&mut self, instance: &Instance, now: Instant, victim: JobId, cause: String) {
         let failed = self.victims.end_failed(instance, now, victim, cause, &mut self.journal);
         let Some(plan) = failed.and_then(|preemptor| self.plans.get_mut(&preemptor)) else {
             return;
         };
         plan.remove_victim(victim);
-        if instance.settings.handler == Handler::Minkill {
-            let id = plan.preemptor;
-            self.close(now, id, Outcome::Overtaken);
+        let (id, has_killed) = (plan.preemptor, plan.has_killed);
+        self.has_faltered = instance.settings.handler == Handler::Minkill;
+        match instance.settings.handler {
+            Handler::Minkill if has_killed && plan.step() == Step::Ending => {
+                self.halt(instance, now, id)
+            }
+            Handler::Minkill => self.close(now, id, Outcome::Overtaken),
+            _ => {}
         }
     }
 
@@ -256,7 +279,7 @@ impl Plans {
     }
 
     /// Reprieves the warned jobs that no plan needs. One whose job has yet to get its room stays
-    /// warned for up to another grace, in case that room is lost.
+    /// warned for a while, in case that room is lost.
     pub fn reprieve_spare(&mut self, instance: &Instance, now: Instant) {
         self.overtaken.retain(|_, until| *until > now);
         if !self.victims.has_spare() {
@@ -265,7 +288,7 @@ impl Plans {
         let planned = self.plans.values().flat_map(|plan| &plan.choice.victims).copied();
         let kept_until = |warning: Warning| {
             let latest = Instant::from_seconds(warning.deadline)
-                + Duration::from_seconds(instance.settings.longest_grace());
+                + Duration::from_seconds(instance.settings.longest_grace()) * GRACES_KEPT;
             match self.plans.get(&warning.waiter) {
                 Some(plan) if plan.handover.is_none() => latest,
                 Some(_) => Instant::EPOCH,
@@ -310,6 +333,8 @@ impl Plans {
     pub fn snapshot(&mut self, instance: &Instance, now: Instant) -> Snapshot {
         self.adopt_orphans(instance, now);
         self.is_in_doubt = false;
+        self.relieved.clear();
+        self.has_faltered = false;
         self.served.clear();
         self.periods.retain(|_, begins| *begins > now);
         let (immune, immunity_ends) = self.victims.immune(now);
@@ -320,6 +345,7 @@ impl Plans {
             warnings: self.victims.warnings(),
             setbacks: self.history.all(),
             immune,
+            reprieved: self.victims.just_reprieved(now),
             allowance: self.journal.kills.allowance(&instance.settings, now),
             limit_plans: self.for_limits(instance),
             periods: self.periods.clone(),
@@ -377,6 +403,11 @@ impl Plans {
             }
             Change::Warn => self.proceed(instance, now, id, false),
             Change::End => self.proceed(instance, now, id, true),
+            Change::Stay(stay) => {
+                if let Some(plan) = self.plans.get_mut(&id) {
+                    plan.stay = Some(stay);
+                }
+            }
             Change::Explain(_) => {}
         }
         // The pass has allowed for what it proposes.
@@ -386,6 +417,7 @@ impl Plans {
     fn set_choice(&mut self, instance: &Instance, now: Instant, id: JobId, choice: Rc<Choice>) {
         let Some(plan) = self.plans.get_mut(&id) else { return };
         self.served.insert(id, None);
+        plan.stay.iter_mut().for_each(|it| it.victims.clear());
         plan.lifts_limit |= instance.cluster.jobs[id].stage == Stage::Depend;
         let old = std::mem::replace(&mut plan.choice, choice.clone());
         let timer = plan.next_timer();
@@ -484,7 +516,10 @@ impl Plans {
             }
             Step::Ending => match plan.next_untold(instance) {
                 Some(victim) => return self.end(instance, now, id, victim),
-                None => self.apply(instance, now, id, Input::NoVictimsLeft),
+                None if plan.stayed().is_none() => {
+                    self.stop_ending(instance, now, id, Input::NoVictimsLeft)
+                }
+                None => self.stop_ending(instance, now, id, Input::Halt),
             },
             _ => {}
         }
@@ -504,14 +539,32 @@ impl Plans {
             self.close(now, id, Outcome::Overtaken);
             return None;
         }
-        if self.is_in_doubt && !self.is_first_confirmed && !self.confirm(instance, now, id) {
-            self.apply(instance, now, id, Input::Halt);
-            self.news.is_urgent = true;
-            self.doubt();
+        let is_relieved =
+            jobs[id].stage == Stage::Depend && self.relieved.contains(&jobs[id].association());
+        if is_relieved
+            || self.has_faltered
+            || (self.is_in_doubt && !self.is_first_confirmed && !self.confirm(instance, now, id))
+        {
+            self.halt(instance, now, id);
             return None;
         }
         self.is_first_confirmed = true;
         Some(self.victims.end(victim, self.plans[&id].warning(instance, now)))
+    }
+
+    /// A plan that has ended nobody after all does not go before other jobs.
+    fn stop_ending(&mut self, instance: &Instance, now: Instant, id: JobId, input: Input) {
+        self.apply(instance, now, id, input);
+        let plan = &mut self.plans[&id];
+        let has_ended_any = || plan.choice.victims.iter().any(|&it| self.victims.is_ended(it));
+        plan.handover = plan.handover.filter(|_| plan.has_killed || has_ended_any());
+    }
+
+    /// Ends no more of a plan's victims before the next pass.
+    fn halt(&mut self, instance: &Instance, now: Instant, id: JobId) {
+        self.stop_ending(instance, now, id, Input::Halt);
+        self.news.is_urgent = true;
+        self.doubt();
     }
 
     /// Whether a plan still works and needs all its victims, after the jobs served before it.

@@ -13,6 +13,8 @@ use crate::state::{JobMap, JobSet};
 use std::rc::Rc;
 
 const REPRIEVE_TAKES: Duration = Duration::from_seconds(crate::stored::REPRIEVE_TAKES);
+/// A job must have time to act on a reprieve before the next warning.
+const WARN_AGAIN_AFTER: Duration = Duration::from_seconds(0.3);
 const REPRIEVES_IN_SLICE: usize = 2048;
 
 /// Given to a running job that has been warned or ended.
@@ -37,12 +39,17 @@ pub struct Victims {
     spare: JobSet,
     /// A warning cannot be unsaid: a job that acts on it by this time is preempted all the same.
     reprieved: JobMap<(Warning, Instant)>,
+    unheard: JobMap<Instant>,
 }
 
 impl Victims {
     pub fn notice(&self, id: JobId) -> Option<Notice> {
         let ended = || self.ended.get(&id).map(|&(warning, _)| Notice { warning, is_ended: true });
         self.warnings.get(&id).map(|&warning| Notice { warning, is_ended: false }).or_else(ended)
+    }
+
+    pub fn is_ended(&self, id: JobId) -> bool {
+        self.ended.contains_key(&id)
     }
 
     /// The notice for which a job that stopped now would have been preempted.
@@ -57,6 +64,12 @@ impl Victims {
         self.immune.retain(|_, until| *until > now);
         let first = self.immune.values().copied().min().unwrap_or(Instant::NEVER);
         (self.immune.keys().copied().collect(), first)
+    }
+
+    /// The jobs that may have yet to hear of their reprieves, each with when it has.
+    pub fn just_reprieved(&mut self, now: Instant) -> JobMap<Instant> {
+        self.unheard.retain(|_, heard| *heard > now);
+        self.unheard.clone()
     }
 
     pub fn recover(&mut self, id: JobId, warning: Warning) {
@@ -213,6 +226,7 @@ impl Victims {
 
     fn reprieve(&mut self, now: Instant, job: JobId, warning: Warning, journal: &mut Journal) {
         self.note_reprieve(job, warning, now + REPRIEVE_TAKES);
+        self.unheard.insert(job, now + WARN_AGAIN_AFTER);
         journal.counters.reprieves += 1;
         journal.push(Action::Reprieve { job, waiter: warning.waiter });
         journal.record(now, Event::Reprieve { id: warning.into(), job });

@@ -8,7 +8,8 @@ use crate::model::request::Shape;
 use crate::model::resources::{self, Amount};
 use crate::model::time::Instant;
 use crate::planner::{Claim, Instance, Protection, Reservation};
-use crate::state::{Association, Job, JobMap, NodeSet, Stage};
+use crate::scheduler::List;
+use crate::state::{Association, Job, JobMap, JobSet, NodeSet, Place, Revision, Stage};
 use fixedbitset::FixedBitSet;
 
 /// What one job needs while its victims leave.
@@ -31,13 +32,27 @@ pub struct Guards {
     claims: Vec<Claim>,
     would_delay: JobMap<bool>,
     slack: (Amount, u32),
+    roomless: JobSet,
+    /// The table's, when the pass ended.
+    revision: Revision,
+    /// The first job that is held in each list, for each set of nodes.
+    first_held: Vec<(List, Option<NodeSet>, Place)>,
 }
 
 impl Guards {
     pub fn new(instance: &Instance, protection: Protection) -> Self {
-        let Protection { handovers, reservations, claims, would_delay, slack, .. } = protection;
-        let mut guards =
-            Self { handovers: JobMap::default(), reservations, claims, would_delay, slack };
+        let Protection { handovers, reservations, claims, would_delay, roomless, slack, .. } =
+            protection;
+        let revision = instance.cluster.jobs.revision();
+        let mut guards = Self {
+            reservations,
+            claims,
+            would_delay,
+            slack,
+            roomless,
+            revision,
+            ..Self::default()
+        };
         let set_aside: FixedBitSet =
             handovers.iter().flat_map(|it| resources::ranks(&it.choice.placement)).collect();
         let jobs = &instance.cluster.jobs;
@@ -97,8 +112,27 @@ impl Guards {
         };
         let is_passed =
             || self.claims.iter().any(|it| it.binds(now, &job.facts, job.place(), &list, nodes));
+        let follows_held = || {
+            (self.roomless.contains(&id) || job.revision > self.revision)
+                && self.first_held.iter().any(|(theirs, their_nodes, place)| {
+                    *theirs == list
+                        && *place < job.place()
+                        && place.is_listed_before(job.place())
+                        && nodes.zip(their_nodes.as_ref()).is_none_or(|(a, b)| !a.is_disjoint(b))
+                })
+        };
         self.is_rival(instance, job, nodes)
-            || (!self.sees_through(id) && (would_delay() || is_passed()))
+            || (!self.sees_through(id) && (would_delay() || is_passed() || follows_held()))
+    }
+
+    /// Returns whether the jobs behind it must be judged again.
+    pub fn note_held(&mut self, list: &List, nodes: &Option<NodeSet>, place: Place) -> bool {
+        match self.first_held.iter_mut().find(|it| it.0 == *list && it.1 == *nodes) {
+            Some((.., first)) if *first <= place => return false,
+            Some((.., first)) => *first = place,
+            None => self.first_held.push((list.clone(), nodes.clone(), place)),
+        }
+        true
     }
 
     /// Whether a job could take or block the room of one that has precedence.
@@ -110,28 +144,28 @@ impl Guards {
                 && (matches!(shape, Shape::Slots { .. }) || shape.count() <= open_nodes)
         });
         let has_room_coming = self.sees_through(job.facts.id);
-        let ahead = self.handovers.iter().take_while(|(id, _)| **id != job.facts.id);
-        ahead.map(|(_, guard)| guard).any(
-            |Guard { reservation, nodes: guarded, is_leaky, allowance }| {
-                let competes = nodes.is_none_or(|nodes| !nodes.is_disjoint(guarded));
-                let reserves_nodes = scheduler.backfills(&list) && scheduler.reserves_nodes();
-                match reservation.list == list {
-                    _ if allowance.as_ref().is_some_and(|it| *it == job.association()) => true,
-                    // It would block the list, unless room is on its way to it too.
-                    true if job.place().is_listed_before(reservation.place) => {
-                        competes || !(reserves_nodes || has_room_coming)
-                    }
-                    true => {
-                        *is_leaky
-                            && competes
-                            && could_fit
-                            && !has_first_pick(instance, reservation, job, nodes)
-                    }
-                    // In another list, even a job that does not fit can reserve the nodes.
-                    false => competes && (could_fit || reserves_nodes),
+        let mut ahead = self.handovers.iter().take_while(|(id, _)| **id != job.facts.id);
+        ahead.any(|(&id, Guard { reservation, nodes: guarded, is_leaky, allowance })| {
+            // Its priority may have changed since the pass.
+            let place = instance.cluster.jobs.get(id).map_or(reservation.place, Job::place);
+            let competes = nodes.is_none_or(|nodes| !nodes.is_disjoint(guarded));
+            let reserves_nodes = scheduler.backfills(&list) && scheduler.reserves_nodes();
+            match reservation.list == list {
+                _ if allowance.as_ref().is_some_and(|it| *it == job.association()) => true,
+                // It would block the list, unless room is on its way to it too.
+                true if job.place().is_listed_before(place) => {
+                    competes || !(reserves_nodes || has_room_coming)
                 }
-            },
-        )
+                true => {
+                    *is_leaky
+                        && competes
+                        && could_fit
+                        && !has_first_pick(instance, reservation, job, nodes)
+                }
+                // In another list, even a job that does not fit can reserve the nodes.
+                false => competes && (could_fit || reserves_nodes),
+            }
+        })
     }
 }
 

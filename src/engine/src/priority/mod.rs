@@ -29,6 +29,8 @@ const EVALUATIONS_IN_SLICE: u64 = 16;
 const MOST_TERMS: u64 = 64;
 /// Standby jobs past so many are beyond what a scheduler looks at.
 const SHALLOW_BACKLOG: usize = 64;
+/// Of the normal jobs, when a pass is told which are held.
+const MOST_DESCRIBED: usize = 128;
 /// After this long with no normal job, the head of the backlog is left to the scheduler.
 const QUIET_AFTER: Duration = Duration::from_seconds(60.0);
 
@@ -112,8 +114,12 @@ impl Overrides {
     pub fn describe_backlog(&mut self, instance: &Instance, now: Instant, snapshot: &mut Snapshot) {
         let first = first_normal(instance);
         snapshot.has_parked = self.manages_backlog();
+        let normal = instance.cluster.jobs.pending().normal().iter().take(MOST_DESCRIBED);
+        snapshot.held = normal.map(|place| place.job).filter(|&id| self.holds(id)).collect();
         snapshot.refused = self.backlog.refused(now, first);
-        self.quiet_from = self.quiet_from.or(Some(now + QUIET_AFTER)).filter(|_| first.is_none());
+        let stopped = &instance.cluster.survey().stopped_queues;
+        let is_alone = instance.cluster.jobs.pending().queues().all(|it| stopped.contains(it));
+        self.quiet_from = self.quiet_from.or(Some(now + QUIET_AFTER)).filter(|_| is_alone);
         snapshot.is_quiet = self.quiet_from.is_some_and(|time| time <= now);
     }
 
@@ -137,8 +143,7 @@ impl Overrides {
         if is_active {
             // The first are judged at once, so that a standby job that arrives finds them.
             self.judge_loose(instance);
-            let normal = instance.cluster.jobs.pending().normal();
-            self.unjudged.extend(normal.iter().rev().map(|place| place.job));
+            self.judge_normal(instance);
             self.judge_slice(instance, now);
         } else {
             self.drop_guards();
@@ -172,9 +177,7 @@ impl Overrides {
         self.guards = Guards::new(instance, protection);
         match self.guards.is_empty() {
             true => self.unjudged.extend(&self.held),
-            false => self
-                .unjudged
-                .extend(instance.cluster.jobs.pending().normal().iter().map(|place| place.job)),
+            false => self.judge_normal(instance),
         }
         self.backlog
             .next_review()
@@ -196,6 +199,9 @@ impl Overrides {
         if self.is_active && job.is_pending() && !job.is_in_backlog() {
             self.recall(instance, now);
             self.quiet_from = None;
+            if self.sees_through(job.facts.id) {
+                self.judge_normal(instance);
+            }
         }
         if self.judge(instance, now, job) {
             self.judge_loose(instance);
@@ -265,6 +271,12 @@ impl Overrides {
         })
     }
 
+    /// The first is judged first.
+    fn judge_normal(&mut self, instance: &Instance) {
+        let normal = instance.cluster.jobs.pending().normal();
+        self.unjudged.extend(normal.iter().rev().map(|place| place.job));
+    }
+
     fn judge_loose(&mut self, instance: &Instance) {
         if !self.backlog.loose().is_empty() {
             self.deep_from =
@@ -298,8 +310,13 @@ impl Overrides {
         }
         // Flux lets nothing hold an expedited job.
         let rival = demand.as_ref().filter(|_| self.is_guarding() && !job.expedited);
-        if rival.is_some_and(|it| self.guards.holds(instance, now, job, it.nodes.as_ref())) {
+        if let Some(it) =
+            rival.filter(|it| self.guards.holds(instance, now, job, it.nodes.as_ref()))
+        {
             self.held.insert(id);
+            if self.guards.note_held(&it.list, &it.nodes, job.place()) && self.unjudged.is_empty() {
+                self.judge_normal(instance);
+            }
         } else {
             self.held.swap_remove(&id);
         }

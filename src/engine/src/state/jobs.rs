@@ -119,6 +119,7 @@ impl Job {
 pub struct Cleanup {
     pub since: Instant,
     pub shares: Shares,
+    pub(super) is_victim: bool,
 }
 
 #[derive(Debug, Default)]
@@ -316,11 +317,15 @@ impl JobTable {
         self.running.get_mut(&id).map(|job| job.saved = now).is_some()
     }
 
-    /// Forgets a job that has been through CLEANUP.
-    pub fn remove(&mut self, id: JobId) {
-        self.cleanup.swap_remove(&id);
+    /// A job in CLEANUP did not end by itself.
+    pub fn note_victim(&mut self, id: JobId) {
+        self.cleanup.get_mut(&id).into_iter().for_each(|job| job.is_victim = true);
+    }
+
+    pub(super) fn remove(&mut self, id: JobId) -> Option<Cleanup> {
         self.jobs.swap_remove(&id);
         self.revision.0 += 1;
+        self.cleanup.swap_remove(&id)
     }
 
     pub(super) fn start(&mut self, now: Instant, id: JobId, allocation: Allocation) {
@@ -332,7 +337,7 @@ impl JobTable {
         self.extended.swap_remove(&id);
         let running = self.running.swap_remove(&id).map(|job| job.shares);
         if let Some(shares) = running.or(allocation.map(|allocation| allocation.shares.into())) {
-            self.cleanup.insert(id, Cleanup { since: now, shares });
+            self.cleanup.insert(id, Cleanup { since: now, shares, is_victim: false });
         }
         self.change(id, |job| (job.stage, job.since) = (Stage::Cleanup, None));
     }

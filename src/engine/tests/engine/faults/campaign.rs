@@ -3,7 +3,6 @@
 //! Many seeds, on several threads if there are enough, and the sum of what they found.
 
 use super::checks::{Figures, Rule};
-use super::expected::EXPECTED;
 use super::sabotage::Sabotage;
 use super::script::{Setup, Size};
 use super::simulation::{Outcome, simulate};
@@ -16,9 +15,8 @@ const SEEDS_SHOWN: usize = 12;
 
 #[derive(Default)]
 pub struct Campaign {
-    /// The seeds that fail, by the entry of `EXPECTED` or else by the rule.
-    expected: BTreeMap<usize, BTreeSet<u64>>,
-    unexpected: BTreeMap<Rule, BTreeSet<u64>>,
+    /// The seeds that break each rule.
+    broken: BTreeMap<Rule, BTreeSet<u64>>,
     by_scheduler: BTreeMap<&'static str, Figures>,
     pub figures: Figures,
 }
@@ -61,10 +59,7 @@ impl Campaign {
         self.figures.merge(figures);
         self.by_scheduler.entry(family(setup)).or_default().merge(figures);
         for &rule in broken {
-            match EXPECTED.iter().position(|entry| entry.covers(rule, setup)) {
-                Some(entry) => self.expected.entry(entry).or_default().insert(seed),
-                None => self.unexpected.entry(rule).or_default().insert(seed),
-            };
+            self.broken.entry(rule).or_default().insert(seed);
         }
     }
 
@@ -73,32 +68,10 @@ impl Campaign {
         println!("{:>17}: {}", "all", self.figures);
     }
 
-    /// Prints the failures, and fails on any that is not expected.
     pub fn judge(&self) {
-        for (&entry, seeds) in &self.expected {
-            let entry = &EXPECTED[entry];
-            println!("expected: {:?} ({}): {}", entry.rule, entry.cause, some_of(seeds));
+        for (rule, seeds) in &self.broken {
+            println!("BROKEN: {rule:?}: {}", some_of(seeds));
         }
-        for (rule, seeds) in &self.unexpected {
-            println!("UNEXPECTED: {rule:?}: {}", some_of(seeds));
-        }
-        assert!(self.unexpected.is_empty(), "broken: {:?}", self.unexpected.keys());
-    }
-
-    /// Fails if an expected failure shows neither in this run nor in its own seed.
-    pub fn require_the_expected(&self, size: Size) {
-        let unseen = EXPECTED.iter().enumerate().filter(|(at, _)| !self.expected.contains_key(at));
-        let mended = unseen.filter_map(|(_, entry)| {
-            let seed = entry.witness(size)?;
-            let Outcome { setup, broken, .. } = simulate(size, seed, Sabotage::None);
-            let shows = broken.iter().any(|&rule| entry.covers(rule, &setup));
-            println!(
-                "expected: {:?} ({}): 0 seeds; in seed {seed}: {shows}",
-                entry.rule, entry.cause
-            );
-            (!shows).then_some(entry.rule)
-        });
-        let mended: Vec<Rule> = mended.collect();
-        assert!(mended.is_empty(), "expected, but no longer found in {size:?} worlds: {mended:?}");
+        assert!(self.broken.is_empty(), "broken: {:?}", self.broken.keys());
     }
 }

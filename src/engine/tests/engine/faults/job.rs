@@ -67,6 +67,9 @@ pub struct Job {
     pub is_stuck: bool,
     /// When a victim last stopped running for it.
     pub last_victim: f64,
+    pub has_failed_kill: bool,
+    /// The job for which the record last named it. Its eventlog has only the first.
+    pub chosen_for: Option<JobId>,
     /// It is to be submitted again once it is inactive.
     pub comes_back: bool,
     /// What its eventlog says, by the host's clock.
@@ -91,6 +94,8 @@ impl Job {
             over_limit: false,
             is_stuck: false,
             last_victim: f64::NEG_INFINITY,
+            has_failed_kill: false,
+            chosen_for: None,
             comes_back: false,
             history: History::default(),
         }
@@ -120,6 +125,10 @@ impl Job {
     /// By the plugin, not by its owner.
     pub fn is_held(&self) -> bool {
         self.priority == 0 && self.own_priority > 0
+    }
+
+    pub fn warned_for(&self) -> Option<JobId> {
+        self.history.warning.map(|warning| self.chosen_for.unwrap_or(warning.waiter))
     }
 
     pub fn is_lifted(&self) -> bool {

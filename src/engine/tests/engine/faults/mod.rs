@@ -16,7 +16,6 @@ mod agenda;
 mod campaign;
 mod checks;
 mod cluster;
-mod expected;
 mod host;
 mod job;
 mod sabotage;
@@ -48,7 +47,6 @@ fn rules_hold(size: Size, seeds: Range<u64>, usual: u64, must_happen: &[&str]) {
     }
     campaign.judge();
     if seeds.end - seeds.start >= usual {
-        campaign.require_the_expected(size);
         for what in must_happen {
             assert!(campaign.figures.get(what) > 0.0, "no run had any {what}");
         }

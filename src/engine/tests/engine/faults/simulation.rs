@@ -13,7 +13,7 @@ use super::script::{STUCK_FOR, Script, Setup, Size, Strike};
 use super::trace;
 use super::world::{DAWN, World};
 use killbot_engine::model::accounting::Accounting;
-use killbot_engine::{Action, JobId, Query};
+use killbot_engine::{Action, JobId, Query, record};
 use std::collections::BTreeSet;
 
 /// More actions than this in a row are a livelock.
@@ -242,7 +242,7 @@ impl Simulation {
 
     fn stop(&mut self, id: JobId, how: Stop) {
         self.show(Seen::Stop { job: id, how });
-        let warned_for = self.world.job(id).history.warning.map(|warning| warning.waiter);
+        let warned_for = self.world.job(id).warned_for();
         if let Some(preemptor) = if let Stop::Kill { by } = how { Some(by) } else { warned_for } {
             self.world.job_mut(preemptor).last_victim = self.world.time;
         }
@@ -265,8 +265,15 @@ impl Simulation {
         STUCK_FOR
     }
 
-    fn retire(&mut self, id: JobId) {
+    fn show_return(&mut self, id: JobId) {
         self.show(Seen::Change);
+        if self.world.job(id).is_stuck {
+            self.show(Seen::Unstuck);
+        }
+    }
+
+    fn retire(&mut self, id: JobId) {
+        self.show_return(id);
         if self.world.cluster.has_housekeeping {
             self.enter(id, Phase::Housekeeping, false);
             let delay = self.time_to_exit(id);
@@ -280,7 +287,7 @@ impl Simulation {
 
     /// Housekeeping gives nodes back one by one, and tells no plugin.
     fn release_node(&mut self, id: JobId) {
-        self.show(Seen::Change);
+        self.show_return(id);
         self.world.job_mut(id).shares.pop();
         match self.world.job(id).shares.is_empty() {
             true => self.world.enter(id, Phase::Gone),
@@ -340,6 +347,7 @@ impl Simulation {
             }
             Action::Warn { job, warning, .. } => {
                 self.world.job_mut(job).history.warning = Some(warning);
+                self.world.job_mut(job).chosen_for = None;
                 let grace =
                     (warning.deadline - self.world.clock()).min(self.world.plugin.settings.grace);
                 if let Some(delay) = self.script.exit_on_warning(grace) {
@@ -352,6 +360,7 @@ impl Simulation {
             }
             Action::End { job, waiter } if self.script.mishap(12) => {
                 trace::line(&self.world, || format!("! j{} cannot be ended", job.0));
+                self.world.job_mut(waiter).has_failed_kill = true;
                 self.show(Seen::Fault(Fault::Job(waiter)));
                 self.host.report_failed_end(&self.world, job);
             }
@@ -371,6 +380,13 @@ impl Simulation {
             Action::Ungate { job, label } => {
                 self.world.job_mut(job).history.gate.take_if(|gate| *gate == label);
                 self.leave_depend_if_free(job);
+            }
+            Action::Record(record) => {
+                if let record::Event::Decision { id, victims, .. } = record.event {
+                    for victim in victims {
+                        self.world.job_mut(victim.party.job).chosen_for = Some(id.waiter);
+                    }
+                }
             }
             Action::PokeAccounting => {
                 while self.script.setup.accounting.would_stop_at_gates(&self.world) {

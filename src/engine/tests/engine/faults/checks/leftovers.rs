@@ -11,7 +11,8 @@ use crate::faults::job::{Job, Phase};
 /// - `PrioritiesRestored`: no lift or hold is left after an unload, or when the engine runs dry in
 ///   a pause.
 /// - `NothingStaysHeld`: at rest no job is held that the scheduler would start, both if it alone
-///   were let go and if all were. A standby job may stay held while any other kind is in line, and
+///   were let go and if all were. A standby job may stay held while a normal or expedited one is in
+///   line, and
 ///   any job to protect a reservation, or while one of a higher tier waits for its nodes.
 /// - `GatesOpen`: no gate is left after an unload, unless histories were still unread. At rest a
 ///   gate is left only where opening it would overrun a limit.
@@ -20,7 +21,7 @@ pub struct Leftovers;
 fn is_stranded(scene: &Scene, job: &Job) -> bool {
     let world = scene.world;
     let has_cause = || match job.is_standby() {
-        true => world.in_line().any(|other| !other.is_standby()),
+        true => world.in_line().any(|other| !other.is_standby() || other.expedited),
         false => may_be_held_for_a_reservation(scene, job) || may_be_held_for_a_tier(scene, job),
     };
     let starts = |priority: &dyn Fn(&Job) -> u32| {

@@ -28,8 +28,8 @@ pub struct Needless {
 fn is_due_room(scene: &Scene, job: &Job, preemptor: &Job) -> bool {
     let world = scene.world;
     let has_victims = || {
-        let mut warnings = world.jobs_in(Phase::Run).filter_map(|victim| victim.history.warning);
-        scene.is_owed_a_start(job) || warnings.any(|warning| warning.waiter == job.id())
+        scene.is_owed_a_start(job)
+            || world.jobs_in(Phase::Run).any(|victim| victim.warned_for() == Some(job.id()))
     };
     // A job that a limit holds back has no place in line yet.
     let is_better = world.is_in_line(job)
@@ -41,10 +41,7 @@ fn is_due_room(scene: &Scene, job: &Job, preemptor: &Job) -> bool {
 
 fn can_do_without(scene: &Scene, preemptor: &Job, stays: impl Fn(&Job) -> bool) -> bool {
     let (world, shape) = (scene.world, preemptor.demand.shape);
-    let long_ago = world.time - scene.settings().plan_timeout;
-    let is_overdue = |job: &Job| {
-        job.is_stuck || job.history.leaving_since.is_some_and(|since| since <= long_ago)
-    };
+    let is_overdue = |job: &Job| job.is_stuck || scene.is_overdue(job);
     let (nodes, mut usable) =
         (world.nodes(|job| stays(job) || is_overdue(job)), world.usable_by(preemptor));
     if !world.fits(preemptor, &nodes) {

@@ -17,7 +17,8 @@ use crate::placing;
 /// - `LiftOrder`: in a first-come list, no lifted job passes any job, with room or without.
 ///
 /// A kill that is being seen through excuses both, if the passed job is held, or is one that the
-/// preemptor may displace. So does a hold for a reservation or a higher tier, and `Upsets::may_lag`.
+/// preemptor may displace. So does a hold for a reservation or a higher tier, and
+/// `Upsets::awaits_pass`.
 pub struct Order;
 
 fn yields_to_a_kill(scene: &Scene, passed: &Job) -> bool {
@@ -35,7 +36,7 @@ impl Checker for Order {
                 && other.own_place() < job.own_place()
                 && job.place() < other.place()
                 && scheduler.share_a_list(job, other)
-                && !scene.upsets.may_lag(world)
+                && !scene.upsets.awaits_pass(world)
                 && !yields_to_a_kill(scene, other)
                 && !(other.is_held()
                     && (may_be_held_for_a_reservation(scene, other)

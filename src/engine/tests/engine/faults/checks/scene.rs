@@ -66,6 +66,8 @@ pub enum Seen<'a> {
     },
     /// Any other step in a job's life.
     Change,
+    /// A stuck job is about to give back nodes that the engine had given up on.
+    Unstuck,
     Fault(Fault),
     /// The engine has been given a survey that was true at this time.
     Surveyed {
@@ -99,6 +101,12 @@ pub struct Scene<'a> {
 impl Scene<'_> {
     pub fn settings(&self) -> &Settings {
         &self.world.plugin.settings
+    }
+
+    /// Whether a job has been leaving for `plan-timeout`, so that its nodes no longer count as free.
+    pub fn is_overdue(&self, job: &Job) -> bool {
+        let long_ago = self.world.time - self.settings().plan_timeout;
+        job.history.leaving_since.is_some_and(|since| since <= long_ago)
     }
 
     /// Whether a kill may still be being seen through: a victim has stopped for the job within the

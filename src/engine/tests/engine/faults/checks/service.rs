@@ -11,8 +11,9 @@ use crate::faults::job::{Job, Phase};
 /// bring within its limits.
 ///
 /// A job in line is excused by a better job that waits in its list or for its nodes; and, if it has
-/// room already, by another list that backfills, whose reservation is the scheduler's own affair. A
-/// job over a limit is excused by any such job in SCHED, or an older one of its bank in DEPEND.
+/// room already, by another list that backfills, whose reservation is the scheduler's own affair.
+/// So is an expedited job's, which no hold can undo. A job
+/// over a limit is excused by any such job in SCHED, or an older one of its bank in DEPEND.
 pub struct Service;
 
 fn counts(job: &Job) -> bool {
@@ -23,7 +24,7 @@ fn is_neglected_in_line(Scene { world, scheduler, .. }: &Scene, job: &Job) -> bo
     let has_room = world.fits(job, &world.nodes(|_| true));
     let is_ahead = |other: &Job| {
         let same_list = scheduler.share_a_list(job, other);
-        let reserves = has_room && !same_list && scheduler.backfills(other);
+        let reserves = (has_room || other.expedited) && !same_list && scheduler.backfills(other);
         let competes = same_list || other.demand.allowed & job.demand.allowed != 0;
         counts(other) && competes && (other.outranks(job) || reserves)
     };

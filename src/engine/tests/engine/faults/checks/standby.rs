@@ -13,7 +13,7 @@ use crate::placing;
 ///
 /// `TierNeverPasses`: the same for a job of a lower tier against one of a higher, with no job of a
 /// lower tier than that in line. A kill that is being seen through for the lower job excuses it,
-/// and so does a hold on the higher for one that is higher still.
+/// and so does a hold on the higher for one that is higher still, and `Upsets::awaits_pass`.
 ///
 /// Both are excused if the job that starts is expedited, if the plugin is not in charge, and by
 /// `Upsets::may_lag`.
@@ -52,7 +52,8 @@ impl Checker for Standby {
             !(other.is_held() && may_be_held_for_a_tier(scene, other))
                 && is_robbed(other, &|it| it.tier_against(other).is_lt())
         });
-        findings.require(!passes_tier || scene.is_owed_a_start(job), Rule::TierNeverPasses, job);
+        let is_excused = scene.is_owed_a_start(job) || scene.upsets.awaits_pass(world);
+        findings.require(!passes_tier || is_excused, Rule::TierNeverPasses, job);
         let mut normal =
             world.in_line().filter(|other| other.facts.class.is_infinite() && !other.is_standby());
         let passes = normal.any(|other| is_robbed(other, &Job::is_standby));

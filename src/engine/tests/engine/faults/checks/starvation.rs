@@ -4,18 +4,20 @@
 
 use super::Rule;
 use super::scene::{Checker, Findings, REACTION, Scene, Seen};
+use crate::faults::cluster::ranks_of;
 use crate::faults::job::{Job, Phase};
 use killbot_engine::settings::Scope;
 
 /// `NotStarved`: under backfill, no job starts that puts off the first job of its list, standby
-/// jobs aside, by more than the grace, `patience` and the handover time. That job's start is
+/// jobs aside unless expedited, by more than the grace, `patience` and the handover time. That job's start is
 /// reckoned with each job that it may displace ending when its promise does, and the rest at their
 /// time limits. It is judged once that job has waited for `kill-after`, and only where that
 /// reckoning is earlier than the scheduler's own.
 ///
 /// It is excused if the job that starts is expedited or has had a kill made for it; if `scope`,
-/// a cap or `max-plans` could forbid the kills; if the plugin is not in charge; and by
-/// `Upsets::may_lag`.
+/// a cap or `max-plans` could forbid the kills; if a better job of another list waits for the same
+/// nodes, or one of them is overdue from cleanup; if the plugin is not in charge; and by
+/// `Upsets::awaits_pass`.
 pub struct Starvation;
 
 /// When a job that starts at this time is out of the way of `first`.
@@ -57,19 +59,31 @@ impl Checker for Starvation {
             && settings.max_kills == 0
             && settings.max_kills_per_user == 0;
         let is_exempt = job.expedited || scene.is_owed_a_start(job);
-        if !scene.scheduler.backfills(job) || !may_kill || is_exempt || scene.upsets.may_lag(world)
+        if !scene.scheduler.backfills(job)
+            || !may_kill
+            || is_exempt
+            || scene.upsets.awaits_pass(world)
         {
             return;
         }
         let list = world.in_line().filter(|other| scene.scheduler.share_a_list(job, other));
         let first = list
-            .filter(|other| !other.is_standby())
+            .filter(|other| !other.is_standby() || other.expedited)
             .reduce(|first, other| if other.outranks(first) { other } else { first });
         let Some(first) = first.filter(|first| first.outranks(job)) else { return };
         let is_ripe = first.waiting_since + settings.kill_after + REACTION <= world.time;
-        let may_have_given_up =
-            first.last_victim.is_finite() && first.last_victim + scene.handover < world.time;
-        if !is_ripe || may_have_given_up {
+        let may_have_given_up = first.has_failed_kill
+            || (first.last_victim.is_finite() && first.last_victim + scene.handover < world.time);
+        // The reckoning leaves out when these would be out of its way.
+        let is_unreckoned = |other: &Job| {
+            let comes_first = world.is_in_line(other)
+                && (!other.is_standby() || other.expedited)
+                && other.outranks(first)
+                && other.demand.allowed & first.demand.allowed != 0;
+            comes_first
+                || (scene.is_overdue(other) && ranks_of(&other.shares) & first.demand.allowed != 0)
+        };
+        if !is_ripe || may_have_given_up || world.jobs().any(is_unreckoned) {
             return;
         }
         let Some(begins) = world.time_to_fit(first, clears(first)) else { return };
