@@ -169,6 +169,9 @@ impl Engine {
 
     fn next_survey(&mut self) -> Option<Action> {
         self.follow_plans();
+        if self.overrides.take_releases() {
+            self.pace.touch();
+        }
         let (instance, now) = (&*self.instance, self.now);
         if now < self.survey_due() {
             return None;

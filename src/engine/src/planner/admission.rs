@@ -244,9 +244,7 @@ impl Admission<'_> {
         else {
             return false;
         };
-        let idle =
-            |rank| (cluster.nodes.capacity(rank) - busy.on(rank)).min(available.on(cluster, rank));
-        let room = view.room_in(&passage.job, idle);
+        let room = view.spare_room(&passage.job, busy);
         if room.suffices() {
             busy.add(&choice_of(&Fit::new(&room.problem)).placement);
             self.reservations.charge(&passage);

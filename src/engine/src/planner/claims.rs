@@ -25,6 +25,8 @@ pub struct Claim {
     pub is_ripening: bool,
     /// It passes the jobs of its own level too.
     pub passes_peers: bool,
+    /// The scheduler can see its job.
+    pub is_in_list: bool,
 }
 
 impl Claim {
@@ -38,6 +40,7 @@ impl Claim {
             has_room: false,
             is_ripening: false,
             passes_peers: false,
+            is_in_list: true,
         }
     }
 
@@ -47,7 +50,7 @@ impl Claim {
 
     /// Has it stand for a later job too, if that binds the same jobs but for its place.
     pub fn absorb(&mut self, other: &Self) -> bool {
-        let kind = |it: &Self| (it.place.level(), it.has_room, it.passes_peers);
+        let kind = |it: &Self| (it.place.level(), it.has_room, it.passes_peers, it.is_in_list);
         let is_alike = !self.passes_peers
             && (kind(self), &self.list, &self.nodes) == (kind(other), &other.list, &other.nodes);
         if is_alike {
@@ -70,7 +73,7 @@ impl Claim {
             return self.passes_peers && is_ahead && place.level() == self.place.level();
         }
         let competes = nodes.is_none_or(|nodes| !nodes.is_disjoint(&self.nodes));
-        match *list == self.list {
+        match *list == self.list && self.is_in_list {
             true => is_ahead && (competes || self.has_room),
             false => competes && now + job.time_limit() > self.begins,
         }

@@ -89,6 +89,32 @@ impl Lists {
         }
     }
 
+    /// Room that a job fits on is for a lower tier, however briefly, only once the scheduler has
+    /// passed that job over.
+    pub async fn claim_if_untried(
+        &mut self,
+        cx: &Context,
+        snapshot: &Snapshot,
+        job: &Preemptor,
+        is_held: bool,
+    ) {
+        if !cx.read(|view| has_lower_tiers(view, job))
+            || !cx.over_nodes(|view| view.fits_without(job, &[])).await
+        {
+            return;
+        }
+        let is_idle = |view: View| view.fits_beside(job, &view.instance.cluster.busy());
+        if is_held || snapshot.held.contains(&job.id()) || !cx.over_nodes(is_idle).await {
+            let mut claim = Claim::new(job, Instant::EPOCH);
+            claim.is_in_list = !is_held;
+            self.claims.push(claim);
+        }
+    }
+
+    pub fn is_claimed_against(&self, now: Instant, job: &Preemptor) -> bool {
+        self.claims.iter().any(|it| binds(it, now, job))
+    }
+
     /// Returns the claim of a blocked job, if it needs one of its own.
     fn claim_for(&mut self, view: View, job: &Preemptor, reason: &Reason) -> Option<Claim> {
         let is_worthwhile =
@@ -192,28 +218,19 @@ impl Lists {
         snapshot: &Snapshot,
         protection: &mut Protection,
     ) {
-        for (job, ahead) in &self.waiting {
+        let waiting = std::mem::take(&mut self.waiting);
+        for (job, ahead) in &waiting {
             cx.slices().spend(4 + protection.reservations.len()).await;
             let is_threat = cx.read(|view| {
                 protection.reservations.iter().any(|it| it.is_threatened_by(view, job))
             });
             let would_delay = is_threat
-                || self.claims.iter().any(|it| binds(it, cx.now, job))
+                || self.is_claimed_against(cx.now, job)
                 || !self.reservations.tolerate(cx, job, *ahead);
             protection.would_delay.insert(job.id(), would_delay);
-            // Room that it fits on is for a lower tier, however short, only once the scheduler
-            // has passed it over.
-            if cx.read(|view| has_lower_tiers(view, job))
-                && cx.over_nodes(|view| view.fits_without(job, &[])).await
-            {
-                let was_held = snapshot.held.contains(&job.id());
-                let is_idle = |view: View| view.fits_beside(job, &view.instance.cluster.busy());
-                if would_delay || was_held || !cx.over_nodes(is_idle).await {
-                    self.claims.push(Claim::new(job, Instant::EPOCH));
-                    cx.wake_by(if was_held && !would_delay { cx.now } else { Instant::NEVER });
-                }
-            }
+            self.claim_if_untried(cx, snapshot, job, would_delay).await;
         }
+        self.waiting = waiting;
         protection.reservations.extend(self.reservations.hidden().cloned());
         protection.claims = std::mem::take(&mut self.claims);
     }

@@ -234,6 +234,13 @@ impl<'a> View<'a> {
         self.room_in(job, |rank| nodes.capacity(rank) - busy.on(rank)).suffices()
     }
 
+    /// On what is neither `busy` nor set aside.
+    pub fn spare_room(self, job: &Preemptor, busy: &Ledger) -> Room {
+        let cluster = &self.instance.cluster;
+        let idle = |rank| cluster.nodes.capacity(rank) - busy.on(rank);
+        self.room_in(job, |rank| idle(rank).min(self.available.on(cluster, rank)))
+    }
+
     /// Whether the job would fit with these gone, were nothing set aside.
     pub fn fits_without(self, job: &Preemptor, victims: &[JobId]) -> bool {
         let (cluster, mut freed) = (&self.instance.cluster, Ledger::default());

@@ -7,22 +7,21 @@ use super::choice::Selector;
 use super::context::Context;
 use super::lists::Lists;
 use super::offers::Offers;
+use super::protector::Protector;
 use super::reservations::Reservation;
 use super::sequence::Sequence;
 use super::slices::Reader;
 use super::{
-    Change, Choice, Handover, Instance, Limit, Next, Preemptor, Proposal, Proposals, Snapshot,
-    Standing, Surveyed, View, expedited,
+    Change, Choice, Instance, Limit, Next, Preemptor, Proposal, Proposals, Snapshot, Standing,
+    Surveyed, View, expedited, heirs,
 };
 use crate::model::job_id::JobId;
-use crate::model::resources::{self, Amount, Share};
+use crate::model::resources;
 use crate::model::time::{Duration, Instant};
-use crate::policy::timing;
 use crate::reason::Reason;
 use crate::record::Outcome;
 use crate::search::Chooser;
 use crate::state::{Job, JobSet, Stage};
-use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -37,8 +36,7 @@ struct Walk {
     sequence: Sequence,
     lists: Lists,
     seen: JobSet,
-    /// The jobs that are served, but for the handovers.
-    served: Vec<Preemptor>,
+    protector: Protector,
     proposals: Proposals,
 }
 
@@ -61,7 +59,7 @@ pub async fn run(
         sequence: Sequence::default(),
         lists: Lists::default(),
         seen: JobSet::default(),
-        served: Vec::new(),
+        protector: Protector::default(),
         proposals: Proposals::default(),
         snapshot,
     };
@@ -253,7 +251,11 @@ impl Walk {
                 && job.is_pending()
             {
                 self.close(job, Outcome::Overtaken);
-                self.judge_delay(preemptor, &plan.choice, false);
+                let would_delay =
+                    self.protector.judge(&self.cx, preemptor.clone(), &plan.choice, false);
+                self.lists
+                    .claim_if_untried(&self.cx, &self.snapshot, &preemptor, would_delay)
+                    .await;
                 self.propose(job, Change::Explain(None));
                 return Ok(());
             }
@@ -262,34 +264,18 @@ impl Walk {
         Ok(())
     }
 
-    /// Gives a job the room that was freed for a worse one, if it has no other way to start and
-    /// needs all of it, so that no kill is wasted.
+    /// Gives a job the room that was freed for a worse one, if it may have it.
     async fn take_over(&mut self, job: &Job, preemptor: &Preemptor, reason: &Reason) -> bool {
-        for at in 0..self.proposals.protection.handovers.len() {
-            let Handover { job: worse, choice } = &self.proposals.protection.handovers[at];
-            let (id, freed, cx) = (worse.id(), choice.clone(), &self.cx);
-            let is_better =
-                job.is_pending() && job.place() < worse.place && !worse.rank.outranks(job.rank);
-            let is_freed = self.snapshot.plans[&id].is_done && worse.place.has_priority();
-            // One that waited when the kills were decided has had its turn.
-            let is_new = job.since.is_some_and(|since| since >= self.snapshot.plans[&id].decided);
-            if !is_better || !is_new || !is_freed || preemptor.nodes.is_disjoint(&worse.nodes) {
-                continue;
-            }
-            cx.assume(id, None);
-            let placed =
-                cx.over_nodes(|view| view.refit(preemptor, view.room(preemptor), &[])).await;
-            let needs_all = cx
-                .over_nodes(|view| {
-                    needs_all(view, preemptor, &freed, self.snapshot.plans[&id].decided)
-                })
-                .await;
-            cx.assume(id, Some(freed.clone()));
-            let Some(placed) =
-                placed.filter(|it| needs_all && covers(&it.placement, &freed.placement))
-            else {
-                continue;
-            };
+        let cx = &self.cx;
+        // It would go ahead of the higher tiers that have been served.
+        if self.lists.is_claimed_against(cx.now, preemptor) {
+            return false;
+        }
+        for (at, worse) in self.protector.handovers().iter().enumerate() {
+            let id = worse.job.id();
+            let inheritance =
+                heirs::inheritance(cx, (job, preemptor), worse, &self.snapshot.plans[&id]);
+            let Some(plan) = inheritance.await else { continue };
             if let Reason::TooSoon { until } = *reason {
                 let own_way =
                     Reservation::reckon(cx, preemptor, Instant::from_seconds(until)).await;
@@ -297,14 +283,12 @@ impl Walk {
                     return false;
                 }
             }
-            let choice = Rc::new(Choice { placement: placed.placement, ..(*freed).clone() });
-            let plan = Standing { choice: choice.clone(), ..self.snapshot.plans[&id].clone() };
             self.close(job, Outcome::Overtaken);
             self.cx.assume(id, None);
             self.snapshot.plans.swap_remove(&id);
             self.seen.swap_remove(&id);
-            self.proposals.protection.handovers.remove(at);
-            self.propose(job, Change::TakeOver(id, choice));
+            self.protector.remove_handover(at);
+            self.propose(job, Change::TakeOver(id, plan.choice.clone()));
             self.snapshot.plans.insert(job.facts.id, plan.clone());
             self.note_plan(job, preemptor.clone(), plan, true).await;
             return true;
@@ -347,7 +331,7 @@ impl Walk {
             Next::WaitUntil(deadline) => (None, Some(deadline)),
             Next::End if self.cx.over_nodes(is_next).await => {
                 // A lesser job that goes first could take its room, and leave it short.
-                let mut ahead = self.proposals.protection.handovers.iter();
+                let mut ahead = self.protector.handovers().iter();
                 let stay = match ahead.any(|it| preemptor.rank.may_displace(it.job.rank)) {
                     true => None,
                     false => self.offers().stay(&preemptor, &plan).await,
@@ -364,55 +348,20 @@ impl Walk {
         self.cx.wake_by(ends_at.filter(|&time| time > self.cx.now).unwrap_or(Instant::NEVER));
         let under_way = ends_at.is_none() && choice.awaited.is_empty();
         self.cx.read(|view| self.sequence.push(view, &preemptor, &choice, has_kills, under_way));
-        self.protect(preemptor, choice, has_kills, ends_at);
-    }
-
-    fn protect(
-        &mut self,
-        job: Preemptor,
-        choice: Rc<Choice>,
-        has_kills: bool,
-        ends_at: Option<Instant>,
-    ) {
-        if has_kills {
-            return self.proposals.protection.handovers.push(Handover { job, choice });
-        }
         self.cx.read(|view| {
             let awaited = view.instance.cluster.jobs.running_among(&choice.awaited);
             let begins = awaited.map(|it| it.1.expires).chain(ends_at).max();
-            self.lists.claim_room(view, &job, begins.unwrap_or(Instant::EPOCH), begins.is_none());
+            self.lists.claim_room(
+                view,
+                &preemptor,
+                begins.unwrap_or(Instant::EPOCH),
+                begins.is_none(),
+            );
         });
-        self.judge_delay(job.clone(), &choice, ends_at.is_some());
-        let is_leaky = |View { instance, .. }: View| {
-            instance.scheduler.backfills(&job.list)
-                && !choice.is_freed_at_once(&instance.cluster.jobs)
-        };
-        // The scheduler does not know that what is in cleanup is about to come back. If it gave
-        // the rest away meanwhile, jobs would have to be ended in its place.
-        let awaits_cleanup = |View { instance, .. }: View| {
-            let cluster = &instance.cluster;
-            choice.awaited.is_empty()
-                && cluster.jobs.runs_any_preemptible_job()
-                && cluster.is_returning(&choice.placement)
-        };
-        let begins = ends_at.or_else(|| self.cx.read(awaits_cleanup).then_some(self.cx.now));
-        if let Some(begins) = begins.filter(|_| job.place.has_priority() && self.cx.read(is_leaky))
-        {
-            self.proposals.protection.reservations.push(Reservation::planned(&job, begins));
+        match has_kills {
+            true => self.protector.add_handover(preemptor, choice),
+            false => self.protector.add(&self.cx, preemptor, &choice, ends_at),
         }
-    }
-
-    /// Notes whether a job that is served would delay one that was served before it.
-    fn judge_delay(&mut self, job: Preemptor, choice: &Choice, has_victims: bool) {
-        let protection = &mut self.proposals.protection;
-        // Until its victims are gone, it could start only on the room that is gathering for others.
-        let is_in_the_way = |view: View, it: &Reservation| {
-            it.is_threatened_by(view, &job) && (has_victims || it.is_exposed_to(view, &job, choice))
-        };
-        let would_delay =
-            self.cx.read(|view| protection.reservations.iter().any(|it| is_in_the_way(view, it)));
-        protection.would_delay.insert(job.id(), would_delay);
-        self.served.push(job);
     }
 
     fn close(&mut self, job: &Job, outcome: Outcome) {
@@ -455,28 +404,13 @@ impl Walk {
     }
 
     async fn finish(mut self, surveyed: &[Arc<str>]) -> Proposals {
-        let (cx, protection) = (&self.cx, &mut self.proposals.protection);
-        self.lists.protect(cx, &self.snapshot, protection).await;
+        let cx = &self.cx;
+        let mut protection = self.protector.finish(cx, &self.snapshot, &mut self.lists).await;
         self.proposals.blockers = self.lists.blockers();
-        if !protection.handovers.is_empty() {
-            protection.slack = cx.over_nodes(slack).await;
-        }
-        if !protection.is_empty() {
-            let busy = cx.over_nodes(|view| view.instance.cluster.busy()).await;
-            let is_new = |it: &Handover| self.snapshot.plans[&it.job.id()].handover.is_none();
-            let is_changing = protection.handovers.iter().any(is_new);
-            for job in self.served.iter().chain(self.lists.waiting()) {
-                if protection.would_delay.get(&job.id()) != Some(&true)
-                    && (is_changing || !cx.over_nodes(|view| view.fits_beside(job, &busy)).await)
-                {
-                    protection.roomless.insert(job.id());
-                }
-            }
-        }
         if self.snapshot.has_parked && !self.proposals.is_cut_short {
             let handed_over =
                 protection.handovers.iter().flat_map(|it| resources::ranks(&it.choice.placement));
-            let held = self.lists.held(protection);
+            let held = self.lists.held(&protection);
             let (reservations, heads) = cx.read(|view| self.lists.for_standby(view));
             let admission = Admission {
                 snapshot: &self.snapshot,
@@ -494,40 +428,11 @@ impl Walk {
                 .map(|(since, _)| since + instance.settings.plan_timeout());
             overdue.filter(|&time| time > now).for_each(|time| cx.wake_by(time));
         });
-        Proposals { wake_at: Some(cx.wake_at()), work: cx.slices().work(), ..self.proposals }
+        Proposals {
+            wake_at: Some(cx.wake_at()),
+            work: cx.slices().work(),
+            protection,
+            ..self.proposals
+        }
     }
-}
-
-fn slack(View { instance, available, .. }: View) -> (Amount, u32) {
-    let open =
-        instance.cluster.nodes.usable().map(|rank| available.unoccupied(&instance.cluster, rank));
-    open.filter(|&open| open != Amount::ZERO)
-        .fold((Amount::ZERO, 0), |(sum, count), open| (sum + open, count + 1))
-}
-
-/// Whether an heir can only start on all that was freed. If other room comes first, it leaves some
-/// of that unused, and its victims have been ended for nobody.
-fn needs_all(view: View, heir: &Preemptor, freed: &Choice, decided: Instant) -> bool {
-    let Instance { settings, cluster, .. } = view.instance;
-    let victims = JobSet::from_iter(freed.victims.iter().copied());
-    let others = cluster.jobs.all_in_cleanup().filter(|it| !victims.contains(&it.0));
-    let is_quiet = others
-        .flat_map(|it| resources::ranks(&it.1.shares))
-        .all(|it| !heir.nodes.contains(it))
-        && cluster.turnover().cores_within(view.now, timing::imminent(settings), &heir.nodes) < 1.0
-        && !cluster.turnover().any_since(decided, &heir.nodes);
-    let does_without = |share: &Share| {
-        let free = |rank| match rank == share.rank as usize {
-            true => Amount::ZERO,
-            false => view.available.on(cluster, rank),
-        };
-        view.room_in(heir, free).suffices()
-    };
-    is_quiet && !freed.placement.first().is_some_and(does_without)
-}
-
-fn covers(placement: &[Share], other: &[Share]) -> bool {
-    let own: BTreeMap<u32, Amount> =
-        placement.iter().map(|share| (share.rank, share.amount)).collect();
-    other.iter().all(|share| own.get(&share.rank).is_some_and(|own| own.covers(share.amount)))
 }

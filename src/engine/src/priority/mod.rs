@@ -70,6 +70,8 @@ pub struct Overrides {
     changes: BTreeSet<Change>,
     /// A hold has been issued since the last survey was asked for.
     any_new: bool,
+    /// What a pass kept for a normal job that was held may now be free for others.
+    any_released: bool,
     deep_from: Option<Place>,
     /// When no normal job will have been pending for `QUIET_AFTER`.
     quiet_from: Option<Instant>,
@@ -126,6 +128,11 @@ impl Overrides {
     /// Whether the scheduler may have yet to see a hold.
     pub fn any_new(&self) -> bool {
         self.any_new
+    }
+
+    /// Whether a normal job has been let go, so that another pass is due.
+    pub fn take_releases(&mut self) -> bool {
+        std::mem::take(&mut self.any_released)
     }
 
     pub fn note_survey(&mut self) {
@@ -255,6 +262,7 @@ impl Overrides {
                     let priority = if self.hold_now(change.job()) { HELD } else { job.priority };
                     self.any_new |= priority == HELD;
                     if let Change::Release(_) = change {
+                        self.any_released = true;
                         // It must have its chance before a standby job does.
                         self.unjudged.extend(self.backlog.admit(now, JobSet::default()));
                     }

@@ -381,13 +381,18 @@ impl Simulation {
                 self.world.job_mut(job).history.gate.take_if(|gate| *gate == label);
                 self.leave_depend_if_free(job);
             }
-            Action::Record(record) => {
-                if let record::Event::Decision { id, victims, .. } = record.event {
+            Action::Record(record) => match record.event {
+                record::Event::Decision { id, victims, .. } => {
                     for victim in victims {
                         self.world.job_mut(victim.party.job).chosen_for = Some(id.waiter);
                     }
                 }
-            }
+                // A job may act on its warning just after a reprieve.
+                record::Event::Kill { id, early: true, .. } => {
+                    self.world.job_mut(id.waiter).last_victim = self.world.time;
+                }
+                _ => {}
+            },
             Action::PokeAccounting => {
                 while self.script.setup.accounting.would_stop_at_gates(&self.world) {
                     self.review_limits();

@@ -20,7 +20,7 @@ const MOMENT: f64 = 0.25;
 ///
 /// - `NoRepeatedWarning`: no victim is warned twice for one preemptor.
 /// - `StablePlan`: no victim is reprieved, and within a `MOMENT` warned again for the same
-///   preemptor, unless the settings have just changed, which may close every plan.
+///   preemptor. Neither counts a plan that a change of the settings has just overtaken.
 /// - `Rest`: no job's priority is set more than `MOST_CHANGES` times. After `SETTLING` there is no
 ///   priority change, nudge, gate, warning, end or decision at all.
 #[derive(Default)]
@@ -46,7 +46,7 @@ impl Checker for Rest {
                 findings.require(!self.warned.contains(&pair), Rule::NoRepeatedWarning, victim);
                 let flickers = self.reprieved.get(&pair).is_some_and(|t| world.time < t + MOMENT);
                 findings.require(!flickers, Rule::StablePlan, victim);
-                self.warned.push(pair);
+                self.warned.extend((world.time > self.settings_changed + MOMENT).then_some(pair));
                 job
             }
             Action::Reprieve { job, waiter } if world.time > self.settings_changed + MOMENT => {
