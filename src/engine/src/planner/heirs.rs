@@ -33,6 +33,7 @@ pub async fn inheritance(
     let placement = placed?.placement;
     (needs_all && covers(&placement, &freed.placement)).then(|| Standing {
         choice: Rc::new(Choice { placement, ..(**freed).clone() }),
+        is_inherited: true,
         ..plan.clone()
     })
 }

@@ -116,6 +116,8 @@ pub struct Standing {
     pub is_done: bool,
     /// Once a victim has stopped for it, its place among the plans for which that is so.
     pub handover: Option<u64>,
+    /// Its victims were ended for another job.
+    pub is_inherited: bool,
     /// When its [`Stay`] ends, if it has had one.
     pub stayed_until: Option<Instant>,
 }
@@ -244,6 +246,8 @@ pub struct Handover {
 pub struct Protection {
     /// Each comes before the next, and all before every other job.
     pub handovers: Vec<Handover>,
+    /// The handovers that could be kept waiting where a shorter job behind them would start.
+    pub hemmed_in: JobSet,
     /// Those that the scheduler does not know of.
     pub reservations: Vec<Reservation>,
     pub claims: Vec<Claim>,

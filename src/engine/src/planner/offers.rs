@@ -153,6 +153,7 @@ impl Offers<'_> {
             is_deferred: false,
             is_done,
             handover: None,
+            is_inherited: false,
             stayed_until: None,
         })
     }

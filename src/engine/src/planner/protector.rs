@@ -6,8 +6,9 @@ use super::context::Context;
 use super::lists::Lists;
 use super::reservations::Reservation;
 use super::{Choice, Handover, Preemptor, Protection, Snapshot, View};
-use crate::model::resources::Amount;
+use crate::model::resources::{self, Amount};
 use crate::model::time::Instant;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 #[derive(Default)]
@@ -82,20 +83,46 @@ impl Protector {
         let busy = cx.over_nodes(|view| view.instance.cluster.busy()).await;
         let is_new = |it: &Handover| snapshot.plans[&it.job.id()].handover.is_none();
         let is_changing = protection.handovers.iter().any(is_new);
-        let served = served.iter().map(|job| (job, true));
-        for (job, is_served) in served.chain(lists.waiting().map(|job| (job, false))) {
-            let has_room = |view: View| match is_served {
+        // A job that is about to be let go has not had its chance at the room set aside for it.
+        let is_settled = !served.iter().any(|it| snapshot.held.contains(&it.id()));
+        let others = || served.iter().chain(lists.waiting());
+        for it in &protection.handovers {
+            cx.slices().spend(others().count()).await;
+            if cx.read(|view| others().any(|other| hems_in(view, other, it))) {
+                protection.hemmed_in.insert(it.job.id());
+            }
+        }
+        // The lists in which idle room is due to a job that is held.
+        let mut spoken_for = BTreeSet::new();
+        for job in &served {
+            let has_room = !is_changing
+                && !spoken_for.contains(&job.list)
+                && cx.over_nodes(|view| view.fits_beside(job, &busy)).await;
+            if !has_room {
+                protection.roomless.insert(job.id());
+            } else if protection.would_delay[&job.id()] {
+                spoken_for.insert(&job.list);
+            }
+        }
+        for job in lists.waiting().filter(|job| !protection.would_delay[&job.id()]) {
+            let has_room = |view: View| match is_settled {
                 true => view.fits_beside(job, &busy),
                 false => view.spare_room(job, &busy).suffices(),
             };
-            if protection.would_delay.get(&job.id()) != Some(&true)
-                && (is_changing || !cx.over_nodes(has_room).await)
-            {
+            if is_changing || spoken_for.contains(&job.list) || !cx.over_nodes(has_room).await {
                 protection.roomless.insert(job.id());
             }
         }
         protection
     }
+}
+
+/// Whether a job of another list could reserve some of a handover's nodes, and not be held for it.
+fn hems_in(view: View, other: &Preemptor, Handover { job, choice }: &Handover) -> bool {
+    other.list != job.list
+        && view.instance.scheduler.backfills(&other.list)
+        && !other.nodes.is_disjoint(&job.nodes)
+        && resources::ranks(&choice.placement).all(|rank| !other.nodes.contains(rank))
 }
 
 fn slack(View { instance, available, .. }: View) -> (Amount, u32) {

@@ -267,8 +267,13 @@ impl Walk {
     /// Gives a job the room that was freed for a worse one, if it may have it.
     async fn take_over(&mut self, job: &Job, preemptor: &Preemptor, reason: &Reason) -> bool {
         let cx = &self.cx;
-        // It would go ahead of the higher tiers that have been served.
-        if self.lists.is_claimed_against(cx.now, preemptor) {
+        // It must not go ahead of a higher tier, nor have a choice of the room of several plans.
+        let near = self
+            .protector
+            .handovers()
+            .iter()
+            .filter(|it| !it.job.nodes.is_disjoint(&preemptor.nodes));
+        if self.lists.is_claimed_against(cx.now, preemptor) || near.count() != 1 {
             return false;
         }
         for (at, worse) in self.protector.handovers().iter().enumerate() {
@@ -346,7 +351,8 @@ impl Walk {
         let has_kills = plan.handover.is_some() || step == Some(Change::End);
         step.into_iter().for_each(|step| self.propose(job, step));
         self.cx.wake_by(ends_at.filter(|&time| time > self.cx.now).unwrap_or(Instant::NEVER));
-        let under_way = ends_at.is_none() && choice.awaited.is_empty();
+        // An heir must start on the room that it has inherited, so it changes places with nobody.
+        let under_way = ends_at.is_none() && choice.awaited.is_empty() && !plan.is_inherited;
         self.cx.read(|view| self.sequence.push(view, &preemptor, &choice, has_kills, under_way));
         self.cx.read(|view| {
             let awaited = view.instance.cluster.jobs.running_among(&choice.awaited);

@@ -398,7 +398,9 @@ impl Plans {
                     self.plans.get_mut(&from).is_some_and(|it| std::mem::take(&mut it.has_killed));
                 self.close(now, from, Outcome::Overtaken);
                 self.plans.insert(id, Plan::new(instance, now, id, choice.clone()));
-                self.see_through(id).into_iter().for_each(|plan| plan.has_killed = has_killed);
+                if let Some(plan) = self.see_through(id) {
+                    (plan.has_killed, plan.is_inherited) = (has_killed, true);
+                }
                 self.set_choice(instance, now, id, choice);
             }
             Change::Warn => self.proceed(instance, now, id, false),

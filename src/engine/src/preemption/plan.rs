@@ -30,6 +30,8 @@ pub struct Plan {
     pub handover: Option<u64>,
     /// A victim has stopped running for it.
     pub has_killed: bool,
+    /// It has taken over another's room.
+    pub is_inherited: bool,
     /// Its victims are those of the last pass, if that had one.
     pub stay: Option<Stay>,
     step: Step,
@@ -55,6 +57,7 @@ impl Plan {
             announced: Vec::new(),
             handover: None,
             has_killed: false,
+            is_inherited: false,
             stay: None,
             step: Step::FIRST,
             since: now,
@@ -80,6 +83,7 @@ impl Plan {
             is_deferred: self.step == Step::Chosen { is_deferred: true },
             is_done: self.step.is_done(),
             handover: self.handover,
+            is_inherited: self.is_inherited,
             stayed_until: self.stay.as_ref().map(|it| it.until),
         }
     }

@@ -41,8 +41,16 @@ pub struct Guards {
 
 impl Guards {
     pub fn new(instance: &Instance, protection: Protection) -> Self {
-        let Protection { handovers, reservations, claims, would_delay, roomless, slack, .. } =
-            protection;
+        let Protection {
+            handovers,
+            reservations,
+            claims,
+            would_delay,
+            roomless,
+            slack,
+            hemmed_in,
+            ..
+        } = protection;
         let revision = instance.cluster.jobs.revision();
         let mut guards = Self {
             reservations,
@@ -63,8 +71,9 @@ impl Guards {
             let has_gaps = instance.scheduler.backfills(&preemptor.list)
                 && !handover.choice.is_freed_at_once(jobs);
             // A job that is held, by a limit or for an earlier kill, keeps nobody behind it.
-            let is_absent =
-                !job.is_pending() || guards.is_rival(instance, job, Some(&preemptor.nodes));
+            let is_absent = !job.is_pending()
+                || hemmed_in.contains(&preemptor.id())
+                || guards.is_rival(instance, job, Some(&preemptor.nodes));
             let mut reservation = Reservation::planned(preemptor, Instant::EPOCH);
             reservation.is_in_list = !is_absent;
             let guard = Guard {
