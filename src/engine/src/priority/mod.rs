@@ -175,6 +175,7 @@ impl Overrides {
         self.unjudged.extend(self.backlog.admit(now, std::mem::take(&mut protection.admitted)));
         if !is_whole {
             self.guards.hand_on_reservations(&mut protection);
+            protection.would_delay.extend(self.held.iter().map(|&id| (id, true)));
         }
         if lifts_limit && self.backlog.add_demand(Demand { list: List::default(), nodes: None }) {
             self.judge_loose(instance);

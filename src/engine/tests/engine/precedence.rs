@@ -6,6 +6,7 @@ use killbot_engine::model::request::{Request, Shape};
 use killbot_engine::model::resources::{Amount, Share};
 use killbot_engine::view::Why;
 use killbot_engine::{Action, Inventory, JobFacts, JobId, Policy, Settings, State};
+use std::collections::BTreeSet;
 
 fn job(id: u64, class: f64, count: u32, cores: u32) -> JobFacts {
     let shape = Shape::Nodes { count, each: Amount::new(cores, 0), exclusive: cores == 4 };
@@ -182,10 +183,7 @@ fn ended_with_turnover(settings: Settings, others_end: bool) -> [usize; 2] {
     rig.submit(job(100, f64::INFINITY, 12, 4), 16);
     [3.5, 2.0].map(|seconds| {
         rig.run_for(seconds);
-        for victim in rig.ended() {
-            rig.enter(victim, State::Cleanup { cancelled: false, allocation: None });
-        }
-        rig.ended().len()
+        BTreeSet::from_iter(rig.ended()).len()
     })
 }
 

@@ -12,7 +12,8 @@ use crate::placing;
 /// Lists, priorities and `kill-after` do not matter.
 ///
 /// `TierNeverPasses`: the same for a job of a lower tier against one of a higher, with no job of a
-/// lower tier than that in line. A kill that is being seen through for the lower job excuses it,
+/// lower tier than that in line, both if it alone were let go and if all were.
+/// A kill that is being seen through for the lower job excuses it,
 /// and so does a hold on the higher for one that is higher still, and `Upsets::awaits_pass`.
 ///
 /// Both are excused if the job that starts is expedited, if the plugin is not in charge, and by
@@ -49,8 +50,10 @@ impl Checker for Standby {
                     .any(|start| start.0 == other.id())
         };
         let passes_tier = world.in_line().any(|other| {
+            let is_lower = |it: &Job| it.tier_against(other).is_lt();
             !(other.is_held() && may_be_held_for_a_tier(scene, other))
-                && is_robbed(other, &|it| it.tier_against(other).is_lt())
+                && is_robbed(other, &is_lower)
+                && is_robbed(other, &|it| is_lower(it) || (it.is_held() && it.id() != other.id()))
         });
         let is_excused = scene.is_owed_a_start(job) || scene.upsets.awaits_pass(world);
         findings.require(!passes_tier || is_excused, Rule::TierNeverPasses, job);
