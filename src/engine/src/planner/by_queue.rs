@@ -112,9 +112,14 @@ impl ByQueue {
         self.propose(job, Change::Explain(None));
         self.wake_at.bring_forward(self.snapshot.now + instance.settings.kill_repeat());
         let next = self.snapshot.next_for(instance, job.facts.id, &victims);
+        let is_reprieved = victims.iter().any(|it| self.snapshot.reprieved.contains_key(it));
         self.propose(job, Change::Close(Outcome::TimedOut));
         self.propose(job, Change::Open(Rc::new(Choice { victims, ..Choice::default() })));
-        self.propose(job, if let Next::End = next { Change::End } else { Change::Warn });
+        match next {
+            Next::End => self.propose(job, Change::End),
+            Next::WaitUntil(time) if is_reprieved => self.wake_at.bring_forward(time),
+            _ => self.propose(job, Change::Warn),
+        }
     }
 
     /// The cheapest, if not all may be ended.

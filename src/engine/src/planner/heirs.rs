@@ -12,6 +12,9 @@ use crate::state::{Job, JobSet};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+/// Each node that an heir might do without takes a sweep over all nodes.
+const MOST_TRIED: usize = 4;
+
 /// The worse job's plan, as the heir would have it.
 pub async fn inheritance(
     cx: &Context,
@@ -49,14 +52,15 @@ fn needs_all(view: View, heir: &Preemptor, freed: &Choice, decided: Instant) -> 
         .all(|it| !heir.nodes.contains(it))
         && cluster.turnover().cores_within(view.now, timing::imminent(settings), &heir.nodes) < 1.0
         && !cluster.turnover().any_since(decided, &heir.nodes);
+    // It goes first, so what is set aside for others is open to it.
     let does_without = |share: &Share| {
         let free = |rank| match rank == share.rank as usize {
             true => Amount::ZERO,
-            false => view.available.on(cluster, rank),
+            false => view.available.unoccupied(cluster, rank),
         };
         view.room_in(heir, free).suffices()
     };
-    is_quiet && !freed.placement.first().is_some_and(does_without)
+    is_quiet && !freed.placement.iter().take(MOST_TRIED).any(does_without)
 }
 
 fn covers(placement: &[Share], other: &[Share]) -> bool {

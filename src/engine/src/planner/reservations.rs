@@ -188,19 +188,22 @@ impl Reservation {
         let (Some((shape, own)), cluster) = (&self.wants, &view.instance.cluster) else {
             return false;
         };
-        let idle = |rank| cluster.nodes.capacity(rank) - cluster.ledger().on(rank);
-        let will_do = |&Share { rank, amount }: &Share| {
-            let (idle, whole) = (idle(rank as usize), cluster.nodes.capacity(rank as usize));
-            let wanted = if view.instance.scheduler.takes_whole_nodes(*shape) {
-                whole
-            } else {
-                shape.each()
-            };
-            own.contains(rank as usize) && idle.covers(amount) && idle.covers(wanted)
-        };
         let planned = view.available.choices().find(|it| it.0 == self.job());
-        let spoken_for = planned.into_iter().flat_map(|it| resources::ranks(&it.1.placement));
-        !choice.placement.iter().all(will_do) && view.could_land(job, spoken_for, idle)
+        let spoken_for = || planned.into_iter().flat_map(|it| resources::ranks(&it.1.placement));
+        let will_do = |&Share { rank, amount }: &Share| {
+            let (rank, whole) = (rank as usize, cluster.nodes.capacity(rank as usize));
+            let idle = whole - cluster.ledger().on(rank);
+            let is_whole = view.instance.scheduler.takes_whole_nodes(*shape);
+            let is_another = matches!(shape, Shape::Slots { .. })
+                || amount == whole
+                || spoken_for().all(|it| it != rank);
+            own.contains(rank)
+                && is_another
+                && idle.covers(amount)
+                && idle.covers(if is_whole { whole } else { shape.each() })
+        };
+        let open = |rank| view.available.unoccupied(cluster, rank);
+        !choice.placement.iter().all(will_do) && view.could_land(job, spoken_for(), open)
     }
 
     /// The most of its nodes that a job could take.

@@ -37,11 +37,13 @@ impl Returns {
     }
 
     /// The jobs that room is set aside for come and go too, at the end of their promises if
-    /// a job of this `rank` may displace them.
+    /// a job of this `rank` may displace them. An expedited standby job has no plan that could time
+    /// out, so nothing is held on the strength of its start.
     pub fn add_planned(&mut self, view: View, rank: Option<Rank>) {
         for (id, choice) in view.available.choices() {
             let Job { facts, rank: own, .. } = &view.instance.cluster.jobs[id];
-            let promise_ends = if rank.is_some_and(|it| it.may_displace(*own)) {
+            let promise_ends = if rank.is_some_and(|it| it.may_displace(*own)) && !own.is_standby()
+            {
                 facts.promise().ends(view.now)
             } else {
                 Instant::NEVER

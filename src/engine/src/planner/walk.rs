@@ -278,6 +278,10 @@ impl Walk {
         }
         for (at, worse) in self.protector.handovers().iter().enumerate() {
             let id = worse.job.id();
+            // Kills that freed an allowance are of no use to another job.
+            if self.snapshot.limit_plans.values().any(|&it| it == id) {
+                continue;
+            }
             let inheritance =
                 heirs::inheritance(cx, (job, preemptor), worse, &self.snapshot.plans[&id]);
             let Some(plan) = inheritance.await else { continue };

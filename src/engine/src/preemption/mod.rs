@@ -637,12 +637,14 @@ impl Plans {
         let view = View { instance, available: &self.availability(instance, now), now };
         let job = Preemptor::new(instance, &instance.cluster.jobs[id]);
         let has_room = is_done && job.is_ok_and(|job| view.room(&job).suffices());
+        // Another job may have taken the allowance.
+        let is_over_limit = instance.cluster.jobs[id].stage == Stage::Depend;
         if (has_room || was_never_next) && instance.settings.handler == Handler::Minkill {
             self.history.note_stall(
                 now,
                 id,
                 instance.settings.plan_timeout(),
-                !has_room || awaits_cleanup,
+                !has_room || awaits_cleanup || is_over_limit,
             );
         }
         self.news.is_urgent = true;

@@ -15,8 +15,8 @@ use killbot_engine::settings::Scope;
 /// reckoning is earlier than the scheduler's own.
 ///
 /// It is excused if the job that starts is expedited or has had a kill made for it; if `scope`,
-/// a cap or `max-plans` could forbid the kills; if a better job of another list waits for the same
-/// nodes, or one of them is overdue from cleanup; if the plugin is not in charge; and by
+/// a cap or `max-plans` could forbid the kills; if a better job of another list, or one that is
+/// owed a start, waits for the same nodes, or one of them is overdue from cleanup; if the plugin is not in charge; and by
 /// `Upsets::awaits_pass`.
 pub struct Starvation;
 
@@ -38,16 +38,41 @@ pub fn may_be_held_for_a_reservation(scene: &Scene, job: &Job) -> bool {
     world.in_line().any(|first| {
         let competes = scene.scheduler.share_a_list(first, job)
             || first.demand.allowed & job.demand.allowed != 0;
+        let is_reckoned = || {
+            world.time_to_fit(first, clears(first)).is_some_and(|begins| {
+                let seen_through =
+                    world.time_to_fit(first, Job::expires).is_none_or(|t| begins < t);
+                seen_through && leaves(first, job, world.time) > begins
+            })
+        };
+        // That reckoning leaves out the jobs that start before it, and nodes that are overdue.
+        let may_be_later = || {
+            let mut in_its_way = world.jobs().filter(|it| first.may_displace(it));
+            let any_overdue = world.jobs().any(|it| holds_overdue_nodes(scene, it, first));
+            in_its_way.any(|it| match it.phase {
+                Phase::Run => {
+                    any_overdue || world.in_line().any(|it| comes_first(scene, it, first))
+                }
+                _ => !it.is_standby() && comes_first(scene, it, first),
+            })
+        };
         !first.is_standby()
             && first.outranks(job)
             && competes
             && scene.scheduler.backfills(first)
-            && world.time_to_fit(first, clears(first)).is_some_and(|begins| {
-                let seen_through =
-                    world.time_to_fit(first, Job::expires).is_some_and(|t| begins < t);
-                seen_through && leaves(first, job, world.time) > begins
-            })
+            && (is_reckoned() || may_be_later())
     })
+}
+
+fn comes_first(scene: &Scene, other: &Job, job: &Job) -> bool {
+    let is_better = (!other.is_standby() || other.expedited) && other.outranks(job);
+    scene.world.is_in_line(other)
+        && (is_better || (other.id() != job.id() && scene.is_owed_a_start(other)))
+        && other.demand.allowed & job.demand.allowed != 0
+}
+
+fn holds_overdue_nodes(scene: &Scene, other: &Job, job: &Job) -> bool {
+    scene.is_overdue(other) && ranks_of(&other.shares) & job.demand.allowed != 0
 }
 
 impl Checker for Starvation {
@@ -76,12 +101,7 @@ impl Checker for Starvation {
             || (first.last_victim.is_finite() && first.last_victim + scene.handover < world.time);
         // The reckoning leaves out when these would be out of its way.
         let is_unreckoned = |other: &Job| {
-            let comes_first = world.is_in_line(other)
-                && (!other.is_standby() || other.expedited)
-                && other.outranks(first)
-                && other.demand.allowed & first.demand.allowed != 0;
-            comes_first
-                || (scene.is_overdue(other) && ranks_of(&other.shares) & first.demand.allowed != 0)
+            comes_first(scene, other, first) || holds_overdue_nodes(scene, other, first)
         };
         if !is_ripe || may_have_given_up || world.jobs().any(is_unreckoned) {
             return;
