@@ -56,7 +56,7 @@ pub struct Plans {
     served: JobMap<Option<Rc<Choice>>>,
     /// Plans whose victims are being warned or ended, one at a time.
     telling: VecDeque<JobId>,
-    /// Since the last pass began, a job has started, or one that was no victim has stopped, or a
+    /// Since the last pass began, a job has started, or one has stopped that was not ended, or a
     /// plan has closed. So the first of `telling` may no longer work, or need all its victims.
     is_in_doubt: bool,
     is_first_confirmed: bool,
@@ -186,6 +186,10 @@ impl Plans {
     /// A job is about to enter CLEANUP.
     pub fn job_stopping(&mut self, instance: &Instance, now: Instant, id: JobId, cancelled: bool) {
         let jobs = &instance.cluster.jobs;
+        // Room that the last pass did not expect yet may spare the victims of other plans.
+        if !self.victims.is_ended(id) {
+            self.doubt();
+        }
         let preemptor = self.victims.stopping(instance, now, id, cancelled, &mut self.journal);
         let association = jobs[id].association();
         let is_own = preemptor
@@ -194,16 +198,11 @@ impl Plans {
         if !is_own && !association.1.is_empty() && jobs.running(id).is_some() {
             self.relieved.insert(association);
         }
-        match preemptor {
-            Some(preemptor) => {
-                let is_needed = self.get(preemptor).is_some_and(|it| !it.choice.victims.is_empty());
-                if let Some(plan) = is_needed.then(|| self.see_through(preemptor)).flatten() {
-                    plan.has_killed = true;
-                    // Its rivals may have yet to be held.
-                    self.news.is_urgent |= !plan.step().is_done();
-                }
-            }
-            None => self.doubt(),
+        let is_needed = |&id: &JobId| self.get(id).is_some_and(|it| !it.choice.victims.is_empty());
+        if let Some(plan) = preemptor.filter(is_needed).and_then(|it| self.see_through(it)) {
+            plan.has_killed = true;
+            // Its rivals may have yet to be held.
+            self.news.is_urgent |= !plan.step().is_done();
         }
         self.note_change();
         self.close(now, id, Outcome::Left);
@@ -630,25 +629,32 @@ impl Plans {
         }
         self.journal.counters.timeouts += u64::from(plan.step() != Step::Rehearsed);
         let was_never_next = matches!(plan.step(), Step::Chosen { .. });
-        let is_done = plan.step().is_done();
+        let is_done = plan.step().is_done() && !has_lost_allowance(instance, plan);
         let awaits_cleanup = instance.cluster.is_returning(&plan.choice.placement);
         self.close(now, id, Outcome::TimedOut);
         // If there is room and the job has not started, the model is wrong about it.
         let view = View { instance, available: &self.availability(instance, now), now };
         let job = Preemptor::new(instance, &instance.cluster.jobs[id]);
         let has_room = is_done && job.is_ok_and(|job| view.room(&job).suffices());
-        // Another job may have taken the allowance.
-        let is_over_limit = instance.cluster.jobs[id].stage == Stage::Depend;
         if (has_room || was_never_next) && instance.settings.handler == Handler::Minkill {
             self.history.note_stall(
                 now,
                 id,
                 instance.settings.plan_timeout(),
-                !has_room || awaits_cleanup || is_over_limit,
+                !has_room || awaits_cleanup,
             );
         }
         self.news.is_urgent = true;
     }
+}
+
+/// Whether another job has started on the allowance that a plan waits for.
+fn has_lost_allowance(instance: &Instance, plan: &Plan) -> bool {
+    let (jobs, job) = (&instance.cluster.jobs, &instance.cluster.jobs[plan.preemptor]);
+    job.stage == Stage::Depend
+        && jobs.all_running().any(|(id, running)| {
+            running.started >= plan.decided && jobs[id].association() == job.association()
+        })
 }
 
 #[cfg(test)]

@@ -18,7 +18,8 @@ const MOMENT: f64 = 0.25;
 /// A quiet spell is a time in which no job comes, starts, stops or gives back nodes, and no fault
 /// strikes. Nothing else excuses these. In one spell:
 ///
-/// - `NoRepeatedWarning`: no victim is warned twice for one preemptor.
+/// - `NoRepeatedWarning`: no victim is warned twice for one preemptor, unless a stuck job's nodes
+///   have become overdue in between.
 /// - `StablePlan`: no victim is reprieved, and within a `MOMENT` warned again for the same
 ///   preemptor. Neither counts a plan that a change of the settings has just overtaken.
 /// - `Rest`: no job's priority is set more than `MOST_CHANGES` times. After `SETTLING` there is no
@@ -27,7 +28,7 @@ const MOMENT: f64 = 0.25;
 pub struct Rest {
     quiet_since: f64,
     settings_changed: f64,
-    warned: Vec<(JobId, JobId)>,
+    warned: BTreeMap<(JobId, JobId), f64>,
     reprieved: BTreeMap<(JobId, JobId), f64>,
     changes: BTreeMap<JobId, u32>,
 }
@@ -43,10 +44,21 @@ impl Checker for Rest {
         let job = match *action {
             Action::Warn { job, warning, .. } => {
                 let (pair, victim) = ((job, warning.waiter), world.job(job));
-                findings.require(!self.warned.contains(&pair), Rule::NoRepeatedWarning, victim);
+                let timeout = world.plugin.settings.plan_timeout;
+                let any_given_up = |since: f64| {
+                    let mut leaving = world
+                        .jobs()
+                        .filter(|it| it.is_stuck)
+                        .filter_map(|it| it.history.leaving_since);
+                    leaving.any(|time| (since..=world.time).contains(&(time + timeout)))
+                };
+                let is_new = self.warned.get(&pair).is_none_or(|&since| any_given_up(since));
+                findings.require(is_new, Rule::NoRepeatedWarning, victim);
                 let flickers = self.reprieved.get(&pair).is_some_and(|t| world.time < t + MOMENT);
                 findings.require(!flickers, Rule::StablePlan, victim);
-                self.warned.extend((world.time > self.settings_changed + MOMENT).then_some(pair));
+                self.warned.extend(
+                    (world.time > self.settings_changed + MOMENT).then_some((pair, world.time)),
+                );
                 job
             }
             Action::Reprieve { job, waiter } if world.time > self.settings_changed + MOMENT => {
