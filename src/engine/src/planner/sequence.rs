@@ -69,7 +69,9 @@ impl Sequence {
             if *has_kills && !under_way && !earlier.all_nodes.is_disjoint(&job.all_nodes) {
                 return false;
             } else if earlier.all_nodes.is_disjoint(&own) {
-                return (*under_way || !in_order || earlier.list != job.list)
+                // Once it had victims it would not be held, and that job would wait for them too.
+                let would_block = *has_kills && job.place.is_listed_before(earlier.place);
+                return ((*under_way && !would_block) || !in_order || earlier.list != job.list)
                     && yet_to_free.is_disjoint(&own);
             }
             let (first, second) = if *has_kills { (earlier, job) } else { (job, earlier) };

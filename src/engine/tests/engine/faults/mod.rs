@@ -90,3 +90,29 @@ fn each_rule_catches_a_host_that_breaks_it() {
     }
     assert!(unnoticed.is_empty(), "{unnoticed:?}");
 }
+
+/// Each has a coincidence that a short run does not come upon.
+#[test]
+fn the_rules_hold_in_rare_cases() {
+    let cases = [
+        ("an heir that has idle room", Size::Small, &[386_538, 479_572, 724_437, 795_382][..]),
+        ("an heir of a limit's plan", Size::Small, &[333_047]),
+        ("an heir that could change places", Size::Small, &[296_898, 303_377]),
+        ("an heir behind a higher tier", Size::Tiered, &[45_673]),
+        ("a preemptor that another list hems in", Size::Small, &[108_181]),
+        ("an expedited standby job that cannot start", Size::Small, &[195_459, 674_156]),
+        ("a warned job that stops as another is ended", Size::Small, &[531_765]),
+        ("an allowance that is lost", Size::Small, &[471_587, 864_912]),
+        ("nodes in cleanup for a job ahead", Size::Small, &[825_900]),
+        ("a warning just after a reprieve", Size::Small, &[648_871]),
+        ("idle room behind a held job", Size::Small, &[168_052]),
+        ("a higher tier that is held", Size::Tiered, &[117_989, 139_528, 142_350, 215_331]),
+        ("a later kill for a job ahead in the list", Size::Busy, &[895]),
+    ];
+    for (case, size, seeds) in cases {
+        for &seed in seeds {
+            let broken = simulate(size, seed, Sabotage::None).broken;
+            assert!(broken.is_empty(), "{case}, seed {seed}: {broken:?}");
+        }
+    }
+}

@@ -34,10 +34,15 @@ pub struct Handover {
 }
 
 /// A fault of nodes touches a job that could use them, or that waits behind one that could. A fault
-/// of a job touches that job alone. The other faults leave the engine blind or bound.
+/// of a job touches that job, and one that is held while it is not, for it may have taken over.
+/// The other faults leave the engine blind or bound.
 fn touches(scene: &Scene, fault: Fault, preemptor: &Job) -> bool {
     match fault {
-        Fault::Job(id) => id == preemptor.id(),
+        Fault::Job(id) => {
+            let job = scene.world.job(id);
+            id == preemptor.id()
+                || (preemptor.is_held() && scene.world.is_in_line(job) && !job.is_held())
+        }
         Fault::Drain(ranks) | Fault::Stuck(ranks) => {
             let ahead = scene.world.in_line().filter(|job| {
                 !job.is_standby()
