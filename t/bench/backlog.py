@@ -4,6 +4,7 @@
 
 Standby jobs fill the nodes, from a queue of their own, under Fluxion's EASY policy. A round runs
 from the submission of a normal job until it has come and gone, and standby has its node again.
+The control has no plugin: the backlog is submitted on hold, and this program cancels each victim.
 
 The exit status is 1 if a figure misses its target.
 """
@@ -13,7 +14,8 @@ import sys
 from statistics import median
 from typing import NamedTuple
 
-from instance import Instance, enter, fake_nodes, jobspec
+import flux.job
+from instance import DEFAULT_URGENCY, Instance, enter, fake_nodes, jobspec
 from journal import Journal
 
 NODES = 8
@@ -34,9 +36,9 @@ class Stream:
         self.standby = jobspec(queue="standby", preemptible_after=0)
         self.normal = jobspec(queue="batch", mock="0.1s")
 
-    def add_standby(self, count: int) -> None:
+    def add_standby(self, count: int, urgency: int = DEFAULT_URGENCY) -> None:
         """Returns when each has its first priority."""
-        for job in self.instance.submit(self.standby, count):
+        for job in self.instance.submit_each([self.standby] * count, urgency):
             self.journal.read_until_event(job, "priority")
 
     def wait_until_full(self) -> None:
@@ -55,6 +57,37 @@ class Stream:
 
     def play(self, plans: int) -> list[Round]:
         return [self.play_round() for _ in range(plans)]
+
+    def play_by_hand(self, count: int) -> list[Round]:
+        rounds = []
+        for _ in range(count):
+            jobs = self.history.jobs.items()
+            victim = next(key for key, it in jobs if it.events["alloc"] > it.events["free"])
+            preemptor = self.instance.submit(self.normal)[0]
+            flux.job.cancel(self.instance.handle, victim)
+            self.journal.read_until_event(preemptor, "clean")
+            self.add_standby(1)
+            self.wait_until_full()
+            job = self.history.jobs[preemptor]
+            rounds.append(Round(job.started.time - job.submitted.time, 0))
+        return rounds
+
+    def settle(self) -> None:
+        self.instance.wait_until_quiet()
+        self.journal.catch_up()
+
+
+def print_control(stream: Stream, backlog: int, plans: int) -> None:
+    without = stream.play_by_hand((plans + 1) // 2)
+    stream.add_standby(backlog, urgency=0)
+    stream.settle()
+    behind = stream.play_by_hand(plans)
+    stream.instance.cancel_pending()
+    stream.settle()
+    without += stream.play_by_hand((plans + 1) // 2)
+    baseline = median(it.seconds for it in without)
+    print_row("no plugin, no backlog", without, baseline)
+    print_row("no plugin, with the backlog", behind, baseline)
 
 
 def print_row(name: str, rounds: list[Round], baseline: float) -> None:
@@ -91,8 +124,7 @@ def main() -> None:
         first, *steady = stream.play(1 + args.plans)
         instance.cancel_pending()
         if baseline_plans:
-            instance.wait_until_quiet()
-            stream.journal.catch_up()
+            stream.settle()
         without += stream.play(baseline_plans)
 
     changes = [it.priority_changes for it in steady]
@@ -108,6 +140,7 @@ def main() -> None:
         print_row("the first plan", [first], baseline)
         print_row(f"the next {len(steady)} (median)", steady, baseline)
         print(f"{'target for those':<42}{MOST_RATIO:>8.2f}{MOST_CHANGES:>17}")
+        print_control(stream, args.backlog, args.plans)
         is_met &= median(it.seconds for it in steady) <= MOST_RATIO * baseline
     if not is_met:
         sys.exit("a target was missed")
