@@ -81,7 +81,9 @@ impl Protector {
             return protection;
         }
         let busy = cx.over_nodes(|view| view.instance.cluster.busy()).await;
-        let is_new = |it: &Handover| snapshot.plans[&it.job.id()].handover.is_none();
+        // A plan is closed if its job moves to a stopped queue between two slices.
+        let is_new =
+            |it: &Handover| snapshot.plans.get(&it.job.id()).is_none_or(|it| it.handover.is_none());
         let is_changing = protection.handovers.iter().any(is_new);
         // A job that is about to be let go has not had its chance at the room set aside for it.
         let is_settled = !served.iter().any(|it| snapshot.held.contains(&it.id()));

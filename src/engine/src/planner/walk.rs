@@ -282,8 +282,8 @@ impl Walk {
             if self.snapshot.limit_plans.values().any(|&it| it == id) {
                 continue;
             }
-            let inheritance =
-                heirs::inheritance(cx, (job, preemptor), worse, &self.snapshot.plans[&id]);
+            let Some(theirs) = self.snapshot.plans.get(&id) else { continue };
+            let inheritance = heirs::inheritance(cx, (job, preemptor), worse, theirs);
             let Some(plan) = inheritance.await else { continue };
             if let Reason::TooSoon { until } = *reason {
                 let own_way =

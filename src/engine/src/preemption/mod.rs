@@ -536,6 +536,11 @@ impl Plans {
         victim: JobId,
     ) -> Option<Action> {
         let (jobs, running) = (&instance.cluster.jobs, instance.cluster.jobs.running(victim)?);
+        // Its owner may have held it while the plugin was out.
+        if jobs[id].stage == Stage::Sched && !jobs[id].is_pending() {
+            self.close(now, id, Outcome::Left);
+            return None;
+        }
         if running.promise_ends() > now || !jobs[id].rank.may_displace(running.rank) {
             self.close(now, id, Outcome::Overtaken);
             return None;

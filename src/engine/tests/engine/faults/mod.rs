@@ -107,6 +107,8 @@ fn the_rules_hold_in_rare_cases() {
         ("a warning just after a reprieve", Size::Small, &[648_871]),
         ("idle room behind a held job", Size::Small, &[168_052]),
         ("a higher tier that is held", Size::Tiered, &[117_989, 139_528, 142_350, 215_331]),
+        ("a preemptor that is moved during a pass", Size::Tiered, &[740_032, 770_563, 866_686]),
+        ("a preemptor that is held during an outage", Size::Tiered, &[980_719]),
         ("a later kill for a job ahead in the list", Size::Busy, &[895]),
     ];
     for (case, size, seeds) in cases {
