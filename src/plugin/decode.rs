@@ -7,7 +7,7 @@ use killbot_engine::model::ParseError;
 use killbot_engine::model::attributes::{self, Wishes};
 use killbot_engine::model::bounds::{MAX_JSON_DEPTH, MAX_NAME, MAX_TEXT};
 use killbot_engine::model::request::Request;
-use killbot_engine::model::resources::{Execution, Share};
+use killbot_engine::model::resources::{Execution, NodeAmount};
 use killbot_engine::{JobFacts, JobId};
 use serde::de::value::MapDeserializer;
 use serde::de::{Deserialize, Deserializer, IntoDeserializer};
@@ -201,7 +201,7 @@ pub fn signed_at<'a>(job: impl Tree<'a>) -> Option<f64> {
 }
 
 /// What a job's R gives it, and when its time limit ends.
-pub fn allocated<'a>(job: impl Tree<'a>) -> io::Result<(Vec<Share>, Option<f64>)> {
+pub fn allocated<'a>(job: impl Tree<'a>) -> io::Result<(Vec<NodeAmount>, Option<f64>)> {
     let execution = job.at(&[c"R", c"execution"]);
     // Host names and properties can be long, and are the instance's own in any case.
     let wanted = [("R_lite", c"R_lite"), ("expiration", c"expiration")].into_iter();

@@ -11,7 +11,7 @@ use super::prologs::Prologs;
 use super::{decode, depths, estimates, eventlog, notices};
 use killbot_engine::model::accounting::{self, Accounting};
 use killbot_engine::model::idset::IdSet;
-use killbot_engine::model::resources::{Execution, Share};
+use killbot_engine::model::resources::{Execution, NodeAmount};
 use killbot_engine::{
     Depths, Housekeeping, Inventory, JobId, LimitSurvey, Policy, Query, Scheduler,
     SchedulerDetails, Survey, stored,
@@ -39,8 +39,8 @@ struct Known {
     parents: BTreeMap<Arc<str>, Arc<str>>,
     r_text: String,
     execution: Execution,
-    nodes: Vec<Share>,
-    housekeeping: BTreeMap<JobId, Vec<Share>>,
+    nodes: Vec<NodeAmount>,
+    housekeeping: BTreeMap<JobId, Vec<NodeAmount>>,
 }
 
 impl Known {
@@ -234,7 +234,7 @@ impl Surveyor {
         Ok(jobs)
     }
 
-    fn shares_of(&self, job: JobId) -> Option<Vec<Share>> {
+    fn shares_of(&self, job: JobId) -> Option<Vec<NodeAmount>> {
         let allocated = self.cx.host.look_up(job.0)?.read(|job| decode::allocated(job));
         Some(allocated.flatten().ok()?.0)
     }

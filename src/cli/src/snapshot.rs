@@ -1,9 +1,9 @@
 //! A copy of the plugin's state, on which `plan` and `report` work at no cost to the job manager.
 
 use anyhow::{Context, Result};
-use killbot_engine::model::class::{Class, Rank, Role};
+use killbot_engine::model::class::{Class, Precedence, Role};
 use killbot_engine::model::idset::IdSet;
-use killbot_engine::model::resources::Share;
+use killbot_engine::model::resources::NodeAmount;
 use killbot_engine::preview::{Preview, preview};
 use killbot_engine::view::{ClusterSnapshot, JobSnapshot};
 use killbot_engine::{Inventory, JobFacts, LimitSurvey, State};
@@ -49,16 +49,16 @@ impl Snapshot {
         self.cluster.settings.queues.values_mut().for_each(|queue| queue.kill_after = None);
     }
 
-    pub fn rank_of(&self, job: &JobFacts) -> Rank {
+    pub fn rank_of(&self, job: &JobFacts) -> Precedence {
         let tier = self
             .cluster
             .settings
             .tier_of(&job.queue, self.cluster.has_accounting.then_some(&job.bank));
-        Rank { tier, class: Class::new(job.class), role: Role::new(job.class) }
+        Precedence { tier, class: Class::new(job.class), role: Role::new(job.class) }
     }
 
     /// Each job in RUN, with what it holds.
-    pub fn running(&self) -> impl Iterator<Item = (&JobSnapshot, &[Share])> {
+    pub fn running(&self) -> impl Iterator<Item = (&JobSnapshot, &[NodeAmount])> {
         self.jobs.iter().filter_map(|job| match &job.state {
             State::Run(allocation) => Some((job, &allocation.shares[..])),
             _ => None,

@@ -12,7 +12,7 @@ use crate::explanations::Explanations;
 use crate::job::{Allocation, Eviction, History, JobFacts, State};
 use crate::model::job_id::JobId;
 use crate::model::time::Instant;
-use crate::pace::{Business, Pace};
+use crate::pace::{Activity, Pace};
 use crate::planner::{Change, Instance, Preemptor, Proposal, Proposals, View};
 use crate::policy::cap::RecentKills;
 use crate::policy::patience::Waiting;
@@ -161,7 +161,7 @@ impl Engine {
         let for_limits = self.limits.next_check(&self.instance).min(self.gates.next_review());
         let due = self.pace.survey_due(
             &self.instance,
-            self.business(),
+            self.activity(),
             for_limits.min(self.audit.survey_due()),
         );
         if self.driver.knows_every_job() { due } else { Instant::NEVER }
@@ -184,7 +184,7 @@ impl Engine {
         let accounting = !dependents.is_empty() || self.gates.count() > 0;
         let jobs = &instance.cluster.jobs;
         let is_wanted = self.audit.begin_survey(now) || accounting;
-        if !is_wanted && now < self.pace.attention_from(instance, self.business()) {
+        if !is_wanted && now < self.pace.attention_from(instance, self.activity()) {
             // Only checks of limits were due, and none was worth asking about.
             return Some(Action::Yield);
         }
@@ -304,7 +304,7 @@ impl Engine {
         );
         self.explanations.set_blockers(proposals.blockers);
         self.waiting.iter_mut().for_each(|it| it.patient_jobs = proposals.patient_jobs);
-        self.pace.rest_after_pass(now, proposals.work, is_fruitful, self.business());
+        self.pace.rest_after_pass(now, proposals.work, is_fruitful, self.activity());
         self.pace.wake_by(proposals.wake_at.unwrap_or(Instant::NEVER).min(trial_ends));
         if proposals.is_cut_short {
             self.pace.hurry();
@@ -369,11 +369,11 @@ impl Engine {
         self.plans.note_change();
     }
 
-    fn business(&self) -> Business {
+    fn activity(&self) -> Activity {
         match () {
-            () if self.plans.are_under_way() || self.overrides.is_guarding() => Business::Plans,
-            () if self.overrides.manages_backlog() => Business::Backlog,
-            () => Business::None,
+            () if self.plans.are_under_way() || self.overrides.is_guarding() => Activity::Plans,
+            () if self.overrides.manages_backlog() => Activity::Backlog,
+            () => Activity::None,
         }
     }
 
@@ -815,7 +815,7 @@ impl Engine {
 
     /// Whether a pass or a plan is under way, to which each pending job's priority matters.
     pub fn is_planning(&self) -> bool {
-        self.driver.is_planning() || self.business() == Business::Plans
+        self.driver.is_planning() || self.activity() == Activity::Plans
     }
 
     /// The first few pending jobs whose reservations only the scheduler knows: those that are
@@ -910,22 +910,5 @@ impl Engine {
             audit,
             doubt,
         }
-    }
-
-    // Released names.
-
-    #[deprecated = "use `preemptor_of`"]
-    pub fn doom_of(&self, id: JobId) -> Option<(JobId, bool)> {
-        self.preemptor_of(id)
-    }
-
-    #[deprecated = "use `jobs_in_sched`"]
-    pub fn jobs_in_line(&self) -> impl Iterator<Item = JobId> + '_ {
-        self.jobs_in_sched()
-    }
-
-    #[deprecated = "use `is_in_sched`"]
-    pub fn is_in_line(&self, id: JobId) -> bool {
-        self.is_in_sched(id)
     }
 }

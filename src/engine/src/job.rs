@@ -7,7 +7,7 @@ use crate::model::class::{Class, Promise, Role};
 use crate::model::duration::maybe_infinite;
 use crate::model::job_id::JobId;
 use crate::model::request::Request;
-use crate::model::resources::Share;
+use crate::model::resources::NodeAmount;
 use crate::model::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -105,7 +105,7 @@ pub enum State {
 #[serde(rename_all = "kebab-case")]
 pub struct Allocation {
     /// Empty for a job that bypassed the scheduler, whose end frees nothing.
-    pub shares: Vec<Share>,
+    pub shares: Vec<NodeAmount>,
     /// When its time limit ends.
     pub expires: Option<f64>,
     /// The priority with which it started, if the job was not seen to wait.
@@ -152,25 +152,20 @@ pub struct History {
     pub leaving_since: Option<f64>,
     pub bypassed_scheduler: bool,
     /// Its time limit has changed while it ran.
-    #[serde(default)]
     pub limit_changed: bool,
     pub checkpoint: Option<f64>,
     /// One that still stands.
     pub warning: Option<Warning>,
     /// The last that was taken back.
-    #[serde(default)]
     pub reprieved: Option<Warning>,
     /// A dependency of ours that is still in place.
     pub gate: Option<String>,
     /// It carries a reason in its memo.
     pub explained: bool,
     /// How often it was preempted under its earlier ids.
-    #[serde(default)]
     pub preemptions: u32,
     /// Until when an operator shields it; [`crate::model::duration::NEVER`] for good.
-    #[serde(default)]
     pub protected_until: Option<f64>,
     /// One that still stands.
-    #[serde(default)]
     pub eviction: Option<Eviction>,
 }

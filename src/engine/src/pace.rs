@@ -32,7 +32,7 @@ const LONGEST_CALM: Duration = Duration::from_seconds(10.0);
 
 /// What is under way, and needs passes even if no job presses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Business {
+pub enum Activity {
     None,
     /// Parked standby jobs.
     Backlog,
@@ -127,11 +127,11 @@ impl Pace {
     }
 
     /// When passes are first of use.
-    pub fn attention_from(&self, instance: &Instance, business: Business) -> Instant {
+    pub fn attention_from(&self, instance: &Instance, activity: Activity) -> Instant {
         let first = instance.cluster.jobs.pending().first_wait().filter(|_| !instance.paused);
-        match (business, first) {
-            (Business::None, None) => Instant::NEVER,
-            (Business::None, Some(since)) => since + self.notice_after(instance),
+        match (activity, first) {
+            (Activity::None, None) => Instant::NEVER,
+            (Activity::None, Some(since)) => since + self.notice_after(instance),
             _ => Instant::EPOCH,
         }
     }
@@ -154,13 +154,13 @@ impl Pace {
     pub fn survey_due(
         &self,
         instance: &Instance,
-        business: Business,
+        activity: Activity,
         for_limits: Instant,
     ) -> Instant {
         if let Some(asked_at) = self.asked_at {
             return asked_at + SURVEY_TIMEOUT;
         }
-        let attention_from = self.attention_from(instance, business);
+        let attention_from = self.attention_from(instance, activity);
         if attention_from == Instant::NEVER {
             return for_limits.max(self.rested_at);
         }
@@ -180,7 +180,7 @@ impl Pace {
         };
         let for_news = match self.news {
             News::None => Instant::NEVER,
-            News::Traffic if business < Business::Plans => {
+            News::Traffic if activity < Activity::Plans => {
                 let waits =
                     instance.settings.all_kill_afters().chain([self.notice_after(instance)]);
                 waits.map(first_after).fold(self.calm_until, Instant::min)
@@ -190,7 +190,7 @@ impl Pace {
         let next = for_news.min(self.wake_at).min(self.surveyed_at + period);
         // A rest may put off a change that time brings, but never by more than the shortest.
         let rested = match self.doubt {
-            None if business == Business::Plans => self.rested_at.min(self.wake_at + SHORTEST_REST),
+            None if activity == Activity::Plans => self.rested_at.min(self.wake_at + SHORTEST_REST),
             _ => self.rested_at,
         };
         next.max(attention_from).min(for_limits).max(rested)
@@ -251,9 +251,9 @@ impl Pace {
         now: Instant,
         items: usize,
         is_fruitful: bool,
-        business: Business,
+        activity: Activity,
     ) {
-        let longest = if business == Business::None { LONGEST_REST } else { LONGEST_BUSY_REST };
+        let longest = if activity == Activity::None { LONGEST_REST } else { LONGEST_BUSY_REST };
         self.rest = if is_fruitful { SHORTEST_REST } else { (self.rest * 2.0).min(longest) };
         self.rested_at = now + self.rest + REST_PER_ITEM * items as f64;
         let calm = CALM_PER_ITEM * items.saturating_sub(CHEAP_PASS) as f64;
@@ -275,9 +275,9 @@ mod tests {
     fn no_survey_is_due_until_a_job_presses() {
         let (mut instance, pace) = (instance(1), Pace::default());
         instance.settings.kill_after = 30.0;
-        assert_eq!(pace.survey_due(&instance, Business::None, Instant::NEVER), Instant::NEVER);
+        assert_eq!(pace.survey_due(&instance, Activity::None, Instant::NEVER), Instant::NEVER);
         submit(&mut instance.cluster, normal(1, 1), 16);
-        assert_eq!(pace.survey_due(&instance, Business::None, Instant::NEVER), at(30.0));
+        assert_eq!(pace.survey_due(&instance, Activity::None, Instant::NEVER), at(30.0));
     }
 
     #[test]

@@ -4,7 +4,7 @@ use crate::model::ParseError;
 use crate::model::accounting::Accounting;
 use crate::model::idset::IdSet;
 use crate::model::job_id::JobId;
-use crate::model::resources::Share;
+use crate::model::resources::NodeAmount;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -46,7 +46,7 @@ pub struct LimitSurvey {
 pub struct Housekeeping {
     pub job: JobId,
     pub since: f64,
-    pub shares: Vec<Share>,
+    pub shares: Vec<NodeAmount>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,7 +75,7 @@ pub struct Scheduler {
 /// What the scheduler has said of itself, beyond its kind. The default is a scheduler that has
 /// said nothing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
+#[serde(rename_all = "kebab-case")]
 pub struct SchedulerDetails {
     /// By the queue of each of Fluxion's lists. The anonymous queue's name is empty.
     pub depths: BTreeMap<Arc<str>, Depths>,

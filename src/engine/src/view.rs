@@ -27,20 +27,14 @@ pub struct Counters {
     pub timeouts: u64,
     pub lost_core_hours: f64,
     /// Warned jobs that ran to their end, unsignalled and successfully. They are not among `kills`.
-    #[serde(default)]
     pub finished_in_grace: u64,
     /// The futile ones are among them. See [`crate::record::Verdict`].
-    #[serde(default)]
     pub diverted_kills: u64,
-    #[serde(default)]
     pub futile_kills: u64,
-    #[serde(default)]
     pub needless_kills: u64,
     /// Kills whose verdict is yet to come. This alone can fall.
-    #[serde(default)]
     pub unjudged_kills: u64,
     /// Jobs preempted on an operator's order. They are not among `kills`.
-    #[serde(default)]
     pub evictions: u64,
 }
 
@@ -61,31 +55,21 @@ pub struct Status {
     pub plans: Vec<PlanStatus>,
     pub plan_count: usize,
     pub counters: Option<Counters>,
-    /// Always 0: holds alone keep the order.
-    pub lifted: usize,
     pub held: usize,
     /// The standby jobs among those.
-    #[serde(default)]
     pub parked: usize,
     pub gated: usize,
     /// For a guest: the plans for other users' jobs. None in private mode.
-    #[serde(default)]
     pub other_plans: Option<usize>,
     /// Operators' orders that have yet to be carried out.
-    #[serde(default)]
     pub orders: usize,
-    #[serde(default)]
     pub protected: usize,
     /// The first hundred.
-    #[serde(default)]
     pub owed_requeues: Vec<OwedRequeue>,
-    #[serde(default)]
     pub owed_requeue_count: usize,
     /// Jobs with a dependency that only the plugin can remove.
-    #[serde(default)]
     pub followers: usize,
     /// What an operator should know about the configuration.
-    #[serde(default)]
     pub notices: Vec<String>,
 }
 
@@ -117,7 +101,7 @@ impl Capped {
 
 /// What the site and its operators have made of one job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
+#[serde(rename_all = "kebab-case")]
 pub struct Terms {
     pub tier: Option<i32>,
     /// Under its earlier ids.
@@ -140,9 +124,7 @@ pub struct QueueStatus {
     /// Within [`SOON`].
     pub preemptible_soon: Holding,
     pub preemptible_later: Holding,
-    #[serde(default)]
     pub tier: Option<i32>,
-    #[serde(default)]
     pub capped: Capped,
 }
 
@@ -190,7 +172,7 @@ pub struct WhyAnswer {
     #[serde(flatten)]
     pub terms: Terms,
     /// Why it would not be requeued, though it is meant to be.
-    #[serde(default, rename = "no-requeue")]
+    #[serde(rename = "no-requeue")]
     pub no_requeue: Option<String>,
 }
 
@@ -260,13 +242,10 @@ pub struct ClusterSnapshot {
     /// Of the instance's R.
     pub execution: Execution,
     pub survey: Survey,
-    #[serde(default)]
     pub scheduler_details: SchedulerDetails,
     pub recent_kills: Vec<f64>,
     /// Those that count against `max-kills-per-user`, each with its user.
-    #[serde(default)]
     pub recent_kills_by_user: Vec<(f64, u32)>,
-    #[serde(default)]
     pub has_accounting: bool,
 }
 

@@ -72,7 +72,7 @@ mod tests {
     use crate::synthetic;
     use crate::workload::Job;
     use killbot_engine::JobId;
-    use killbot_engine::model::resources::{Amount, Share};
+    use killbot_engine::model::resources::{Amount, NodeAmount};
 
     const NORMAL: f64 = f64::INFINITY;
 
@@ -86,7 +86,7 @@ mod tests {
             queued: started,
             started,
             ended: started + 102.0,
-            shares: vec![Share { rank, amount: Amount::new(1, 0) }],
+            shares: vec![NodeAmount { rank, amount: Amount::new(1, 0) }],
             preemption: (id == 0).then_some(Preemption {
                 waiter: JobId(1),
                 at: 100.0,

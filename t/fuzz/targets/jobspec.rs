@@ -4,7 +4,7 @@
 
 use killbot_engine::model::attributes::{self, Wishes};
 use killbot_engine::model::request::{Request, Shape};
-use killbot_engine::model::resources::{Amount, Share};
+use killbot_engine::model::resources::{Amount, NodeAmount};
 use killbot_engine::{
     Action, Allocation, Engine, Inventory, JobFacts, JobId, Settings, State, Survey,
 };
@@ -42,7 +42,7 @@ fn ends_a_job(request: Request) -> bool {
         let id = JobId(job.into());
         let facts = JobFacts::new(id, Request::new(Shape::Slots { count: 1, each: half }));
         engine.handle_job(0.0, JobFacts { class: 0.0, ..facts });
-        let shares = vec![Share { rank: job / 2, amount: half }];
+        let shares = vec![NodeAmount { rank: job / 2, amount: half }];
         engine.handle_state(0.0, id, State::Run(Allocation { shares, ..Allocation::default() }));
     }
     let waiter = JobId(u64::MAX);

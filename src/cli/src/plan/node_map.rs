@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use killbot_engine::State;
 use killbot_engine::model::idset::IdSet;
-use killbot_engine::model::resources::Share;
+use killbot_engine::model::resources::NodeAmount;
 
 use super::Plan;
 use crate::output::Tone;
@@ -63,7 +63,7 @@ impl NodeMap {
         map
     }
 
-    fn mark(&mut self, shares: &[Share], usage: Use) {
+    fn mark(&mut self, shares: &[NodeAmount], usage: Use) {
         for share in shares {
             self.0.entry(share.rank).and_modify(|node| *node = usage.max(*node));
         }

@@ -6,12 +6,11 @@ use killbot_sim::text::printable;
 /// A metric's name, its help, and how to read it from a `T`.
 type Metric<T> = (&'static str, &'static str, fn(&T) -> f64);
 
-const OF_PLUGIN: [Metric<Status>; 13] = [
+const OF_PLUGIN: [Metric<Status>; 12] = [
     ("paused", "Whether preemption is paused.", |s| s.paused.into()),
     ("dry_run", "Whether decisions are only recorded.", |s| s.settings.dry_run.into()),
     ("trouble", "Whether a fault has stopped preemption.", |s| s.trouble.is_some().into()),
     ("plans", "Plans under way.", |s| s.plan_count as f64),
-    ("lifted_jobs", "Always 0: no priority is raised.", |s| s.lifted as f64),
     ("held_jobs", "Jobs that are held, parked ones included.", |s| s.held as f64),
     ("parked_jobs", "Standby jobs that are held until there is room.", |s| s.parked as f64),
     ("gated_jobs", "Jobs kept from an allowance freed for another.", |s| s.gated as f64),

@@ -46,12 +46,9 @@ pub struct Wishes {
     /// How many times to resubmit the job.
     pub requeue: u32,
     /// It has said `none`, or 0, so its queue's default does not apply.
-    #[serde(default)]
     pub declines_signal: bool,
-    #[serde(default)]
     pub declines_requeue: bool,
     /// Whether the jobs that depend on it follow it when it is requeued.
-    #[serde(default)]
     pub dependents_follow: Option<bool>,
 }
 

@@ -52,13 +52,13 @@ impl Role {
 
 /// Decides who may displace whom.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Rank {
+pub struct Precedence {
     pub tier: Option<i32>,
     pub class: Class,
     pub role: Role,
 }
 
-impl Rank {
+impl Precedence {
     /// If either has a tier, tiers alone decide.
     #[inline]
     pub fn outranks(self, other: Self) -> bool {
@@ -90,18 +90,18 @@ impl Rank {
 mod tests {
     use super::*;
 
-    fn rank(tier: Option<i32>, class: f64) -> Rank {
-        Rank { tier, class: Class::new(class), role: Role::Normal }
+    fn precedence(tier: Option<i32>, class: f64) -> Precedence {
+        Precedence { tier, class: Class::new(class), role: Role::Normal }
     }
 
     #[test]
     fn a_tier_on_either_side_replaces_the_class_rule() {
         let never = f64::INFINITY;
-        assert!(rank(None, 60.0).may_displace(rank(None, 0.0)));
-        assert!(rank(Some(1), 0.0).may_displace(rank(None, 60.0)));
-        assert!(rank(None, 0.0).may_displace(rank(Some(-1), 60.0)));
-        assert!(!rank(Some(-1), 60.0).may_displace(rank(Some(-1), 0.0)));
-        assert!(!rank(None, never).may_displace(rank(Some(0), 0.0)));
-        assert!(!rank(Some(9), never).may_displace(rank(None, never)));
+        assert!(precedence(None, 60.0).may_displace(precedence(None, 0.0)));
+        assert!(precedence(Some(1), 0.0).may_displace(precedence(None, 60.0)));
+        assert!(precedence(None, 0.0).may_displace(precedence(Some(-1), 60.0)));
+        assert!(!precedence(Some(-1), 60.0).may_displace(precedence(Some(-1), 0.0)));
+        assert!(!precedence(None, never).may_displace(precedence(Some(0), 0.0)));
+        assert!(!precedence(Some(9), never).may_displace(precedence(None, never)));
     }
 }

@@ -80,16 +80,16 @@ impl SubAssign for Amount {
 
 /// Part or all of one node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Share {
+pub struct NodeAmount {
     pub rank: u32,
     pub amount: Amount,
 }
 
-pub fn total(shares: &[Share]) -> Amount {
+pub fn total(shares: &[NodeAmount]) -> Amount {
     shares.iter().fold(Amount::ZERO, |sum, share| sum + share.amount)
 }
 
-pub fn ranks(shares: &[Share]) -> impl Iterator<Item = usize> + '_ {
+pub fn ranks(shares: &[NodeAmount]) -> impl Iterator<Item = usize> + '_ {
     shares.iter().map(|share| share.rank as usize)
 }
 
@@ -119,7 +119,7 @@ struct Children {
 
 impl Execution {
     /// One share for each rank, in rank order.
-    pub fn shares(&self) -> Result<Vec<Share>, ParseError> {
+    pub fn shares(&self) -> Result<Vec<NodeAmount>, ParseError> {
         let ranks: u64 = self.groups.iter().map(|group| u64::from(group.rank.len())).sum();
         if ranks > u64::from(MAX_ID) + 1 {
             return Err(ParseError::new("R lists too many ranks"));
@@ -127,7 +127,7 @@ impl Execution {
         let mut shares = Vec::with_capacity(ranks as usize);
         for Group { rank, children } in &self.groups {
             let amount = Amount::new(children.core.len(), children.gpu.len());
-            shares.extend(rank.iter().map(|rank| Share { rank, amount }));
+            shares.extend(rank.iter().map(|rank| NodeAmount { rank, amount }));
         }
         shares.sort_unstable_by_key(|share| share.rank);
         if shares.windows(2).any(|pair| pair[0].rank == pair[1].rank) {
@@ -172,7 +172,7 @@ mod tests {
             "expiration": 0,
         }))
         .unwrap();
-        let share = |rank, cores, gpus| Share { rank, amount: Amount::new(cores, gpus) };
+        let share = |rank, cores, gpus| NodeAmount { rank, amount: Amount::new(cores, gpus) };
         assert_eq!(execution.shares().unwrap(), [share(1, 4, 0), share(2, 4, 0), share(5, 2, 1)]);
         assert_eq!(execution.hosts(3).unwrap(), ["a", "n1", "n2"]);
         assert_eq!(execution.expiration(), None);

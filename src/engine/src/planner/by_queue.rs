@@ -95,7 +95,7 @@ impl ByQueue {
                 self.proposals.is_cut_short = true;
             } else {
                 let best = pressing.entry(queue.clone()).or_insert(job);
-                if job.rank.outranks(best.rank) {
+                if job.precedence.outranks(best.precedence) {
                     *best = job;
                 }
             }
@@ -131,7 +131,10 @@ impl ByQueue {
         let mut eligible = Vec::new();
         for (id, job) in instance.cluster.jobs.all_running() {
             let frees = !taken.contains(&id) && !job.shares.is_empty();
-            if frees && preemptor.rank.may_displace(job.rank) && job.queue == facts.queue {
+            if frees
+                && preemptor.precedence.may_displace(job.precedence)
+                && job.queue == facts.queue
+            {
                 match timing::eligible_from(&instance.settings, job) {
                     from if from > *now => self.wake_at.bring_forward(from),
                     _ => eligible.push((cost::lost_work(job, *now), id)),

@@ -230,7 +230,7 @@ impl Selector {
             cx.wake_by(until);
             return Reason::Promised { until: until.seconds() };
         }
-        let unscoped = Reach::by_rank(job.rank);
+        let unscoped = Reach::by_precedence(job.precedence);
         if reach.is_scoped() && fits_at(&unscoped).await.is_some() {
             return Reason::OutOfScope;
         }

@@ -97,10 +97,10 @@ impl Context {
 
     pub async fn reach(&self, job: &Preemptor) -> Reach {
         match self.reader.read(|it| it.settings.scope) {
-            Scope::Any => Reach::by_rank(job.rank),
+            Scope::Any => Reach::by_precedence(job.precedence),
             scope => {
                 self.over_jobs(|it| {
-                    Reach::new(&job.facts, job.rank, scope, &it.instance.cluster.jobs)
+                    Reach::new(&job.facts, job.precedence, scope, &it.instance.cluster.jobs)
                 })
                 .await
             }

@@ -4,8 +4,8 @@
 //! to start and needs all of that room, so that no kill is wasted.
 
 use super::context::Context;
-use super::{Choice, Handover, Instance, Preemptor, Standing, View};
-use crate::model::resources::{self, Amount, Share};
+use super::{Choice, Handover, Instance, PlanSnapshot, Preemptor, View};
+use crate::model::resources::{self, Amount, NodeAmount};
 use crate::model::time::Instant;
 use crate::policy::timing;
 use crate::state::{Job, JobSet};
@@ -20,9 +20,10 @@ pub async fn inheritance(
     cx: &Context,
     (job, heir): (&Job, &Preemptor),
     Handover { job: worse, choice: freed }: &Handover,
-    plan: &Standing,
-) -> Option<Standing> {
-    let is_better = job.is_pending() && job.place() < worse.place && !worse.rank.outranks(job.rank);
+    plan: &PlanSnapshot,
+) -> Option<PlanSnapshot> {
+    let is_better =
+        job.is_pending() && job.place() < worse.place && !worse.precedence.outranks(job.precedence);
     let is_freed = plan.is_done && worse.place.has_priority();
     // One that waited when the kills were decided has had its turn.
     let is_new = job.since.is_some_and(|since| since >= plan.decided);
@@ -34,7 +35,7 @@ pub async fn inheritance(
     let needs_all = cx.over_nodes(|view| needs_all(view, heir, freed, plan.decided)).await;
     cx.assume(worse.id(), Some(freed.clone()));
     let placement = placed?.placement;
-    (needs_all && covers(&placement, &freed.placement)).then(|| Standing {
+    (needs_all && covers(&placement, &freed.placement)).then(|| PlanSnapshot {
         choice: Rc::new(Choice { placement, ..(**freed).clone() }),
         is_inherited: true,
         ..plan.clone()
@@ -53,7 +54,7 @@ fn needs_all(view: View, heir: &Preemptor, freed: &Choice, decided: Instant) -> 
         && cluster.turnover().cores_within(view.now, timing::imminent(settings), &heir.nodes) < 1.0
         && !cluster.turnover().any_since(decided, &heir.nodes);
     // It goes first, so what is set aside for others is open to it.
-    let does_without = |share: &Share| {
+    let does_without = |share: &NodeAmount| {
         let free = |rank| match rank == share.rank as usize {
             true => Amount::ZERO,
             false => view.available.unoccupied(cluster, rank),
@@ -63,7 +64,7 @@ fn needs_all(view: View, heir: &Preemptor, freed: &Choice, decided: Instant) -> 
     is_quiet && !freed.placement.iter().take(MOST_TRIED).any(does_without)
 }
 
-fn covers(placement: &[Share], other: &[Share]) -> bool {
+fn covers(placement: &[NodeAmount], other: &[NodeAmount]) -> bool {
     let own: BTreeMap<u32, Amount> =
         placement.iter().map(|share| (share.rank, share.amount)).collect();
     other.iter().all(|share| own.get(&share.rank).is_some_and(|own| own.covers(share.amount)))

@@ -15,9 +15,9 @@ mod context;
 mod expedited;
 mod heirs;
 mod lists;
-mod offers;
 mod order;
 mod patience;
+mod plan_builder;
 mod protector;
 mod reservations;
 mod returns;
@@ -39,7 +39,7 @@ use crate::job::Warning;
 use crate::model::accounting::Usage;
 use crate::model::attributes::Wishes;
 use crate::model::job_id::JobId;
-use crate::model::resources::{Amount, Share};
+use crate::model::resources::{Amount, NodeAmount};
 use crate::model::time::Instant;
 use crate::policy::cap::Allowance;
 use crate::policy::timing;
@@ -84,7 +84,7 @@ pub struct Choice {
     pub victims: Vec<JobId>,
     /// Jobs whose time limits will make the room.
     pub awaited: Vec<JobId>,
-    pub placement: Vec<Share>,
+    pub placement: Vec<NodeAmount>,
 }
 
 impl Choice {
@@ -107,7 +107,7 @@ impl Choice {
 
 /// A plan from an earlier pass.
 #[derive(Clone, Debug)]
-pub struct Standing {
+pub struct PlanSnapshot {
     pub choice: Rc<Choice>,
     pub decided: Instant,
     /// Its victims know nothing of it, and jobs ahead have kept it waiting.
@@ -183,7 +183,7 @@ pub enum Limit {
 #[derive(Default)]
 pub struct Snapshot {
     pub now: Instant,
-    pub plans: JobMap<Standing>,
+    pub plans: JobMap<PlanSnapshot>,
     /// The warnings that stand, by victim.
     pub warnings: Rc<JobMap<Warning>>,
     /// Whether any standby job is parked, and those that did not start when they were let go.

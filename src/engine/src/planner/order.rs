@@ -22,7 +22,7 @@ pub fn apply(Instance { settings, cluster, .. }: &Instance, order: Order, proble
     if any_worn {
         keep_lowest_levels(problem, is_worn);
     }
-    set_costs(order, problem, |id| job(id).and_then(|it| it.rank.tier).unwrap_or(0));
+    set_costs(order, problem, |id| job(id).and_then(|it| it.precedence.tier).unwrap_or(0));
     if any_worn {
         // Where some must go again, as few as can be do.
         let all = total_cost(problem);

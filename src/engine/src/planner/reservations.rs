@@ -8,10 +8,10 @@
 use super::context::Context;
 use super::{Choice, Preemptor, View};
 use crate::job::JobFacts;
-use crate::model::class::Rank;
+use crate::model::class::Precedence;
 use crate::model::job_id::JobId;
 use crate::model::request::Shape;
-use crate::model::resources::{self, Share};
+use crate::model::resources::{self, NodeAmount};
 use crate::model::time::{Duration, Instant};
 use crate::scheduler::{List, SchedulerModel};
 use crate::state::{Job, NodeSet, Place, Running};
@@ -35,7 +35,7 @@ pub struct Reservation {
     /// Jobs of its level whose delays are shorter than this may pass it.
     pub yields_below: Duration,
     /// None if it displaces nothing.
-    rank: Option<Rank>,
+    rank: Option<Precedence>,
     /// None if the job is unmodelled.
     wants: Option<(Shape, NodeSet)>,
     /// Nodes that the job can do without when it begins.
@@ -53,7 +53,7 @@ impl Reservation {
             is_ripening: false,
             is_in_list: true,
             yields_below: Duration::ZERO,
-            rank: Some(job.rank),
+            rank: Some(job.precedence),
             wants: Some((job.request.shape, job.nodes.clone())),
             spare: 0,
         }
@@ -91,7 +91,7 @@ impl Reservation {
                 true => job.expires.min(job.promise_ends_after(cx.now)),
                 false => job.expires,
             };
-            by_promises = outlook(Some(job.rank), &leaves).await;
+            by_promises = outlook(Some(job.precedence), &leaves).await;
         }
         let is_ripening = by_promises.is_some_and(|(fits, _)| fits <= cx.now) && presses > cx.now;
         let hidden = by_promises.map(|(fits, spare)| (fits.max(presses), spare));
@@ -105,7 +105,7 @@ impl Reservation {
         {
             (begins, spare) = (told, 0);
         }
-        let rank = (presses < Instant::NEVER).then_some(job.rank);
+        let rank = (presses < Instant::NEVER).then_some(job.precedence);
         Some(Self {
             is_hidden: hidden.is_some(),
             is_ripening,
@@ -120,7 +120,7 @@ impl Reservation {
     }
 
     /// How long a job would be in its way. One that it may displace is so until its promise ends.
-    fn stay(&self, (job, rank): (&JobFacts, Rank)) -> Duration {
+    fn stay(&self, (job, rank): (&JobFacts, Precedence)) -> Duration {
         let promise = job.promise().ends(Instant::EPOCH).since(Instant::EPOCH);
         let is_seen_through = self.is_hidden
             && self.rank.is_some_and(|own| own.may_displace(rank))
@@ -132,7 +132,7 @@ impl Reservation {
     pub fn is_outstayed_by(
         &self,
         now: Instant,
-        job: (&JobFacts, Rank),
+        job: (&JobFacts, Precedence),
         list: &List,
         nodes: Option<&FixedBitSet>,
     ) -> bool {
@@ -173,7 +173,12 @@ impl Reservation {
     /// Whether a job behind its own could outstay it on room that its own could not yet start on.
     pub fn is_threatened_by(&self, view: View, job: &Preemptor) -> bool {
         self.place < job.place
-            && self.is_outstayed_by(view.now, (&job.facts, job.rank), &job.list, Some(&job.nodes))
+            && self.is_outstayed_by(
+                view.now,
+                (&job.facts, job.precedence),
+                &job.list,
+                Some(&job.nodes),
+            )
             && !self.has_first_pick_over(
                 job.request.shape,
                 &job.list,
@@ -190,7 +195,7 @@ impl Reservation {
         };
         let planned = view.available.choices().find(|it| it.0 == self.job());
         let spoken_for = || planned.into_iter().flat_map(|it| resources::ranks(&it.1.placement));
-        let will_do = |&Share { rank, amount }: &Share| {
+        let will_do = |&NodeAmount { rank, amount }: &NodeAmount| {
             let (rank, whole) = (rank as usize, cluster.nodes.capacity(rank as usize));
             let idle = whole - cluster.ledger().on(rank);
             let is_whole = view.instance.scheduler.takes_whole_nodes(*shape);
@@ -281,7 +286,7 @@ impl Reservations {
         let reserves_nodes = view.instance.scheduler.reserves_nodes();
         for (at, it) in self.0.iter().enumerate() {
             let nodes = reserves_nodes.then_some(&*passage.job.nodes);
-            if !it.is_outstayed_by(view.now, (&job.facts, job.rank), &job.list, nodes) {
+            if !it.is_outstayed_by(view.now, (&job.facts, job.precedence), &job.list, nodes) {
                 continue;
             }
             if job.place.level() == it.place.level() && job.delay < it.yields_below {
@@ -325,9 +330,9 @@ impl Reservations {
             }) {
                 return true;
             }
-            if !it.is_outstayed_by(cx.now, (&job.facts, job.rank), &job.list, Some(nodes)) {
-                let outstays_from =
-                    it.begins - it.stay((&job.facts, job.rank)) + Duration::from_seconds(0.01);
+            if !it.is_outstayed_by(cx.now, (&job.facts, job.precedence), &job.list, Some(nodes)) {
+                let outstays_from = it.begins - it.stay((&job.facts, job.precedence))
+                    + Duration::from_seconds(0.01);
                 cx.wake_by(if outstays_from > cx.now { outstays_from } else { Instant::NEVER });
                 return true;
             }

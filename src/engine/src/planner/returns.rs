@@ -4,7 +4,7 @@
 
 use super::room::Room;
 use super::{Preemptor, View};
-use crate::model::class::Rank;
+use crate::model::class::Precedence;
 use crate::model::job_id::JobId;
 use crate::model::resources::Amount;
 use crate::model::time::Instant;
@@ -39,9 +39,9 @@ impl Returns {
     /// The jobs that room is set aside for come and go too, at the end of their promises if
     /// a job of this `rank` may displace them. An expedited standby job has no plan that could time
     /// out, so nothing is held on the strength of its start.
-    pub fn add_planned(&mut self, view: View, rank: Option<Rank>) {
+    pub fn add_planned(&mut self, view: View, rank: Option<Precedence>) {
         for (id, choice) in view.available.choices() {
-            let Job { facts, rank: own, .. } = &view.instance.cluster.jobs[id];
+            let Job { facts, precedence: own, .. } = &view.instance.cluster.jobs[id];
             let promise_ends = if rank.is_some_and(|it| it.may_displace(*own)) && !own.is_standby()
             {
                 facts.promise().ends(view.now)

@@ -5,10 +5,10 @@
 use super::{Availability, Choice, Instance, order};
 use crate::job::JobFacts;
 use crate::model::accounting::{LIMITS, Usage};
-use crate::model::class::Rank;
+use crate::model::class::Precedence;
 use crate::model::job_id::JobId;
 use crate::model::request::{Request, Shape};
-use crate::model::resources::{Amount, Share};
+use crate::model::resources::{Amount, NodeAmount};
 use crate::model::time::{Duration, Instant};
 use crate::policy::cost::{self, Demand, Pricing};
 use crate::policy::displacement::Reach;
@@ -32,7 +32,7 @@ const LOOK_AHEAD: usize = 32;
 #[derive(Clone, Debug)]
 pub struct Preemptor {
     pub facts: JobFacts,
-    pub rank: Rank,
+    pub precedence: Precedence,
     /// See [`timing::delay`].
     pub delay: Duration,
     pub request: Arc<Request>,
@@ -65,7 +65,7 @@ impl Preemptor {
         }
         Ok(Self {
             facts: job.facts.clone(),
-            rank: job.rank,
+            precedence: job.precedence,
             delay: timing::delay(&instance.settings, job),
             request,
             place: job.place(),
@@ -119,7 +119,7 @@ impl Layout {
     }
 
     #[inline]
-    pub fn parts_of<'a>(&'a self, shares: &'a [Share]) -> impl Iterator<Item = Part> + 'a {
+    pub fn parts_of<'a>(&'a self, shares: &'a [NodeAmount]) -> impl Iterator<Item = Part> + 'a {
         shares.iter().filter_map(|share| {
             let site = *self.site_of_rank.get(share.rank as usize)?;
             (site != NO_SITE).then_some(Part { site, amount: share.amount })
@@ -147,7 +147,7 @@ impl Room {
     ) {
         let candidate = Candidate {
             id,
-            class: job.rank.class.preemptible_after(),
+            class: job.precedence.class.preemptible_after(),
             priority: job.priority,
             default_repo: job.default_repo,
             started: job.started.seconds(),
@@ -282,7 +282,8 @@ impl<'a> View<'a> {
     /// The problem of making room now, posed in one go and priced by `order`.
     pub fn problem_for(self, preemptor: &Preemptor) -> Problem {
         let Instance { settings, cluster, .. } = self.instance;
-        let reach = Reach::new(&preemptor.facts, preemptor.rank, settings.scope, &cluster.jobs);
+        let reach =
+            Reach::new(&preemptor.facts, preemptor.precedence, settings.scope, &cluster.jobs);
         let mut room = self.room(preemptor);
         let pricing =
             self.pricing(&room, preemptor, |_, job| self.may_choose(&reach, job), |_| false);
@@ -342,7 +343,7 @@ impl<'a> View<'a> {
         for share in cluster.jobs.running_among(choice.leaving()).flat_map(|(_, job)| &job.shares) {
             *freed.entry(share.rank).or_default() += share.amount;
         }
-        let is_free = |&Share { rank, amount }: &Share| {
+        let is_free = |&NodeAmount { rank, amount }: &NodeAmount| {
             let unoccupied = self.available.unoccupied(cluster, rank as usize);
             let free = unoccupied + freed.get(&rank).copied().unwrap_or_default();
             job.nodes.contains(rank as usize)
@@ -357,7 +358,7 @@ impl<'a> View<'a> {
     pub fn refit(self, job: &Preemptor, mut room: Room, victims: &[JobId]) -> Option<Choice> {
         let Instance { settings, cluster, .. } = self.instance;
         let reach = (!victims.is_empty())
-            .then(|| Reach::new(&job.facts, job.rank, settings.scope, &cluster.jobs));
+            .then(|| Reach::new(&job.facts, job.precedence, settings.scope, &cluster.jobs));
         let running =
             cluster.jobs.running_among(victims).filter(|&(id, _)| !self.available.is_leaving(id));
         let running = running.filter(|(_, job)| reach.as_ref().is_some_and(|it| it.includes(job)));
@@ -374,7 +375,7 @@ impl<'a> View<'a> {
 pub fn choice_of(fit: &Fit) -> Choice {
     let problem = fit.problem;
     let on_node = |part: Part| {
-        Some(Share { rank: problem.sites[part.site as usize].rank?, amount: part.amount })
+        Some(NodeAmount { rank: problem.sites[part.site as usize].rank?, amount: part.amount })
     };
     Choice {
         victims: fit.victims().into_iter().map(|at| problem.candidates[at].id).collect(),

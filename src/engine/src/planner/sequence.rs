@@ -51,7 +51,7 @@ impl Sequence {
     pub fn is_next(&self, view: View, job: &Preemptor) -> bool {
         if self.0.is_empty() {
             return true;
-        } else if self.had_better_queue(view, job) {
+        } else if self.only_waits_for_its_turn(view, job) {
             return false;
         }
         let (cluster, scheduler) = (&view.instance.cluster, &view.instance.scheduler);
@@ -81,7 +81,7 @@ impl Sequence {
 
     /// Whether a job has idle room, and only waits its turn. A kill would have the one ahead of it
     /// held, and then a whole first-come list could start on the room that this has gathered.
-    fn had_better_queue(&self, view: View, job: &Preemptor) -> bool {
+    fn only_waits_for_its_turn(&self, view: View, job: &Preemptor) -> bool {
         let busy = LazyCell::new(|| view.instance.cluster.busy());
         let is_first_come = !view.instance.scheduler.backfills(&job.list);
         let is_ahead = |other: &Preemptor| {

@@ -3,7 +3,7 @@
 //! Where jobs end all the time, their room can reach a preemptor before its victims' does, and
 //! those are then ended for nothing. So the victims that it may well replace are ended last.
 
-use super::{Choice, Instance, Preemptor, Standing, View};
+use super::{Choice, Instance, PlanSnapshot, Preemptor, View};
 use crate::model::time::Instant;
 use crate::state::JobSet;
 
@@ -21,7 +21,7 @@ pub struct Stay {
 
 impl Stay {
     /// When the stay of a plan that is due would end, unless it has. A plan has only one.
-    pub fn ends(view: View, job: &Preemptor, plan: &Standing) -> Option<Instant> {
+    pub fn ends(view: View, job: &Preemptor, plan: &PlanSnapshot) -> Option<Instant> {
         let Instance { settings, cluster, .. } = view.instance;
         let length = || {
             (cluster.turnover().cleanup() * LENGTH).min(settings.kill_after_in(&job.facts.queue))

@@ -15,7 +15,7 @@ fn propose(instance: Instance, plan: Option<(u64, Rc<Choice>)>) -> Vec<(u64, Cha
         let warning = Warning { waiter: JobId(id), decided: 0.0, deadline: 10.0 };
         Rc::make_mut(&mut snapshot.warnings)
             .extend(choice.victims.iter().map(|&victim| (victim, warning)));
-        let plan = Standing {
+        let plan = PlanSnapshot {
             choice,
             decided: at(0.0),
             is_deferred: false,

@@ -6,13 +6,13 @@ use super::admission::Admission;
 use super::choice::Selector;
 use super::context::Context;
 use super::lists::Lists;
-use super::offers::Offers;
+use super::plan_builder::PlanBuilder;
 use super::protector::Protector;
 use super::reservations::Reservation;
 use super::sequence::Sequence;
 use super::slices::Reader;
 use super::{
-    Change, Choice, Instance, Limit, Next, Preemptor, Proposal, Proposals, Snapshot, Standing,
+    Change, Choice, Instance, Limit, Next, PlanSnapshot, Preemptor, Proposal, Proposals, Snapshot,
     Surveyed, View, expedited, heirs,
 };
 use crate::model::job_id::JobId;
@@ -95,10 +95,10 @@ impl Walk {
             // No more is ended for it until its limits are known.
             _ => plan.is_done |= job.stage == Stage::Depend,
         }
-        let mut mended = self.offers().mend(&job, &preemptor, plan.clone()).await;
+        let mut mended = self.plan_builder().mend(&job, &preemptor, plan.clone()).await;
         if !matches!(mended, Some(Ok(_))) && !later.is_empty() {
             later.iter().for_each(|&other| self.cx.assume(other, None));
-            mended = self.offers().mend(&job, &preemptor, plan).await;
+            mended = self.plan_builder().mend(&job, &preemptor, plan).await;
         }
         match mended {
             Some(Ok(plan)) if self.expedited_rival(&preemptor, &plan).is_none() => {
@@ -185,7 +185,7 @@ impl Walk {
     ) -> Result<(), Reason> {
         let (id, preemptor) = (job.facts.id, preemptor?);
         let standing = self.snapshot.plans.get(&id).cloned();
-        let is_warned = |plan: &Standing| {
+        let is_warned = |plan: &PlanSnapshot| {
             plan.choice.victims.iter().any(|it| self.snapshot.warnings.contains_key(it))
         };
         let warned = standing.clone().filter(is_warned);
@@ -211,14 +211,14 @@ impl Walk {
         };
 
         let mended = match standing {
-            Some(plan) => self.offers().mend(job, &preemptor, plan).await,
+            Some(plan) => self.plan_builder().mend(job, &preemptor, plan).await,
             None => None,
         };
         let plan = match mended {
             Some(plan) => plan,
             None => {
                 self.close(job, Outcome::Overtaken);
-                self.offers().plan(job, &preemptor).await
+                self.plan_builder().plan(job, &preemptor).await
             }
         };
         let plan = match plan {
@@ -307,7 +307,13 @@ impl Walk {
 
     /// Sets a job's room aside, and proposes its plan with any step that is due. No victim is ended
     /// unless it `may_end`.
-    async fn note_plan(&mut self, job: &Job, preemptor: Preemptor, plan: Standing, may_end: bool) {
+    async fn note_plan(
+        &mut self,
+        job: &Job,
+        preemptor: Preemptor,
+        plan: PlanSnapshot,
+        may_end: bool,
+    ) {
         let (id, choice, presses) = (job.facts.id, plan.choice.clone(), self.presses_from(job));
         self.cx.assume(id, Some(choice.clone()));
         self.seen.insert(id);
@@ -341,10 +347,11 @@ impl Walk {
             Next::End if self.cx.over_nodes(is_next).await => {
                 // A lesser job that goes first could take its room, and leave it short.
                 let mut ahead = self.protector.handovers().iter();
-                let stay = match ahead.any(|it| preemptor.rank.may_displace(it.job.rank)) {
-                    true => None,
-                    false => self.offers().stay(&preemptor, &plan).await,
-                };
+                let stay =
+                    match ahead.any(|it| preemptor.precedence.may_displace(it.job.precedence)) {
+                        true => None,
+                        false => self.plan_builder().stay(&preemptor, &plan).await,
+                    };
                 let ends_any = stay.as_ref().is_none_or(|it| it.victims.len() < running);
                 let until = stay.as_ref().map(|it| it.until);
                 stay.into_iter().for_each(|it| self.propose(job, Change::Stay(it)));
@@ -399,13 +406,13 @@ impl Walk {
         self.cx.read(|view| self.snapshot.presses_from(view.instance, job))
     }
 
-    fn expedited_rival(&self, job: &Preemptor, plan: &Standing) -> Option<JobId> {
+    fn expedited_rival(&self, job: &Preemptor, plan: &PlanSnapshot) -> Option<JobId> {
         self.cx.read(|view| expedited::rival(view, job, &plan.choice)).filter(|_| !plan.is_done)
     }
 
-    fn offers(&mut self) -> Offers<'_> {
+    fn plan_builder(&mut self) -> PlanBuilder<'_> {
         let Self { cx, snapshot, sequence, selector, .. } = self;
-        Offers { cx, snapshot, sequence, selector }
+        PlanBuilder { cx, snapshot, sequence, selector }
     }
 
     fn is_stopped(&self, job: &Job) -> bool {

@@ -4,7 +4,7 @@
 
 use crate::job::JobFacts;
 use crate::model::bank::Kin;
-use crate::model::class::Rank;
+use crate::model::class::Precedence;
 use crate::settings::Scope;
 use crate::state::{JobTable, Running};
 use fixedbitset::FixedBitSet;
@@ -13,27 +13,32 @@ use std::num::NonZeroU64;
 /// The running jobs that one pending job may displace, once their promises are over.
 #[derive(Clone, Debug)]
 pub struct Reach {
-    rank: Rank,
+    precedence: Precedence,
     /// The nodes that it may clear, or None for all.
     scope: Option<FixedBitSet>,
 }
 
 impl Reach {
     /// Unless the scope is `any`, this sweeps over the running jobs.
-    pub fn new(preemptor: &JobFacts, rank: Rank, scope: Scope, jobs: &JobTable) -> Self {
+    pub fn new(
+        preemptor: &JobFacts,
+        precedence: Precedence,
+        scope: Scope,
+        jobs: &JobTable,
+    ) -> Self {
         let group: fn(Kin) -> Option<NonZeroU64> = match scope {
-            Scope::Any => return Self::by_rank(rank),
+            Scope::Any => return Self::by_precedence(precedence),
             Scope::Facility => |kin| kin.facility,
             Scope::Bank => |kin| kin.bank,
         };
         let own = group(Kin::of(&preemptor.bank));
         let kin = jobs.all_running().filter(|(_, job)| own.is_some() && group(job.kin) == own);
         let scope = Some(kin.flat_map(|(_, job)| job.ranks()).collect());
-        Self { rank, scope }
+        Self { precedence, scope }
     }
 
-    pub fn by_rank(rank: Rank) -> Self {
-        Self { rank, scope: None }
+    pub fn by_precedence(precedence: Precedence) -> Self {
+        Self { precedence, scope: None }
     }
 
     pub fn is_scoped(&self) -> bool {
@@ -43,7 +48,7 @@ impl Reach {
     /// A victim must lie wholly within the scope, for all its nodes are cleared.
     #[inline]
     pub fn includes(&self, job: &Running) -> bool {
-        self.rank.may_displace(job.rank)
+        self.precedence.may_displace(job.precedence)
             && self.scope.as_ref().is_none_or(|nodes| job.ranks().all(|rank| nodes.contains(rank)))
     }
 }
@@ -63,7 +68,7 @@ mod tests {
         let reached = |scope| {
             let job = banked("a:y", normal(9, 1));
             let reach =
-                Reach::new(&job, cluster.jobs.ranking().rank_of(&job), scope, &cluster.jobs);
+                Reach::new(&job, cluster.jobs.ranking().precedence_of(&job), scope, &cluster.jobs);
             let jobs = cluster.jobs.all_running().filter(|(_, job)| reach.includes(job));
             Vec::from_iter(jobs.map(|(id, _)| id.0))
         };

@@ -340,7 +340,7 @@ impl Plans {
         self.wake_by(immunity_ends);
         Snapshot {
             now,
-            plans: self.all().map(|plan| (plan.preemptor, plan.standing())).collect(),
+            plans: self.all().map(|plan| (plan.preemptor, plan.snapshot())).collect(),
             warnings: self.victims.warnings(),
             setbacks: self.history.all(),
             immune,
@@ -541,7 +541,7 @@ impl Plans {
             self.close(now, id, Outcome::Left);
             return None;
         }
-        if running.promise_ends() > now || !jobs[id].rank.may_displace(running.rank) {
+        if running.promise_ends() > now || !jobs[id].precedence.may_displace(running.precedence) {
             self.close(now, id, Outcome::Overtaken);
             return None;
         }

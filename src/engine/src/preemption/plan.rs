@@ -6,7 +6,7 @@ use super::step::{Input, Step};
 use crate::job::Warning;
 use crate::model::job_id::JobId;
 use crate::model::time::{Duration, Instant};
-use crate::planner::{Choice, Instance, Standing, Stay};
+use crate::planner::{Choice, Instance, PlanSnapshot, Stay};
 use crate::record::DecisionId;
 use crate::state::JobSet;
 use crate::view::{PlanStatus, PlanStep};
@@ -76,8 +76,8 @@ impl Plan {
         self.step
     }
 
-    pub fn standing(&self) -> Standing {
-        Standing {
+    pub fn snapshot(&self) -> PlanSnapshot {
+        PlanSnapshot {
             choice: self.choice.clone(),
             decided: self.decided,
             is_deferred: self.step == Step::Chosen { is_deferred: true },

@@ -115,7 +115,7 @@ impl Guards {
             Some(&judged) => judged,
             None => self.reservations.iter().any(|it| {
                 it.place < job.place()
-                    && it.is_outstayed_by(now, (&job.facts, job.rank), &list, nodes)
+                    && it.is_outstayed_by(now, (&job.facts, job.precedence), &list, nodes)
                     && !has_first_pick(instance, it, job, nodes)
             }),
         };

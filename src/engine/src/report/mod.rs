@@ -45,7 +45,7 @@ impl Sources<'_> {
         let Some(job) = self.instance.cluster.jobs.get(id) else { return Terms::default() };
         let protected_until = Some(job.protected_until).filter(|&until| until > self.now);
         Terms {
-            tier: job.rank.tier,
+            tier: job.precedence.tier,
             preemptions: job.preemptions,
             protected_until: protected_until.map(|it| duration::to_number(it.seconds())),
             eviction: self.evictions.get(id),

@@ -65,7 +65,6 @@ pub fn status(from: Sources, user: Option<u32>) -> Status {
         owed_requeue_count: 0,
         followers: 0,
         notices: Vec::new(),
-        lifted: 0,
         held: held + parked,
         parked,
         gated: if user.is_none() { from.gates.count() } else { 0 },

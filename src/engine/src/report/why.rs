@@ -57,7 +57,7 @@ fn why_parked(Sources { now, instance, plans, .. }: Sources, job: &Job) -> Optio
 /// When time limits and promises allow room.
 fn estimate(Sources { now, instance, plans, .. }: Sources, job: &Job) -> Option<Instant> {
     let view = View { instance, available: &plans.availability(instance, now), now };
-    let reach = Reach::by_rank(job.rank);
+    let reach = Reach::by_precedence(job.precedence);
     let preemptor = Preemptor::new(instance, job).ok()?;
     let mut returns = Returns::new(view, &preemptor);
     for (id, job) in view.staying() {

@@ -82,14 +82,4 @@ impl Unfinished {
         };
         Search::Unfinished(self)
     }
-
-    #[deprecated(note = "no stage is long enough to cut short, so this is always false")]
-    pub fn is_refining(&self) -> bool {
-        false
-    }
-
-    #[deprecated(note = "no stage is long enough to cut short, so this changes nothing")]
-    pub fn stop_refining(self: Box<Self>) -> Search {
-        Search::Unfinished(self)
-    }
 }

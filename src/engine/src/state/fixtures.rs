@@ -6,7 +6,7 @@ use super::{Cluster, Inventory};
 use crate::job::{Allocation, JobFacts};
 use crate::model::job_id::JobId;
 use crate::model::request::{Request, Shape};
-use crate::model::resources::{Amount, Share};
+use crate::model::resources::{Amount, NodeAmount};
 use crate::model::time::Instant;
 use std::ops::Range;
 
@@ -30,8 +30,8 @@ pub fn standby(id: u64, count: u32) -> JobFacts {
     JobFacts { class: 0.0, ..normal(id, count) }
 }
 
-pub fn shares(ranks: Range<u32>) -> Vec<Share> {
-    ranks.map(|rank| Share { rank, amount: NODE }).collect()
+pub fn shares(ranks: Range<u32>) -> Vec<NodeAmount> {
+    ranks.map(|rank| NodeAmount { rank, amount: NODE }).collect()
 }
 
 /// The job has waited since time 0.

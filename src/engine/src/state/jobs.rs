@@ -3,10 +3,10 @@
 //! The table of active jobs, with the indexes that keep each event's cost constant.
 
 use super::pending::{self, Pending};
-use super::running::Shares;
+use super::running::NodeAmounts;
 use super::{JobMap, JobSet, Ranking, Running};
 use crate::job::{Allocation, History, JobFacts};
-use crate::model::class::{Class, Rank};
+use crate::model::class::{Class, Precedence};
 use crate::model::duration;
 use crate::model::job_id::JobId;
 use crate::model::time::Instant;
@@ -74,7 +74,7 @@ pub enum Stage {
 pub struct Job {
     pub facts: JobFacts,
     pub stage: Stage,
-    pub rank: Rank,
+    pub precedence: Precedence,
     area: u64,
     /// How often it was preempted under its earlier ids.
     pub preemptions: u32,
@@ -91,12 +91,12 @@ pub struct Job {
 
 impl Job {
     pub fn place(&self) -> Place {
-        let level = Reverse(if self.expedited { i64::MAX } else { self.rank.level() });
+        let level = Reverse(if self.expedited { i64::MAX } else { self.precedence.level() });
         Place { level, priority: Reverse(self.priority), area: self.area, job: self.facts.id }
     }
 
     pub fn is_standby(&self) -> bool {
-        self.rank.is_standby()
+        self.precedence.is_standby()
     }
 
     /// In SCHED, and held by nobody but us.
@@ -118,7 +118,7 @@ impl Job {
 #[derive(Debug)]
 pub struct Cleanup {
     pub since: Instant,
-    pub shares: Shares,
+    pub shares: NodeAmounts,
     pub(super) is_victim: bool,
 }
 
@@ -219,12 +219,12 @@ impl JobTable {
         let id = facts.id;
         if !self.jobs.contains_key(&id) {
             let (stage, revision) = (Stage::New, self.revision);
-            let rank = self.ranking.rank_of(&facts);
+            let precedence = self.ranking.precedence_of(&facts);
             let job = Job {
-                area: self.ranking.area_of(&facts, rank),
+                area: self.ranking.area_of(&facts, precedence),
                 facts,
                 stage,
-                rank,
+                precedence,
                 preemptions: 0,
                 protected_until: Instant::EPOCH,
                 priority: 0,
@@ -235,9 +235,11 @@ impl JobTable {
             self.jobs.insert(id, job);
             return;
         }
-        let rank = self.ranking.rank_of(&facts);
-        let area = self.ranking.area_of(&facts, rank);
-        self.change_terms(id, |job| (job.facts, job.rank, job.area) = (facts, rank, area));
+        let precedence = self.ranking.precedence_of(&facts);
+        let area = self.ranking.area_of(&facts, precedence);
+        self.change_terms(id, |job| {
+            (job.facts, job.precedence, job.area) = (facts, precedence, area)
+        });
     }
 
     pub fn ranking(&self) -> &Ranking {
@@ -254,8 +256,8 @@ impl JobTable {
             job.update(&self.jobs[id], &self.ranking);
         }
         let is_misfiled = |job: &&Job| {
-            let rank = self.ranking.rank_of(&job.facts);
-            (rank, self.ranking.area_of(&job.facts, rank)) != (job.rank, job.area)
+            let precedence = self.ranking.precedence_of(&job.facts);
+            (precedence, self.ranking.area_of(&job.facts, precedence)) != (job.precedence, job.area)
         };
         let moved: Vec<JobId> = self.all().filter(is_misfiled).map(|job| job.facts.id).collect();
         moved.iter().for_each(|&id| self.set_facts(self[id].facts.clone()));

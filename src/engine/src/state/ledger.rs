@@ -2,7 +2,7 @@
 
 //! An account of cores and GPUs for each node.
 
-use crate::model::resources::{Amount, Share};
+use crate::model::resources::{Amount, NodeAmount};
 
 #[derive(Clone, Debug, Default)]
 pub struct Ledger {
@@ -22,7 +22,7 @@ impl Ledger {
         self.cores
     }
 
-    pub fn add(&mut self, shares: &[Share]) {
+    pub fn add(&mut self, shares: &[NodeAmount]) {
         for share in shares {
             let rank = share.rank as usize;
             if rank >= self.amounts.len() {
@@ -36,8 +36,8 @@ impl Ledger {
     /// # Panics
     ///
     /// If the shares were never added. No decision could be trusted after that.
-    pub fn subtract(&mut self, shares: &[Share]) {
-        for &Share { rank, amount } in shares {
+    pub fn subtract(&mut self, shares: &[NodeAmount]) {
+        for &NodeAmount { rank, amount } in shares {
             let entered = self.on(rank as usize);
             assert!(entered.covers(amount), "ledger: rank {rank} has {entered:?}, not {amount:?}");
             self.amounts[rank as usize] -= amount;

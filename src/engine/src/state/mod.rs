@@ -23,7 +23,7 @@ pub use turnover::Turnover;
 
 use crate::job::{Allocation, History};
 use crate::model::job_id::JobId;
-use crate::model::resources::{self, Share};
+use crate::model::resources::{self, NodeAmount};
 use crate::model::time::Instant;
 use crate::survey::{SchedulerDetails, Survey};
 use fixedbitset::FixedBitSet;
@@ -97,7 +97,7 @@ impl Cluster {
     }
 
     /// Whether anything is on its way back on the nodes of these shares.
-    pub fn is_returning(&self, shares: &[Share]) -> bool {
+    pub fn is_returning(&self, shares: &[NodeAmount]) -> bool {
         let ranks: FixedBitSet = resources::ranks(shares).collect();
         self.returning()
             .flat_map(|(_, shares)| resources::ranks(shares))
@@ -105,7 +105,7 @@ impl Cluster {
     }
 
     /// What is on its way back from cleanup or housekeeping, and since when.
-    pub fn returning(&self) -> impl Iterator<Item = (Instant, &[Share])> {
+    pub fn returning(&self) -> impl Iterator<Item = (Instant, &[NodeAmount])> {
         let housekeeping = self.survey.housekeeping.iter();
         let cleanup = self.jobs.all_in_cleanup().map(|(_, job)| (job.since, &job.shares[..]));
         cleanup.chain(housekeeping.map(|job| (Instant::from_seconds(job.since), &job.shares[..])))

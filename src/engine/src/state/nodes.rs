@@ -5,7 +5,7 @@
 use crate::model::ParseError;
 use crate::model::constraint::Constraint;
 use crate::model::idset::IdSet;
-use crate::model::resources::{Amount, Execution, Share};
+use crate::model::resources::{Amount, Execution, NodeAmount};
 use fixedbitset::FixedBitSet;
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
@@ -18,7 +18,7 @@ const REMEMBERED_CONSTRAINTS: usize = 256;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Inventory {
     /// In rank order.
-    pub nodes: Vec<Share>,
+    pub nodes: Vec<NodeAmount>,
     /// In the same order; may be empty.
     pub hosts: Vec<String>,
     pub properties: BTreeMap<String, IdSet>,
@@ -26,7 +26,7 @@ pub struct Inventory {
 
 impl Inventory {
     pub fn uniform(nodes: u32, each: Amount) -> Self {
-        let nodes = (0..nodes).map(|rank| Share { rank, amount: each }).collect();
+        let nodes = (0..nodes).map(|rank| NodeAmount { rank, amount: each }).collect();
         Self { nodes, ..Self::default() }
     }
 

@@ -2,7 +2,7 @@
 //! The settings that decide where a job is filed: its rank, and its place among the standby jobs.
 
 use crate::job::JobFacts;
-use crate::model::class::{Rank, Role};
+use crate::model::class::{Precedence, Role};
 use crate::model::time::Duration;
 use crate::settings::{Admission, Settings};
 
@@ -34,19 +34,19 @@ impl Ranking {
     }
 
     /// Standby jobs are those that can displace no other.
-    pub fn rank_of(&self, job: &JobFacts) -> Rank {
+    pub fn precedence_of(&self, job: &JobFacts) -> Precedence {
         let tier = self.settings.tier_of(&job.queue, self.has_accounting.then_some(&job.bank));
         let role = match (self.lowest_tier.filter(|&lowest| lowest < 0), tier) {
             (None, None) => Role::new(job.class),
             (lowest, tier) if lowest == tier => Role::Standby,
             _ => Role::Normal,
         };
-        Rank { tier, class: job.class(), role }
+        Precedence { tier, class: job.class(), role }
     }
 
     /// Cores times seconds, for a standby job under careful admission. Otherwise it is 0.
-    pub fn area_of(&self, job: &JobFacts, rank: Rank) -> u64 {
-        if self.settings.admission == Admission::Open || !rank.is_standby() {
+    pub fn area_of(&self, job: &JobFacts, precedence: Precedence) -> u64 {
+        if self.settings.admission == Admission::Open || !precedence.is_standby() {
             return 0;
         }
         let size = job.request.as_ref().map(|it| it.shape.each().times(it.shape.count()));
@@ -65,26 +65,29 @@ mod tests {
     use crate::state::fixtures::*;
     use serde_json::{Value, json};
 
-    fn rank(table: Value, has_accounting: bool, job: JobFacts) -> (Option<i32>, Role) {
+    fn precedence(table: Value, has_accounting: bool, job: JobFacts) -> (Option<i32>, Role) {
         let settings = Settings::from_tables([&table]).unwrap();
         let job = JobFacts { queue: "q".into(), bank: "b".into(), ..job };
-        let rank = Ranking::new(&settings, has_accounting).rank_of(&job);
-        (rank.tier, rank.role)
+        let precedence = Ranking::new(&settings, has_accounting).precedence_of(&job);
+        (precedence.tier, precedence.role)
     }
 
     #[test]
     fn a_queues_tier_comes_first_and_a_banks_needs_accounting() {
         let (both, bank) =
             (json!({"queues.q.tier": 1, "banks.b.tier": 2}), json!({"banks.b.tier": 2}));
-        assert_eq!(rank(both, true, normal(1, 1)).0, Some(1));
-        assert_eq!([true, false].map(|on| rank(bank.clone(), on, normal(1, 1)).0), [Some(2), None]);
+        assert_eq!(precedence(both, true, normal(1, 1)).0, Some(1));
+        assert_eq!(
+            [true, false].map(|on| precedence(bank.clone(), on, normal(1, 1)).0),
+            [Some(2), None]
+        );
     }
 
     #[test]
     fn the_lowest_tier_below_zero_is_standby_whatever_the_class() {
-        assert_eq!(rank(json!({"queues.q.tier": -1}), false, normal(1, 1)).1, Role::Standby);
-        assert_eq!(rank(json!({"queues.q.tier": 0}), false, standby(1, 1)).1, Role::Normal);
-        assert_eq!(rank(json!({"queues.x.tier": -1}), false, standby(1, 1)).1, Role::Normal);
-        assert_eq!(rank(json!({"queues.x.tier": 1}), false, standby(1, 1)).1, Role::Standby);
+        assert_eq!(precedence(json!({"queues.q.tier": -1}), false, normal(1, 1)).1, Role::Standby);
+        assert_eq!(precedence(json!({"queues.q.tier": 0}), false, standby(1, 1)).1, Role::Normal);
+        assert_eq!(precedence(json!({"queues.x.tier": -1}), false, standby(1, 1)).1, Role::Normal);
+        assert_eq!(precedence(json!({"queues.x.tier": 1}), false, standby(1, 1)).1, Role::Standby);
     }
 }

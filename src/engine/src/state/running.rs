@@ -5,18 +5,18 @@
 use super::{Job, Ranking, Stage};
 use crate::job::Allocation;
 use crate::model::bank::{self, Kin};
-use crate::model::class::{Promise, Rank};
-use crate::model::resources::{self, Amount, Share};
+use crate::model::class::{Precedence, Promise};
+use crate::model::resources::{self, Amount, NodeAmount};
 use crate::model::time::{Duration, Instant};
 use std::sync::Arc;
 
 /// Most jobs are on one node.
-pub type Shares = smallvec::SmallVec<[Share; 1]>;
+pub type NodeAmounts = smallvec::SmallVec<[NodeAmount; 1]>;
 
 /// What a sweep over all running jobs reads is copied here, to lie together in memory.
 #[derive(Debug)]
 pub struct Running {
-    pub rank: Rank,
+    pub precedence: Precedence,
     promise: Promise,
     protected_until: Instant,
     pub preemptions: u32,
@@ -36,14 +36,14 @@ pub struct Running {
     pub default_repo: bool,
     pub kin: Kin,
     pub queue: Arc<str>,
-    pub shares: Shares,
+    pub shares: NodeAmounts,
 }
 
 impl Running {
     pub(super) fn new(now: Instant, job: &Job, ranking: &Ranking, allocation: Allocation) -> Self {
         let facts = &job.facts;
         Self {
-            rank: job.rank,
+            precedence: job.precedence,
             promise: facts.promise(),
             protected_until: job.protected_until,
             preemptions: job.preemptions,
@@ -59,13 +59,13 @@ impl Running {
             default_repo: bank::is_default_repo(&facts.bank),
             kin: Kin::of(&facts.bank),
             queue: facts.queue.clone(),
-            shares: Shares::from_slice(&allocation.shares),
+            shares: NodeAmounts::from_slice(&allocation.shares),
         }
     }
 
     pub(super) fn update(&mut self, job: &Job, ranking: &Ranking) {
         let facts = &job.facts;
-        (self.rank, self.promise) = (job.rank, facts.promise());
+        (self.precedence, self.promise) = (job.precedence, facts.promise());
         (self.protected_until, self.preemptions) = (job.protected_until, job.preemptions);
         self.queue_grace = ranking.grace_in(&facts.queue);
         (self.queue, self.kin) = (facts.queue.clone(), Kin::of(&facts.bank));

@@ -2,7 +2,7 @@
 
 //! How fast room comes back with no kill, from the last jobs that ended by themselves.
 
-use super::running::Shares;
+use super::running::NodeAmounts;
 use crate::model::time::{Duration, Instant};
 use fixedbitset::FixedBitSet;
 use std::collections::VecDeque;
@@ -15,14 +15,14 @@ const FEWEST: usize = 8;
 struct Exit {
     stopped: Instant,
     cleanup: Duration,
-    shares: Shares,
+    shares: NodeAmounts,
 }
 
 #[derive(Debug, Default)]
 pub struct Turnover(VecDeque<Exit>);
 
 impl Turnover {
-    pub(super) fn add(&mut self, now: Instant, stopped: Instant, shares: Shares) {
+    pub(super) fn add(&mut self, now: Instant, stopped: Instant, shares: NodeAmounts) {
         if self.0.len() == MOST_KEPT {
             self.0.pop_front();
         }

@@ -6,7 +6,7 @@ use crate::seeds::{one_in, pick, seeds};
 use fastrand::Rng;
 use killbot_engine::model::constraint::Constraint;
 use killbot_engine::model::request::{Request, Shape};
-use killbot_engine::model::resources::{Amount, Share};
+use killbot_engine::model::resources::{Amount, NodeAmount};
 use killbot_engine::search::Problem;
 use killbot_engine::settings::Order;
 use killbot_engine::{Inventory, JobFacts, JobId, Settings, State};
@@ -17,7 +17,7 @@ const MOST_JOBS: usize = 12;
 
 #[derive(Debug)]
 struct Running {
-    shares: Vec<Share>,
+    shares: Vec<NodeAmount>,
     class: f64,
     started: f64,
     priority: u32,
@@ -87,7 +87,7 @@ impl Case {
             let ranks = nodes..nodes + stride * rng.u32(1..=widest);
             nodes = ranks.end;
             running.push(Running {
-                shares: ranks.map(|rank| Share { rank, amount: node }).collect(),
+                shares: ranks.map(|rank| NodeAmount { rank, amount: node }).collect(),
                 class: 0.0,
                 started: f64::from(rng.u32(..ages)),
                 priority: 16,
@@ -108,7 +108,8 @@ impl Case {
 
     /// The jobs that the engine ends, and each job's price. Only the prices are taken on trust.
     fn decide(&self) -> (Vec<usize>, Vec<f64>) {
-        let nodes = self.capacities.iter().zip(0..).map(|(&amount, rank)| Share { rank, amount });
+        let nodes =
+            self.capacities.iter().zip(0..).map(|(&amount, rank)| NodeAmount { rank, amount });
         let inventory = Inventory { nodes: nodes.collect(), ..Inventory::default() };
         let settings = Settings { kill_after: 0.0, order: self.order, ..Settings::default() };
         let mut rig = Rig::new(settings, inventory);
@@ -217,7 +218,7 @@ fn small_clusters_get_the_answer_of_brute_force() {
 fn brute_force_refuses_each_kind_of_wrong_answer() {
     let node = Amount::new(4, 0);
     let job = |rank, class| Running {
-        shares: vec![Share { rank, amount: node }],
+        shares: vec![NodeAmount { rank, amount: node }],
         class,
         started: 0.0,
         priority: 16,

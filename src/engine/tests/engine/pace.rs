@@ -1,7 +1,7 @@
 //! How soon a large cluster is searched again after a pass that could serve nobody.
 
 use crate::rig::{Rig, job};
-use killbot_engine::model::resources::{Amount, Share};
+use killbot_engine::model::resources::{Amount, NodeAmount};
 use killbot_engine::{Inventory, Settings, State};
 
 const NODES: u32 = 8000;
@@ -15,7 +15,7 @@ fn blocked() -> Rig {
     let mut rig = Rig::new(settings, Inventory::uniform(NODES, NODE));
     for rank in 0..NODES {
         let class = if u64::from(rank) == FIRM { f64::INFINITY } else { 0.0 };
-        rig.start(job(rank.into(), 1, class), 16, vec![Share { rank, amount: NODE }]);
+        rig.start(job(rank.into(), 1, class), 16, vec![NodeAmount { rank, amount: NODE }]);
     }
     rig.submit(job(HEAD, NODES, f64::INFINITY), 16);
     rig.run_for(1.0);

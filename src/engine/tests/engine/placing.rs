@@ -3,7 +3,7 @@
 //! Places a request slot by slot, as a scheduler would. It shares no code with the engine's fit.
 
 use killbot_engine::model::request::Shape;
-use killbot_engine::model::resources::{Amount, Share};
+use killbot_engine::model::resources::{Amount, NodeAmount};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Node {
@@ -21,11 +21,11 @@ pub fn idle(capacities: &[Amount]) -> Vec<Node> {
 }
 
 /// `nodes` must be all the nodes, in rank order.
-pub fn occupy(nodes: &mut [Node], shares: &[Share]) {
+pub fn occupy(nodes: &mut [Node], shares: &[NodeAmount]) {
     shares.iter().for_each(|share| nodes[share.rank as usize].free -= share.amount);
 }
 
-pub fn vacate(nodes: &mut [Node], shares: &[Share]) {
+pub fn vacate(nodes: &mut [Node], shares: &[NodeAmount]) {
     shares.iter().for_each(|share| nodes[share.rank as usize].free += share.amount);
 }
 
@@ -34,7 +34,7 @@ pub fn place(
     shape: Shape,
     whole_nodes: bool,
     nodes: impl IntoIterator<Item = Node>,
-) -> Option<Vec<Share>> {
+) -> Option<Vec<NodeAmount>> {
     let (mut missing, each, per_node, whole) = match shape {
         Shape::Slots { count, each } => (count, each, u32::MAX, whole_nodes),
         Shape::Nodes { count, each, exclusive } => (count, each, 1, whole_nodes || exclusive),
@@ -47,7 +47,7 @@ pub fn place(
             slots += 1;
         }
         if slots > 0 && (!whole || free == capacity) {
-            shares.push(Share { rank, amount: if whole { capacity } else { free - left } });
+            shares.push(NodeAmount { rank, amount: if whole { capacity } else { free - left } });
             missing -= slots;
         }
     }

@@ -3,7 +3,7 @@
 use crate::rig::Rig;
 use killbot_engine::model::constraint::Constraint;
 use killbot_engine::model::request::{Request, Shape};
-use killbot_engine::model::resources::{Amount, Share};
+use killbot_engine::model::resources::{Amount, NodeAmount};
 use killbot_engine::view::Why;
 use killbot_engine::{Action, Inventory, JobFacts, JobId, Policy, Settings, State};
 use std::collections::BTreeSet;
@@ -13,8 +13,8 @@ fn job(id: u64, class: f64, count: u32, cores: u32) -> JobFacts {
     JobFacts { class, ..JobFacts::new(JobId(id), Request::new(shape)) }
 }
 
-fn share(rank: u32, cores: u32) -> Share {
-    Share { rank, amount: Amount::new(cores, 0) }
+fn share(rank: u32, cores: u32) -> NodeAmount {
+    NodeAmount { rank, amount: Amount::new(cores, 0) }
 }
 
 fn backfilling(nodes: u32) -> Rig {

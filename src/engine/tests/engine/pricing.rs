@@ -2,7 +2,7 @@
 
 use crate::rig::Rig;
 use killbot_engine::model::request::{Request, Shape};
-use killbot_engine::model::resources::{Amount, Share};
+use killbot_engine::model::resources::{Amount, NodeAmount};
 use killbot_engine::{Inventory, JobFacts, JobId, Settings};
 
 const NODE: Amount = Amount::new(4, 0);
@@ -21,7 +21,8 @@ fn ended(running: &[(u32, f64, f64)], waiting: &[u32]) -> Vec<u64> {
     let mut ranks = 0..;
     for (&(nodes, age, left), id) in running.iter().zip(0..) {
         rig.now = DAY - age;
-        let shares = ranks.by_ref().take(nodes as usize).map(|rank| Share { rank, amount: NODE });
+        let shares =
+            ranks.by_ref().take(nodes as usize).map(|rank| NodeAmount { rank, amount: NODE });
         let facts = JobFacts { class: 0.0, time_limit: Some(age + left), ..facts(id, nodes) };
         rig.start(facts, 16, shares.collect());
     }

@@ -1,7 +1,7 @@
 //! An engine with a host that answers every survey at once, and keeps what it is asked to do.
 
 use killbot_engine::model::request::{Request, Shape};
-use killbot_engine::model::resources::{Amount, Share};
+use killbot_engine::model::resources::{Amount, NodeAmount};
 use killbot_engine::{
     Action, Allocation, Engine, Inventory, JobFacts, JobId, LimitSurvey, Settings, State, Survey,
 };
@@ -30,7 +30,7 @@ impl Rig {
         self.enter(id, State::Sched { priority, expedited: false });
     }
 
-    pub fn start(&mut self, facts: JobFacts, priority: u32, shares: Vec<Share>) {
+    pub fn start(&mut self, facts: JobFacts, priority: u32, shares: Vec<NodeAmount>) {
         let (id, expires) = (facts.id.0, facts.time_limit.map(|limit| self.now + limit));
         self.submit(facts, priority);
         self.enter(id, State::Run(Allocation { shares, expires, priority }));

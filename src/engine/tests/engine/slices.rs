@@ -3,7 +3,7 @@
 use crate::rig::{Rig, job};
 use killbot_engine::model::constraint::Constraint;
 use killbot_engine::model::request::Request;
-use killbot_engine::model::resources::{Amount, Share};
+use killbot_engine::model::resources::{Amount, NodeAmount};
 use killbot_engine::{Action, Inventory, JobFacts, JobId, Policy, Settings, State};
 use std::collections::BTreeMap;
 
@@ -11,8 +11,8 @@ const NODE: Amount = Amount::new(1, 0);
 const VICTIM: u64 = 1;
 const WAITER: u64 = 10_000;
 
-fn node(rank: u32) -> Vec<Share> {
-    vec![Share { rank, amount: NODE }]
+fn node(rank: u32) -> Vec<NodeAmount> {
+    vec![NodeAmount { rank, amount: NODE }]
 }
 
 /// The waiting job needs the victim's node and the idle one, so the standby backlog is held.

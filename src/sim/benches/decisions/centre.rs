@@ -3,7 +3,7 @@
 use crate::stopwatch::timed;
 use fastrand::Rng;
 use killbot_engine::model::request::{Request, Shape};
-use killbot_engine::model::resources::{Amount, Share};
+use killbot_engine::model::resources::{Amount, NodeAmount};
 use killbot_engine::search::{Chooser, Problem};
 use killbot_engine::{
     Action, Allocation, Engine, Inventory, JobFacts, JobId, LimitSurvey, Settings, State, Survey,
@@ -30,7 +30,7 @@ pub fn requests(nodes: u32) -> [(&'static str, Shape); 3] {
 pub struct Running {
     pub started: f64,
     pub standby: bool,
-    pub shares: Vec<Share>,
+    pub shares: Vec<NodeAmount>,
 }
 
 /// In order of start. A quarter of the nodes run whole-node jobs, and the rest eight jobs each
@@ -43,12 +43,12 @@ pub fn running_jobs(nodes: u32, seed: u64) -> Vec<Running> {
 /// a piece of a nearby node too.
 pub fn with_spanning_share(nodes: u32, seed: u64, spanning: f64) -> Vec<Running> {
     let mut rng = Rng::with_seed(seed);
-    let mut jobs: Vec<Vec<Share>> = Vec::new();
+    let mut jobs: Vec<Vec<NodeAmount>> = Vec::new();
     let mut rank = 0;
     while rank < nodes / 4 {
         let ranks = rank..(rank + (1 << rng.u32(..6))).min(nodes / 4);
         rank = ranks.end;
-        jobs.push(ranks.map(|rank| Share { rank, amount: NODE }).collect());
+        jobs.push(ranks.map(|rank| NodeAmount { rank, amount: NODE }).collect());
     }
     let first_shared = jobs.len();
     for rank in rank..nodes {
@@ -56,10 +56,10 @@ pub fn with_spanning_share(nodes: u32, seed: u64, spanning: f64) -> Vec<Running>
         while free.cores > 0 {
             let cores = rng.choice([1, 2, 4, 4, 8, 8, 12, 16, 16]).unwrap().min(free.cores);
             let gpus = if cores == free.cores { free.gpus } else { rng.u32(..2).min(free.gpus) };
-            let share = Share { rank, amount: Amount::new(cores, gpus) };
+            let share = NodeAmount { rank, amount: Amount::new(cores, gpus) };
             free -= share.amount;
             let neighbour = jobs[first_shared..first].iter_mut().rev().nth(rng.usize(..16));
-            let elsewhere = |job: &&mut Vec<Share>| job.iter().all(|share| share.rank != rank);
+            let elsewhere = |job: &&mut Vec<NodeAmount>| job.iter().all(|share| share.rank != rank);
             match neighbour.filter(elsewhere).filter(|_| rng.f64() < spanning) {
                 Some(job) => job.push(share),
                 None => jobs.push(vec![share]),

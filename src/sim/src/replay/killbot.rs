@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use killbot_engine::model::request::Request;
-use killbot_engine::model::resources::Share;
+use killbot_engine::model::resources::NodeAmount;
 use killbot_engine::settings::{AUTO, Admission};
 use killbot_engine::{
     Action, Allocation, Engine, Inventory, JobFacts, JobId, LimitSurvey, Query, Settings, State,
@@ -80,7 +80,7 @@ impl Killbot {
         engine.impose_now(id)
     }
 
-    pub fn started(&mut self, now: f64, id: JobId, shares: &[Share], expiration: f64) {
+    pub fn started(&mut self, now: f64, id: JobId, shares: &[NodeAmount], expiration: f64) {
         if let Some(engine) = &mut self.engine {
             let expires = expiration.is_finite().then_some(expiration);
             let allocation =

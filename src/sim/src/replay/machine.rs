@@ -1,7 +1,7 @@
 //! The simulated instance: its jobs, and what the engine's actions do to them.
 
 use fastrand::Rng;
-use killbot_engine::model::resources::Share;
+use killbot_engine::model::resources::NodeAmount;
 use killbot_engine::record::{self, Record};
 use killbot_engine::{Action, JobId};
 use rustc_hash::FxHashMap;
@@ -27,7 +27,7 @@ struct Running {
     job: Job,
     queued: f64,
     started: f64,
-    shares: Vec<Share>,
+    shares: Vec<NodeAmount>,
     saved_until: f64,
     /// For whom it has been warned, and when it will have saved its state.
     heeding: Option<(JobId, f64)>,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use killbot_engine::model::request::Shape;
-use killbot_engine::model::resources::{Amount, Share};
+use killbot_engine::model::resources::{Amount, NodeAmount};
 
 use crate::cluster::Cluster;
 
@@ -42,7 +42,7 @@ impl Pool {
     }
 
     /// First fit, from the lowest rank.
-    pub fn place(&self, shape: Shape) -> Option<Vec<Share>> {
+    pub fn place(&self, shape: Shape) -> Option<Vec<NodeAmount>> {
         self.place_in(shape, self.open())
     }
 
@@ -51,7 +51,7 @@ impl Pool {
         &self,
         shape: Shape,
         room: impl Iterator<Item = (u32, Amount)>,
-    ) -> Option<Vec<Share>> {
+    ) -> Option<Vec<NodeAmount>> {
         let each = if matches!(shape, Shape::Nodes { exclusive: true, .. }) {
             self.node
         } else {
@@ -62,7 +62,7 @@ impl Pool {
         for (rank, free) in room {
             let units = self.units(shape, free).min(missing);
             if units > 0 {
-                shares.push(Share { rank, amount: each.times(units) });
+                shares.push(NodeAmount { rank, amount: each.times(units) });
                 missing -= units;
             }
             if missing == 0 {
@@ -72,7 +72,7 @@ impl Pool {
         None
     }
 
-    pub fn take(&mut self, shares: &[Share]) {
+    pub fn take(&mut self, shares: &[NodeAmount]) {
         for share in shares {
             let free = &mut self.free[share.rank as usize];
             *free -= share.amount;
@@ -82,7 +82,7 @@ impl Pool {
         }
     }
 
-    pub fn release(&mut self, shares: &[Share]) {
+    pub fn release(&mut self, shares: &[NodeAmount]) {
         for share in shares {
             self.free[share.rank as usize] += share.amount;
             self.open.insert(share.rank);

@@ -1,7 +1,7 @@
 //! What a replay yields: one record each time a job gives back its resources.
 
 use killbot_engine::model::job_id::JobId;
-use killbot_engine::model::resources::{self, Amount, Share};
+use killbot_engine::model::resources::{self, Amount, NodeAmount};
 
 use crate::workload::Job;
 
@@ -15,7 +15,7 @@ pub struct Run {
     pub started: f64,
     /// When it gave back its resources, after its epilog.
     pub ended: f64,
-    pub shares: Vec<Share>,
+    pub shares: Vec<NodeAmount>,
     pub preemption: Option<Preemption>,
 }
 

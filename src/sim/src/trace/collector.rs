@@ -81,7 +81,7 @@ impl Collector {
         Self { only_counts, ..Self::default() }
     }
 
-    /// Shares one copy of each user, bank and queue name among all jobs.
+    /// NodeAmounts one copy of each user, bank and queue name among all jobs.
     pub fn name(&mut self, name: Option<&str>) -> Option<Arc<str>> {
         let name = name.filter(|name| !name.is_empty() && !self.only_counts)?;
         if !self.names.contains(name) {

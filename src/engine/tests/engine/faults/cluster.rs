@@ -4,13 +4,13 @@
 
 use crate::placing::{self, Node};
 use killbot_engine::model::request::Shape;
-use killbot_engine::model::resources::{Amount, Share};
+use killbot_engine::model::resources::{Amount, NodeAmount};
 use std::sync::Arc;
 
 /// A set of nodes, a bit for each.
 pub type Ranks = u64;
 
-pub fn ranks_of(shares: &[Share]) -> Ranks {
+pub fn ranks_of(shares: &[NodeAmount]) -> Ranks {
     shares.iter().fold(0, |ranks, share| ranks | 1 << share.rank)
 }
 
@@ -56,7 +56,7 @@ impl Cluster {
     }
 
     /// First fit on `usable`. `nodes` must be all the nodes, in rank order.
-    pub fn place(&self, shape: Shape, nodes: &[Node], usable: Ranks) -> Option<Vec<Share>> {
+    pub fn place(&self, shape: Shape, nodes: &[Node], usable: Ranks) -> Option<Vec<NodeAmount>> {
         placing::place(shape, self.whole_nodes, each_rank(usable).map(|rank| nodes[rank as usize]))
     }
 

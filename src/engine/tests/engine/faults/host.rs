@@ -9,7 +9,7 @@ use super::sabotage::Sabotage;
 use super::scheduler::Scheduler;
 use super::world::World;
 use killbot_engine::model::request::{Request, Shape};
-use killbot_engine::model::resources::{Amount, Share};
+use killbot_engine::model::resources::{Amount, NodeAmount};
 use killbot_engine::{
     Action, Allocation, Engine, Housekeeping, Inventory, JobFacts, JobId, Query, SchedulerDetails,
     State, Survey,
@@ -66,7 +66,8 @@ impl Host {
     /// `jobs` are the active ones, whose histories must follow.
     pub fn load(&mut self, world: &mut World, details: SchedulerDetails, jobs: &[JobId]) {
         let capacities = world.cluster.capacities.iter();
-        let nodes = capacities.zip(0..).map(|(&amount, rank)| Share { rank, amount }).collect();
+        let nodes =
+            capacities.zip(0..).map(|(&amount, rank)| NodeAmount { rank, amount }).collect();
         let mut engine = Engine::new(self.sabotage.settings(world));
         engine.set_inventory(Inventory { nodes, ..Inventory::default() });
         engine.set_scheduler_details(details);
@@ -215,9 +216,9 @@ impl Host {
     }
 
     /// What the engine takes to be free for the probe, unless a plan has been promised some of it.
-    pub fn believed_free(&mut self, world: &World) -> Option<Vec<Share>> {
+    pub fn believed_free(&mut self, world: &World) -> Option<Vec<NodeAmount>> {
         let engine = self.engine.as_mut().filter(|engine| !engine.is_planning())?;
         let sites = engine.problem_for(world.clock(), PROBE).unwrap().sites;
-        Some(sites.iter().map(|s| Share { rank: s.rank.unwrap(), amount: s.free }).collect())
+        Some(sites.iter().map(|s| NodeAmount { rank: s.rank.unwrap(), amount: s.free }).collect())
     }
 }

@@ -5,7 +5,7 @@
 use super::cluster::{Cluster, Ranks, each_rank};
 use killbot_engine::model::constraint::Constraint;
 use killbot_engine::model::request::{Request, Shape};
-use killbot_engine::model::resources::Share;
+use killbot_engine::model::resources::NodeAmount;
 use killbot_engine::{History, JobFacts, JobId};
 use std::cmp::{Ordering, Reverse};
 
@@ -60,7 +60,7 @@ pub struct Job {
     /// When it was submitted, or last released by its owner.
     pub waiting_since: f64,
     pub started: f64,
-    pub shares: Vec<Share>,
+    pub shares: Vec<NodeAmount>,
     /// flux-accounting's dependency is in place.
     pub over_limit: bool,
     /// Its cleanup or housekeeping outlasts any plan.

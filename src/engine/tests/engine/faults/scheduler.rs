@@ -7,7 +7,7 @@ use super::job::{Job, Phase};
 use super::timeline::Timeline;
 use super::world::World;
 use crate::placing::{self, Node};
-use killbot_engine::model::resources::Share;
+use killbot_engine::model::resources::NodeAmount;
 use killbot_engine::{Depths, JobId, Policy, SchedulerDetails};
 use std::cmp::Reverse;
 
@@ -44,7 +44,7 @@ pub struct Scheduler {
     pub fit: Fit,
 }
 
-pub type Start = (JobId, Vec<Share>);
+pub type Start = (JobId, Vec<NodeAmount>);
 
 impl Scheduler {
     pub fn is_fluxion(&self) -> bool {
@@ -182,7 +182,7 @@ impl Scheduler {
         starts
     }
 
-    fn place(&self, world: &World, job: &Job, nodes: &[Node]) -> Option<Vec<Share>> {
+    fn place(&self, world: &World, job: &Job, nodes: &[Node]) -> Option<Vec<NodeAmount>> {
         let (cluster, shape, usable) = (&world.cluster, job.demand.shape, world.usable_by(job));
         if !cluster.fits(shape, nodes, usable) {
             return None;

@@ -7,7 +7,7 @@ use super::job::Job;
 use super::world::World;
 use crate::placing::{self, Node};
 use killbot_engine::model::request::Shape;
-use killbot_engine::model::resources::Share;
+use killbot_engine::model::resources::NodeAmount;
 use std::borrow::Cow;
 
 /// A job that is past its time limit is taken to leave this soon.
@@ -16,7 +16,7 @@ const OVERDUE: f64 = 1.0;
 struct Reservation {
     begins: f64,
     ends: f64,
-    shares: Vec<Share>,
+    shares: Vec<NodeAmount>,
     ranks: Ranks,
 }
 
@@ -25,7 +25,7 @@ pub struct Timeline<'a> {
     /// As they are now.
     nodes: Vec<Node>,
     /// When shares come back, in order. A reservation's end is here too, with none.
-    ends: Vec<(f64, Cow<'a, [Share]>)>,
+    ends: Vec<(f64, Cow<'a, [NodeAmount]>)>,
     reservations: Vec<Reservation>,
 }
 
@@ -42,8 +42,8 @@ impl<'a> Timeline<'a> {
     pub fn allocate(
         &mut self,
         job: &Job,
-        place: impl Fn(&[Node]) -> Option<Vec<Share>>,
-    ) -> Option<Vec<Share>> {
+        place: impl Fn(&[Node]) -> Option<Vec<NodeAmount>>,
+    ) -> Option<Vec<NodeAmount>> {
         let shares = place(&self.unreserved(&self.nodes, self.world.time, job))?;
         placing::occupy(&mut self.nodes, &shares);
         self.add_end(self.world.time + job.time_limit(), shares.clone());
@@ -51,7 +51,11 @@ impl<'a> Timeline<'a> {
     }
 
     /// Fails for a job that needs a node that is down, or the end of a job with no time limit.
-    pub fn reserve(&mut self, job: &Job, place: impl Fn(&[Node]) -> Option<Vec<Share>>) -> bool {
+    pub fn reserve(
+        &mut self,
+        job: &Job,
+        place: impl Fn(&[Node]) -> Option<Vec<NodeAmount>>,
+    ) -> bool {
         let (shape, usable) = (job.demand.shape, self.world.usable_by(job));
         let idle_nodes_needed = match shape {
             Shape::Nodes { count, .. } if self.world.cluster.takes_whole_nodes(shape) => count,
@@ -79,7 +83,7 @@ impl<'a> Timeline<'a> {
         true
     }
 
-    fn add_end(&mut self, time: f64, shares: Vec<Share>) {
+    fn add_end(&mut self, time: f64, shares: Vec<NodeAmount>) {
         let at = self.ends.partition_point(|end| end.0 <= time);
         self.ends.insert(at, (time, shares.into()));
     }

@@ -5,7 +5,7 @@
 use super::cluster::{Cluster, Ranks};
 use super::job::{Demand, Job, Phase};
 use crate::placing::{self, Node};
-use killbot_engine::model::resources::Share;
+use killbot_engine::model::resources::NodeAmount;
 use killbot_engine::settings::Handler;
 use killbot_engine::{JobId, Settings};
 
@@ -156,7 +156,7 @@ impl World {
         &self,
         job: &Job,
         leaves: impl Fn(&Job) -> f64,
-        more: Option<(f64, &[Share])>,
+        more: Option<(f64, &[NodeAmount])>,
     ) -> Option<f64> {
         let placed = self.jobs().filter(|other| !other.shares.is_empty());
         let mut ends: Vec<_> =

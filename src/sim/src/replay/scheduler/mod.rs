@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use killbot_engine::model::job_id::JobId;
 use killbot_engine::model::request::Shape;
-use killbot_engine::model::resources::Share;
+use killbot_engine::model::resources::NodeAmount;
 use killbot_engine::{Depths, Policy, SchedulerDetails};
 use serde::Serialize;
 
@@ -106,5 +106,5 @@ pub struct Ask {
 
 pub struct Start {
     pub id: JobId,
-    pub shares: Vec<Share>,
+    pub shares: Vec<NodeAmount>,
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use killbot_engine::SchedulerDetails;
 use killbot_engine::model::job_id::JobId;
 use killbot_engine::model::request::Shape;
-use killbot_engine::model::resources::{Amount, Share};
+use killbot_engine::model::resources::{Amount, NodeAmount};
 
 use super::{Ask, Discipline, Place, Scheduler, Start, describe_fluxion};
 use crate::cluster::Cluster;
@@ -32,7 +32,7 @@ pub struct OneList {
     pool: Pool,
     queue: BTreeMap<Place, Ask>,
     /// By the end of their time limits.
-    running: BTreeMap<(Time, JobId), Vec<Share>>,
+    running: BTreeMap<(Time, JobId), Vec<NodeAmount>>,
 }
 
 impl Scheduler for OneList {
@@ -92,7 +92,7 @@ impl OneList {
         }
     }
 
-    fn start(&mut self, key: Place, expiration: f64, shares: Vec<Share>) -> Start {
+    fn start(&mut self, key: Place, expiration: f64, shares: Vec<NodeAmount>) -> Start {
         let id = key.1;
         self.queue.remove(&key);
         self.pool.take(&shares);
@@ -139,8 +139,8 @@ impl OneList {
 
 impl Reservation {
     /// Lets a job keep `shares` past the reservation, if the blocked job can do without them.
-    fn give_up(&mut self, pool: &Pool, shares: &[Share]) -> bool {
-        let units_lost = |share: &Share| {
+    fn give_up(&mut self, pool: &Pool, shares: &[NodeAmount]) -> bool {
+        let units_lost = |share: &NodeAmount| {
             let free = self.free[share.rank as usize];
             u64::from(pool.units(self.shape, free) - pool.units(self.shape, free - share.amount))
         };

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use killbot_engine::SchedulerDetails;
 use killbot_engine::model::job_id::JobId;
-use killbot_engine::model::resources::{Amount, Share};
+use killbot_engine::model::resources::{Amount, NodeAmount};
 use rustc_hash::FxHashMap;
 
 use super::{Ask, Discipline, Place, Scheduler, Start, describe_fluxion};
@@ -35,7 +35,7 @@ struct Reservation {
     from: f64,
     until: f64,
     /// In order of rank.
-    shares: Vec<Share>,
+    shares: Vec<NodeAmount>,
 }
 
 impl Reservation {
@@ -58,7 +58,7 @@ pub struct SeparateLists {
     queues: [Arc<str>; 2],
     lists: [List; 2],
     pool: Pool,
-    running: FxHashMap<JobId, (f64, Vec<Share>)>,
+    running: FxHashMap<JobId, (f64, Vec<NodeAmount>)>,
     /// By rank.
     leases: Vec<Vec<Lease>>,
 }
@@ -150,7 +150,7 @@ impl SeparateLists {
         first
     }
 
-    fn start(&mut self, id: JobId, expires: f64, shares: Vec<Share>) -> Start {
+    fn start(&mut self, id: JobId, expires: f64, shares: Vec<NodeAmount>) -> Start {
         self.pool.take(&shares);
         for share in &shares {
             self.leases[share.rank as usize].push(Lease { job: id, expires, amount: share.amount });
@@ -159,7 +159,7 @@ impl SeparateLists {
         Start { id, shares }
     }
 
-    fn place_now(&self, ask: Ask, now: f64) -> Option<Vec<Share>> {
+    fn place_now(&self, ask: Ask, now: f64) -> Option<Vec<NodeAmount>> {
         // A job in its epilog may be past its limit, and still has its nodes.
         let room = self
             .pool

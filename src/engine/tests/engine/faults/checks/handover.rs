@@ -8,7 +8,7 @@ use crate::faults::cluster::{Ranks, ranks_of};
 use crate::faults::job::{Job, Phase};
 use crate::placing;
 use killbot_engine::JobId;
-use killbot_engine::model::resources::Share;
+use killbot_engine::model::resources::NodeAmount;
 
 struct Debt {
     preemptor: JobId,
@@ -57,7 +57,7 @@ fn touches(scene: &Scene, fault: Fault, preemptor: &Job) -> bool {
     }
 }
 
-fn spoils(scene: &Scene, shares: &[Share], preemptor: &Job) -> bool {
+fn spoils(scene: &Scene, shares: &[NodeAmount], preemptor: &Job) -> bool {
     let mut nodes = scene.world.nodes(|job| job.phase == Phase::Run);
     let fitted = scene.world.fits(preemptor, &nodes);
     placing::occupy(&mut nodes, shares);

@@ -10,7 +10,7 @@ use crate::faults::job::Job;
 use crate::faults::scheduler::Scheduler;
 use crate::faults::script::LONGEST_PLAN_TIMEOUT;
 use crate::faults::world::World;
-use killbot_engine::model::resources::Share;
+use killbot_engine::model::resources::NodeAmount;
 use killbot_engine::{Action, JobId, Settings};
 
 /// Rounding, in sums of times.
@@ -58,7 +58,7 @@ pub enum Seen<'a> {
     Arrival(JobId),
     Start {
         job: JobId,
-        shares: &'a [Share],
+        shares: &'a [NodeAmount],
     },
     Stop {
         job: JobId,
@@ -79,7 +79,7 @@ pub enum Seen<'a> {
     /// The storm is over, and nothing has happened for minutes.
     Rest,
     /// What the engine then takes to be free.
-    Ledger(&'a [Share]),
+    Ledger(&'a [NodeAmount]),
 }
 
 impl Seen<'_> {

@@ -7,7 +7,7 @@ use super::context::Context;
 use super::room::choice_of;
 use super::sequence::Sequence;
 use super::stay::Stay;
-use super::{Choice, Next, Preemptor, Snapshot, Standing, patience};
+use super::{Choice, Next, PlanSnapshot, Preemptor, Snapshot, patience};
 use crate::model::job_id::JobId;
 use crate::model::time::Instant;
 use crate::reason::Reason;
@@ -15,21 +15,21 @@ use crate::search::Fit;
 use crate::state::Job;
 use std::rc::Rc;
 
-pub struct Offers<'a> {
+pub struct PlanBuilder<'a> {
     pub cx: &'a Context,
     pub snapshot: &'a Snapshot,
     pub sequence: &'a Sequence,
     pub selector: &'a mut Selector,
 }
 
-impl Offers<'_> {
+impl PlanBuilder<'_> {
     /// A standing plan, brought up to date. None if the job had better begin anew.
     pub async fn mend(
         &mut self,
         job: &Job,
         preemptor: &Preemptor,
-        plan: Standing,
-    ) -> Option<Result<Standing, Reason>> {
+        plan: PlanSnapshot,
+    ) -> Option<Result<PlanSnapshot, Reason>> {
         let (id, cx, old) = (job.facts.id, self.cx, plan.choice.clone());
         cx.assume(id, None);
         let (next, is_open, is_extended, running) = cx.read(|view| {
@@ -73,7 +73,7 @@ impl Offers<'_> {
                 cx.over_nodes(|view| view.refit(preemptor, view.room(preemptor), &[])).await;
             cx.assume(id, None);
             let choice = Rc::new(Choice { placement: placed?.placement, ..(*old).clone() });
-            return Some(Ok(Standing { choice, ..plan }));
+            return Some(Ok(PlanSnapshot { choice, ..plan }));
         }
         let refitted =
             cx.over_jobs(|view| view.refit(preemptor, view.room(preemptor), &old.victims)).await;
@@ -95,11 +95,11 @@ impl Offers<'_> {
         choice
             .victims
             .extend(old.victims.iter().filter(|_| plan.handover.is_some()).filter(has_stopped));
-        Some(Ok(Standing { choice: choice.into(), is_done, ..plan }))
+        Some(Ok(PlanSnapshot { choice: choice.into(), is_done, ..plan }))
     }
 
     /// For a plan whose victims are due to be ended, and which the view counts.
-    pub async fn stay(&self, job: &Preemptor, plan: &Standing) -> Option<Stay> {
+    pub async fn stay(&self, job: &Preemptor, plan: &PlanSnapshot) -> Option<Stay> {
         let is_late = self.snapshot.setbacks.get(&job.id()).is_some_and(|it| it.futile_plans > 0);
         let until = self.cx.read(|view| Stay::ends(view, job, plan)).filter(|_| !is_late)?;
         self.cx.assume(job.id(), None);
@@ -109,7 +109,7 @@ impl Offers<'_> {
     }
 
     /// A plan for a job that has none.
-    pub async fn plan(&self, job: &Job, preemptor: &Preemptor) -> Result<Standing, Reason> {
+    pub async fn plan(&self, job: &Job, preemptor: &Preemptor) -> Result<PlanSnapshot, Reason> {
         let cx = self.cx;
         let setbacks = self.snapshot.setbacks.get(&job.facts.id).copied().unwrap_or_default();
         if setbacks.resting_until > cx.now || setbacks.awaits_change {
@@ -147,7 +147,7 @@ impl Offers<'_> {
             wait.await.map_or(Ok(choice), Err)?
         };
         let is_done = choice.victims.is_empty();
-        Ok(Standing {
+        Ok(PlanSnapshot {
             choice: choice.into(),
             decided: cx.now,
             is_deferred: false,
