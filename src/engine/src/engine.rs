@@ -695,9 +695,6 @@ impl Engine {
         }
         self.plans.job_stopping(&self.instance, now, id, cancelled);
         self.change(id, |cluster| cluster.stop(now, id, allocation));
-        if notice.is_some_and(|it| it.is_ended) {
-            self.instance_mut().cluster.jobs.note_victim(id);
-        }
         self.stop_waiting(id);
         self.overrides.recall(&self.instance, now);
     }
@@ -710,8 +707,7 @@ impl Engine {
             self.note_usage_change(id);
         }
         self.driver.note_history(id);
-        let now = self.now;
-        self.instance_mut().cluster.retire(now, id);
+        self.instance_mut().cluster.jobs.remove(id);
         self.pace.note_move(None);
     }
 

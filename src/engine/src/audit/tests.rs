@@ -45,7 +45,7 @@ impl Rig {
     }
 
     fn retire(&mut self, job: u64) {
-        self.instance.cluster.retire(Instant::EPOCH, JobId(job));
+        self.instance.cluster.jobs.remove(JobId(job));
     }
 
     fn start(&mut self, facts: JobFacts, ranks: std::ops::Range<u32>) {

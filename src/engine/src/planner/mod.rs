@@ -13,7 +13,6 @@ mod choice;
 mod claims;
 mod context;
 mod expedited;
-mod heirs;
 mod lists;
 mod order;
 mod patience;
@@ -24,7 +23,6 @@ mod returns;
 mod room;
 mod sequence;
 mod slices;
-mod stay;
 mod walk;
 
 pub use availability::Availability;
@@ -33,7 +31,6 @@ pub use claims::Claim;
 pub use reservations::Reservation;
 pub use returns::Returns;
 pub use room::{Preemptor, View};
-pub use stay::Stay;
 
 use crate::job::Warning;
 use crate::model::accounting::Usage;
@@ -116,10 +113,6 @@ pub struct PlanSnapshot {
     pub is_done: bool,
     /// Once a victim has stopped for it, its place among the plans for which that is so.
     pub handover: Option<u64>,
-    /// Its victims were ended for another job.
-    pub is_inherited: bool,
-    /// When its [`Stay`] ends, if it has had one.
-    pub stayed_until: Option<Instant>,
 }
 
 /// What earlier plans for a job have come to.
@@ -223,12 +216,9 @@ pub enum Change {
     Close(Outcome),
     /// The job will have room, and has not waited long enough for a plan.
     SetAside(Rc<Choice>),
-    /// The job is to have the room of this worse one, whose victims are gone.
-    TakeOver(JobId, Rc<Choice>),
     /// Those of its victims that have yet to be warned are to be.
     Warn,
     End,
-    Stay(Stay),
     /// They must wait for jobs ahead to start.
     Defer,
     Explain(Option<Reason>),

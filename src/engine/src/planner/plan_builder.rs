@@ -6,7 +6,6 @@ use super::choice::Selector;
 use super::context::Context;
 use super::room::choice_of;
 use super::sequence::Sequence;
-use super::stay::Stay;
 use super::{Choice, Next, PlanSnapshot, Preemptor, Snapshot, patience};
 use crate::model::job_id::JobId;
 use crate::model::time::Instant;
@@ -98,16 +97,6 @@ impl PlanBuilder<'_> {
         Some(Ok(PlanSnapshot { choice: choice.into(), is_done, ..plan }))
     }
 
-    /// For a plan whose victims are due to be ended, and which the view counts.
-    pub async fn stay(&self, job: &Preemptor, plan: &PlanSnapshot) -> Option<Stay> {
-        let is_late = self.snapshot.setbacks.get(&job.id()).is_some_and(|it| it.futile_plans > 0);
-        let until = self.cx.read(|view| Stay::ends(view, job, plan)).filter(|_| !is_late)?;
-        self.cx.assume(job.id(), None);
-        let stay = self.cx.over_jobs(|view| Stay::new(view, job, &plan.choice, until)).await;
-        self.cx.assume(job.id(), Some(plan.choice.clone()));
-        stay
-    }
-
     /// A plan for a job that has none.
     pub async fn plan(&self, job: &Job, preemptor: &Preemptor) -> Result<PlanSnapshot, Reason> {
         let cx = self.cx;
@@ -153,8 +142,6 @@ impl PlanBuilder<'_> {
             is_deferred: false,
             is_done,
             handover: None,
-            is_inherited: false,
-            stayed_until: None,
         })
     }
 }

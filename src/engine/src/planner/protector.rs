@@ -19,16 +19,8 @@ pub struct Protector {
 }
 
 impl Protector {
-    pub fn handovers(&self) -> &[Handover] {
-        &self.protection.handovers
-    }
-
     pub fn add_handover(&mut self, job: Preemptor, choice: Rc<Choice>) {
         self.protection.handovers.push(Handover { job, choice });
-    }
-
-    pub fn remove_handover(&mut self, at: usize) {
-        self.protection.handovers.remove(at);
     }
 
     /// A job for which nobody has been ended. Its victims, if any, are to be at `ends_at`.

@@ -20,8 +20,6 @@ fn propose(instance: Instance, plan: Option<(u64, Rc<Choice>)>) -> Vec<(u64, Cha
             decided: at(0.0),
             is_deferred: false,
             is_done: false,
-            is_inherited: false,
-            stayed_until: None,
             handover: None,
         };
         snapshot.plans.insert(JobId(id), plan);

@@ -8,12 +8,11 @@ use super::context::Context;
 use super::lists::Lists;
 use super::plan_builder::PlanBuilder;
 use super::protector::Protector;
-use super::reservations::Reservation;
 use super::sequence::Sequence;
 use super::slices::Reader;
 use super::{
     Change, Choice, Instance, Limit, Next, PlanSnapshot, Preemptor, Proposal, Proposals, Snapshot,
-    Surveyed, View, expedited, heirs,
+    Surveyed, View, expedited,
 };
 use crate::model::job_id::JobId;
 use crate::model::resources;
@@ -222,8 +221,6 @@ impl Walk {
             }
         };
         let plan = match plan {
-            Err(reason @ Reason::NotStarting { .. }) => return Err(reason),
-            Err(reason) if self.take_over(job, &preemptor, &reason).await => return Ok(()),
             Err(Reason::NoRoom) if passage.as_ref().is_some_and(|it| it.kept_off.is_some()) => {
                 return Err(Reason::Behind { job: passage.and_then(|it| it.kept_off) });
             }
@@ -262,47 +259,6 @@ impl Walk {
         }
         self.note_plan(job, preemptor, plan, true).await;
         Ok(())
-    }
-
-    /// Gives a job the room that was freed for a worse one, if it may have it.
-    async fn take_over(&mut self, job: &Job, preemptor: &Preemptor, reason: &Reason) -> bool {
-        let cx = &self.cx;
-        // It must not go ahead of a higher tier, nor have a choice of the room of several plans.
-        let near = self
-            .protector
-            .handovers()
-            .iter()
-            .filter(|it| !it.job.nodes.is_disjoint(&preemptor.nodes));
-        if self.lists.is_claimed_against(cx.now, preemptor) || near.count() != 1 {
-            return false;
-        }
-        for (at, worse) in self.protector.handovers().iter().enumerate() {
-            let id = worse.job.id();
-            // Kills that freed an allowance are of no use to another job.
-            if self.snapshot.limit_plans.values().any(|&it| it == id) {
-                continue;
-            }
-            let Some(theirs) = self.snapshot.plans.get(&id) else { continue };
-            let inheritance = heirs::inheritance(cx, (job, preemptor), worse, theirs);
-            let Some(plan) = inheritance.await else { continue };
-            if let Reason::TooSoon { until } = *reason {
-                let own_way =
-                    Reservation::reckon(cx, preemptor, Instant::from_seconds(until)).await;
-                if own_way.is_some_and(|it| it.is_ripening) {
-                    return false;
-                }
-            }
-            self.close(job, Outcome::Overtaken);
-            self.cx.assume(id, None);
-            self.snapshot.plans.swap_remove(&id);
-            self.seen.swap_remove(&id);
-            self.protector.remove_handover(at);
-            self.propose(job, Change::TakeOver(id, plan.choice.clone()));
-            self.snapshot.plans.insert(job.facts.id, plan.clone());
-            self.note_plan(job, preemptor.clone(), plan, true).await;
-            return true;
-        }
-        false
     }
 
     /// Sets a job's room aside, and proposes its plan with any step that is due. No victim is ended
@@ -344,26 +300,13 @@ impl Walk {
             // A warning harms nothing, so graces run side by side.
             Next::Warn => (may_end.then_some(Change::Warn), Some(self.cx.now)),
             Next::WaitUntil(deadline) => (None, Some(deadline)),
-            Next::End if self.cx.over_nodes(is_next).await => {
-                // A lesser job that goes first could take its room, and leave it short.
-                let mut ahead = self.protector.handovers().iter();
-                let stay =
-                    match ahead.any(|it| preemptor.precedence.may_displace(it.job.precedence)) {
-                        true => None,
-                        false => self.plan_builder().stay(&preemptor, &plan).await,
-                    };
-                let ends_any = stay.as_ref().is_none_or(|it| it.victims.len() < running);
-                let until = stay.as_ref().map(|it| it.until);
-                stay.into_iter().for_each(|it| self.propose(job, Change::Stay(it)));
-                (ends_any.then_some(Change::End), until)
-            }
+            Next::End if self.cx.over_nodes(is_next).await => (Some(Change::End), None),
             Next::End => (Some(Change::Defer), Some(self.cx.now)),
         };
         let has_kills = plan.handover.is_some() || step == Some(Change::End);
         step.into_iter().for_each(|step| self.propose(job, step));
         self.cx.wake_by(ends_at.filter(|&time| time > self.cx.now).unwrap_or(Instant::NEVER));
-        // An heir must start on the room that it has inherited, so it changes places with nobody.
-        let under_way = ends_at.is_none() && choice.awaited.is_empty() && !plan.is_inherited;
+        let under_way = ends_at.is_none() && choice.awaited.is_empty();
         self.cx.read(|view| self.sequence.push(view, &preemptor, &choice, has_kills, under_way));
         self.cx.read(|view| {
             let awaited = view.instance.cluster.jobs.running_among(&choice.awaited);

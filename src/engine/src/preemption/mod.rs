@@ -391,24 +391,8 @@ impl Plans {
             Change::SetAside(choice) => drop(self.served.insert(id, Some(choice))),
             Change::Close(outcome) => self.close(now, id, outcome),
             Change::Defer => self.apply(instance, now, id, Input::Defer),
-            Change::TakeOver(from, choice) => {
-                // The kills are not in vain, and the heir answers for them from now on.
-                let has_killed =
-                    self.plans.get_mut(&from).is_some_and(|it| std::mem::take(&mut it.has_killed));
-                self.close(now, from, Outcome::Overtaken);
-                self.plans.insert(id, Plan::new(instance, now, id, choice.clone()));
-                if let Some(plan) = self.see_through(id) {
-                    (plan.has_killed, plan.is_inherited) = (has_killed, true);
-                }
-                self.set_choice(instance, now, id, choice);
-            }
             Change::Warn => self.proceed(instance, now, id, false),
             Change::End => self.proceed(instance, now, id, true),
-            Change::Stay(stay) => {
-                if let Some(plan) = self.plans.get_mut(&id) {
-                    plan.stay = Some(stay);
-                }
-            }
             Change::Explain(_) => {}
         }
         // The pass has allowed for what it proposes.
@@ -418,7 +402,6 @@ impl Plans {
     fn set_choice(&mut self, instance: &Instance, now: Instant, id: JobId, choice: Rc<Choice>) {
         let Some(plan) = self.plans.get_mut(&id) else { return };
         self.served.insert(id, None);
-        plan.stay.iter_mut().for_each(|it| it.victims.clear());
         plan.lifts_limit |= instance.cluster.jobs[id].stage == Stage::Depend;
         let old = std::mem::replace(&mut plan.choice, choice.clone());
         let timer = plan.next_timer();
@@ -517,10 +500,7 @@ impl Plans {
             }
             Step::Ending => match plan.next_untold(instance) {
                 Some(victim) => return self.end(instance, now, id, victim),
-                None if plan.stayed().is_none() => {
-                    self.stop_ending(instance, now, id, Input::NoVictimsLeft)
-                }
-                None => self.stop_ending(instance, now, id, Input::Halt),
+                None => self.stop_ending(instance, now, id, Input::NoVictimsLeft),
             },
             _ => {}
         }

@@ -6,7 +6,7 @@ use super::step::{Input, Step};
 use crate::job::Warning;
 use crate::model::job_id::JobId;
 use crate::model::time::{Duration, Instant};
-use crate::planner::{Choice, Instance, PlanSnapshot, Stay};
+use crate::planner::{Choice, Instance, PlanSnapshot};
 use crate::record::DecisionId;
 use crate::state::JobSet;
 use crate::view::{PlanStatus, PlanStep};
@@ -30,10 +30,6 @@ pub struct Plan {
     pub handover: Option<u64>,
     /// A victim has stopped running for it.
     pub has_killed: bool,
-    /// It has taken over another's room.
-    pub is_inherited: bool,
-    /// Its victims are those of the last pass, if that had one.
-    pub stay: Option<Stay>,
     step: Step,
     /// The step's own time: when it began, or when the last warning went out.
     since: Instant,
@@ -57,8 +53,6 @@ impl Plan {
             announced: Vec::new(),
             handover: None,
             has_killed: false,
-            is_inherited: false,
-            stay: None,
             step: Step::FIRST,
             since: now,
             told: 0,
@@ -83,8 +77,6 @@ impl Plan {
             is_deferred: self.step == Step::Chosen { is_deferred: true },
             is_done: self.step.is_done(),
             handover: self.handover,
-            is_inherited: self.is_inherited,
-            stayed_until: self.stay.as_ref().map(|it| it.until),
         }
     }
 
@@ -118,19 +110,11 @@ impl Plan {
     pub fn next_untold(&mut self, instance: &Instance) -> Option<JobId> {
         while let Some(&victim) = self.choice.victims.get(self.told) {
             self.told += 1;
-            if instance.cluster.jobs.running(victim).is_some()
-                && !(self.step == Step::Ending
-                    && self.stayed().is_some_and(|it| it.contains(&victim)))
-            {
+            if instance.cluster.jobs.running(victim).is_some() {
                 return Some(victim);
             }
         }
         None
-    }
-
-    /// The victims that are not to be ended with the others, if there are any.
-    pub fn stayed(&self) -> Option<&JobSet> {
-        self.stay.as_ref().map(|it| &it.victims).filter(|it| !it.is_empty())
     }
 
     pub fn remove_victim(&mut self, victim: JobId) {

@@ -119,7 +119,6 @@ impl Job {
 pub struct Cleanup {
     pub since: Instant,
     pub shares: NodeAmounts,
-    pub(super) is_victim: bool,
 }
 
 #[derive(Debug, Default)]
@@ -319,15 +318,11 @@ impl JobTable {
         self.running.get_mut(&id).map(|job| job.saved = now).is_some()
     }
 
-    /// A job in CLEANUP did not end by itself.
-    pub fn note_victim(&mut self, id: JobId) {
-        self.cleanup.get_mut(&id).into_iter().for_each(|job| job.is_victim = true);
-    }
-
-    pub(super) fn remove(&mut self, id: JobId) -> Option<Cleanup> {
+    /// Forgets a job that has been through CLEANUP.
+    pub fn remove(&mut self, id: JobId) {
         self.jobs.swap_remove(&id);
+        self.cleanup.swap_remove(&id);
         self.revision.0 += 1;
-        self.cleanup.swap_remove(&id)
     }
 
     pub(super) fn start(&mut self, now: Instant, id: JobId, allocation: Allocation) {
@@ -339,7 +334,7 @@ impl JobTable {
         self.extended.swap_remove(&id);
         let running = self.running.swap_remove(&id).map(|job| job.shares);
         if let Some(shares) = running.or(allocation.map(|allocation| allocation.shares.into())) {
-            self.cleanup.insert(id, Cleanup { since: now, shares, is_victim: false });
+            self.cleanup.insert(id, Cleanup { since: now, shares });
         }
         self.change(id, |job| (job.stage, job.since) = (Stage::Cleanup, None));
     }

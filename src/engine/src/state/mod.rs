@@ -12,14 +12,12 @@ mod nodes;
 mod pending;
 mod ranking;
 mod running;
-mod turnover;
 
 pub use jobs::{Association, Job, JobTable, Place, Revision, Stage};
 pub use ledger::Ledger;
 pub use nodes::{Inventory, Matching, NodeSet, Nodes};
 pub use ranking::Ranking;
 pub use running::Running;
-pub use turnover::Turnover;
 
 use crate::job::{Allocation, History};
 use crate::model::job_id::JobId;
@@ -38,7 +36,6 @@ pub struct Cluster {
     pub jobs: JobTable,
     pub nodes: Nodes,
     ledger: Ledger,
-    turnover: Turnover,
     survey: Survey,
     pub scheduler_details: SchedulerDetails,
 }
@@ -54,10 +51,6 @@ impl Cluster {
     /// What running jobs have. Jobs in CLEANUP are not in it: see [`Cluster::returning`].
     pub fn ledger(&self) -> &Ledger {
         &self.ledger
-    }
-
-    pub fn turnover(&self) -> &Turnover {
-        &self.turnover
     }
 
     pub fn survey(&self) -> &Survey {
@@ -80,13 +73,6 @@ impl Cluster {
             self.ledger.subtract(&job.shares);
         }
         self.jobs.stop(now, id, allocation);
-    }
-
-    /// Forgets a job that has been through CLEANUP.
-    pub fn retire(&mut self, now: Instant, id: JobId) {
-        if let Some(job) = self.jobs.remove(id).filter(|it| !it.is_victim) {
-            self.turnover.add(now, job.since, job.shares);
-        }
     }
 
     pub fn restore(&mut self, now: Instant, id: JobId, history: &History) {

@@ -6,7 +6,6 @@ use killbot_engine::model::request::{Request, Shape};
 use killbot_engine::model::resources::{Amount, NodeAmount};
 use killbot_engine::view::Why;
 use killbot_engine::{Action, Inventory, JobFacts, JobId, Policy, Settings, State};
-use std::collections::BTreeSet;
 
 fn job(id: u64, class: f64, count: u32, cores: u32) -> JobFacts {
     let shape = Shape::Nodes { count, each: Amount::new(cores, 0), exclusive: cores == 4 };
@@ -145,52 +144,15 @@ fn an_overtaken_jobs_victim_stays_warned_for_a_moment() {
     }
 }
 
-/// With a tenth node about to be free, the heir would leave one victim's node idle.
 #[test]
-fn room_is_taken_over_only_by_a_job_that_needs_it_all() {
-    for (other_ends, heir) in [(false, 101), (true, 100)] {
-        let mut rig = backfilling(10);
-        (0..9).for_each(|at| rig.start(job(at.into(), 0.0, 1, 4), 16, vec![share(at, 4)]));
-        rig.start(job(9, f64::INFINITY, 1, 4), 16, vec![share(9, 4)]);
-        rig.submit(job(100, f64::INFINITY, 9, 4), 16);
-        rig.run_for(35.0);
-        for id in rig.ended().into_iter().chain(other_ends.then_some(9)) {
-            rig.enter(id, State::Cleanup { cancelled: false, allocation: None });
-        }
-        rig.submit(job(101, f64::INFINITY, 9, 4), 20);
-        rig.run_for(1.0);
-        assert_eq!(Vec::from_iter(rig.engine.planned_jobs()), [JobId(heir)]);
-    }
-}
-
-/// Ten jobs have just ended, each after a cleanup of 5 s. Job 100 needs every node of twelve victims.
-fn ended_with_turnover(settings: Settings, others_end: bool) -> [usize; 2] {
-    let mut rig = Rig::new(settings, Inventory::uniform(22, Amount::new(4, 0)));
-    let start_others = |rig: &mut Rig, first: u64| {
-        for at in 0..10 {
-            rig.start(job(first + at, f64::INFINITY, 1, 4), 16, vec![share(12 + at as u32, 4)]);
-        }
-    };
-    (0..12).for_each(|at| rig.start(job(at.into(), 0.0, 1, 4), 16, vec![share(at, 4)]));
-    start_others(&mut rig, 20);
-    if others_end {
-        (20..30)
-            .for_each(|id| rig.enter(id, State::Cleanup { cancelled: false, allocation: None }));
-        rig.run_for(5.0);
-        (20..30).for_each(|id| rig.enter(id, State::Inactive));
-        start_others(&mut rig, 30);
-    }
-    rig.submit(job(100, f64::INFINITY, 12, 4), 16);
-    [3.5, 2.0].map(|seconds| {
-        rig.run_for(seconds);
-        BTreeSet::from_iter(rig.ended()).len()
-    })
-}
-
-#[test]
-fn victims_whose_room_other_jobs_may_well_free_are_ended_last() {
-    let settings = || Settings { kill_after: 3.0, ..Settings::default() };
-    assert_eq!(ended_with_turnover(settings(), false), [12, 12]);
-    // Ten nodes came back in 8 s, so five are expected within 4 s.
-    assert_eq!(ended_with_turnover(settings(), true), [7, 12]);
+fn the_room_of_a_kill_is_kept_from_a_better_job_that_comes_later() {
+    let mut rig = backfilling(2);
+    rig.start(job(1, 0.0, 2, 4), 16, vec![share(0, 4), share(1, 4)]);
+    rig.submit(job(2, f64::INFINITY, 2, 4), 16);
+    rig.run_for(35.0);
+    rig.enter(1, State::Cleanup { cancelled: false, allocation: None });
+    rig.submit(job(3, f64::INFINITY, 2, 4), 20);
+    rig.run_for(1.0);
+    assert_eq!(Vec::from_iter(rig.engine.planned_jobs()), [JobId(2)]);
+    assert!(rig.actions.contains(&Action::SetPriority { job: JobId(3), priority: 0 }));
 }
