@@ -39,6 +39,12 @@ test_expect_success 'stored state of a later release is left alone, and nothing 
 	untouched $victim && flux kvs get killbot.state | grep 99 &&
 	flux kvs unlink killbot.state && is_preempted $victim
 '
+test_expect_success 'no job is held while the stored state cannot be read' '
+	start_cluster simple 1 4 0 && flux kvs put killbot.state="{\"version\": 99}" &&
+	flux jobtap load "$PLUGIN" && wait_until logged "preempting nothing" &&
+	firm=$(start -N1) && normal=$(submit -N1) && standby=$(submit -N1 $STANDBY) &&
+	flux cancel $normal $firm && starts $standby
+'
 
 # Jobs are to run on through a shutdown.
 export FLUX_DISABLE_JOB_CLEANUP=t

@@ -66,9 +66,10 @@ impl Actions {
     pub fn carry_out(&self, action: Action) -> f64 {
         let host = &self.cx.host;
         match action {
-            Action::SetPriority { .. } | Action::Nudge { .. } => {
-                self.windows.note_action(Module::Scheduler)
-            }
+            Action::SetPriority { .. }
+            | Action::Nudge { .. }
+            | Action::Steer { .. }
+            | Action::Unsteer { .. } => self.windows.note_action(Module::Scheduler),
             Action::End { .. } | Action::Warn { .. } | Action::Reprieve { .. } => {
                 self.windows.note_action(Module::Execution);
             }
@@ -90,6 +91,8 @@ impl Actions {
             Action::SetPriority { job, priority } => {
                 self.cx.report_on("reprioritize", job, host.set_priority(job.0, priority));
             }
+            Action::Steer { job, avoid } => self.tracker.steering().steer(job, &avoid),
+            Action::Unsteer { job } => self.tracker.steering().restore(job),
             Action::Nudge { job, priority } => {
                 let other = if priority > 1 { priority - 1 } else { priority + 1 };
                 let nudged =
@@ -116,10 +119,6 @@ impl Actions {
             Action::Ungate { job, label } => self.gates.remove(job, &label),
             Action::PokeAccounting => host.spawn(self.pokes.clone().release_planned_jobs()),
             Action::Survey(query) => host.spawn(self.surveyor.clone().answer_engine(query)),
-            Action::Requeue { job, times } => {
-                self.requeues.want(job, times);
-                return 0.0;
-            }
             Action::Record(record) => {
                 self.note_record(&record.event);
                 self.store.append_to_log(*record);

@@ -2,6 +2,7 @@
 
 //! From a callback's arguments to the engine's facts. The rest of a jobspec is never looked at.
 
+use super::detour;
 use crate::ffi::Json;
 use killbot_engine::model::ParseError;
 use killbot_engine::model::attributes::{self, Wishes};
@@ -18,6 +19,8 @@ use std::sync::Arc;
 
 /// Enough for some 25,000 dependencies of one job.
 const MAX_DEPENDENCIES_TEXT: usize = 1 << 20;
+/// A job's own constraints, and a term of ours that names every other rank of 100,000.
+const MAX_STEERED_TEXT: usize = 3 * MAX_TEXT;
 
 /// JSON that is read in place: Flux's, or in the tests a recording of it.
 pub trait Tree<'a>: Copy + Deserializer<'a, Error = Error> + IntoDeserializer<'a, Error> {
@@ -155,17 +158,42 @@ pub fn facts<'a>(
     let attributes = class(system(c"preemptible-after")).and_then(|c| Ok((c, wishes(job)?)));
     let (class, wishes) = attributes.clone().unwrap_or_default();
     let time_limit = system(c"duration").and_then(|limit| f64::deserialize(limit).ok());
+    let resources = job.at(&[c"jobspec", c"resources"]);
+    let request = match steered(job) {
+        Some(own) => value("resources", resources)
+            .and_then(|it| Request::parse(&it.unwrap_or_default(), Some(&own)))
+            .map(Arc::new),
+        None => latest.request(resources, system(c"constraints")),
+    };
     let facts = JobFacts {
         id: JobId(id as u64),
         user: user as u32,
         queue: share(name(system(c"queue")), &mut latest.queue),
         bank: share(name(system(c"bank")), &mut latest.bank),
         class: class.unwrap_or(f64::INFINITY),
-        request: latest.request(job.at(&[c"jobspec", c"resources"]), system(c"constraints")),
+        request,
         time_limit: time_limit.filter(|&limit| limit > 0.0),
         wishes,
     };
     Ok((facts, attributes.err()))
+}
+
+/// A job's constraints as they stand. None if they are past the limits.
+pub fn constraints<'a>(job: impl Tree<'a>) -> Option<Value> {
+    match system(job)(c"constraints") {
+        Some(json) if json.is_within(MAX_STEERED_TEXT) => Value::deserialize(json).ok(),
+        Some(_) => None,
+        None => Some(Value::Null),
+    }
+}
+
+/// If a job is steered, its constraints without our term.
+pub fn steered<'a>(job: impl Tree<'a>) -> Option<Value> {
+    let marker = Value::deserialize(
+        system(job)(c"killbot-steering").filter(|it| it.is_within(MAX_STEERED_TEXT))?,
+    )
+    .ok()?;
+    detour::remove(&constraints(job)?, &marker)
 }
 
 pub fn standing<'a>(job: impl Tree<'a>) -> Standing {

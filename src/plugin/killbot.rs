@@ -109,9 +109,9 @@ impl Plugin for Killbot {
         let cx = Context::new(host);
         let config = Config::new(&cx);
         let gates = Gates::new(&cx);
-        let priorities = Priorities::new(&cx);
-        let prologs = Prologs::new(&cx);
         let store = Store::new(&cx);
+        let priorities = Priorities::new(&cx, &store);
+        let prologs = Prologs::new(&cx);
         let histories = Histories::new(&cx, &gates);
         let notices = Notices::new(&cx, &config);
         let arrivals = Arrivals::new(&cx, &gates);
@@ -197,6 +197,7 @@ impl Plugin for Killbot {
             }
         }
         self.gates.remove_all();
+        self.tracker.steering().restore_all();
         self.store.save_and_forget();
     }
 }
@@ -327,10 +328,11 @@ impl Killbot {
         }
     }
 
-    /// Undoes every hold and gate without asking the engine what they were.
+    /// Undoes every hold, gate and constraint without asking the engine what they were.
     fn stand_down(&self) {
         self.cx.report("restore priorities", self.cx.host.recompute_priorities());
         self.gates.remove_all();
+        self.tracker.steering().restore_all();
         while self.store.write_line() {}
         self.store.start_saving();
     }

@@ -13,6 +13,7 @@ mod clock;
 mod decode;
 mod dependency;
 mod depths;
+mod detour;
 mod faults;
 mod log;
 mod lookups;
@@ -29,8 +30,8 @@ mod eventlog;
 mod fate;
 mod gates;
 mod hazard;
-mod priorities;
 mod prologs;
+mod steering;
 mod store;
 
 mod followers;
@@ -38,6 +39,7 @@ mod history;
 mod notices;
 mod orders;
 mod pokes;
+mod priorities;
 
 mod requeue;
 mod survey;

@@ -7,6 +7,7 @@
 
 use super::context::Context;
 use super::lookups::Lookups;
+use super::store::Store;
 use crate::ffi::{Args, JobHeader};
 use killbot_engine::{JobId, State};
 use serde_json::Map;
@@ -16,14 +17,15 @@ use std::rc::Rc;
 
 pub struct Priorities {
     cx: Rc<Context>,
+    store: Rc<Store>,
     lookups: RefCell<Lookups>,
     hears_every_state: Cell<bool>,
 }
 
 impl Priorities {
-    pub fn new(cx: &Rc<Context>) -> Rc<Self> {
+    pub fn new(cx: &Rc<Context>, store: &Rc<Store>) -> Rc<Self> {
         let (lookups, hears_every_state) = Default::default();
-        Rc::new(Self { cx: cx.clone(), lookups, hears_every_state })
+        Rc::new(Self { cx: cx.clone(), store: store.clone(), lookups, hears_every_state })
     }
 
     /// Flux would make the callbacks for DEPEND and SCHED for us alone, and they would be a third
@@ -121,9 +123,10 @@ impl Priorities {
             && !self.cx.host.has_event(id.0, c"urgency"))
     }
 
-    /// The engine takes what it returns to be in force.
+    /// The engine takes what it returns to be in force. Until the stored state is read no action is
+    /// taken, so a hold would never end.
     fn hold_of(&self, id: JobId) -> Option<u32> {
-        self.cx.engine_mut().impose_now(id)
+        self.store.is_loaded().then(|| self.cx.engine_mut().impose_now(id))?
     }
 
     fn is_pending(&self, id: JobId) -> bool {

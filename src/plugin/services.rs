@@ -184,15 +184,20 @@ impl Services {
                     self.tracker.look_up(id);
                     why = self.cx.engine_mut().why(now, id);
                 }
+                let (mut hold, hides) =
+                    (self.cx.engine().hold_of(id), user.is_some() && self.config.is_private());
+                if let Some(hold) = hold.as_mut().filter(|_| hides) {
+                    hold.job = None;
+                }
                 if let Why::Waits {
                     reason: Reason::Behind { job } | Reason::Expedited { job },
                     ..
                 } = &mut why
                 {
-                    job.take_if(|_| user.is_some() && self.config.is_private());
+                    job.take_if(|_| hides);
                 }
                 let (terms, no_requeue) = (self.cx.engine().terms(id), self.requeues.bar_to(id));
-                write(&WhyAnswer { time: now, why, terms, no_requeue })
+                write(&WhyAnswer { time: now, why, terms, hold, no_requeue })
             }
             "checkpoint" => {
                 let id = self.own_job(request, request.is_from_owner())?;

@@ -10,6 +10,7 @@ use super::history::Histories;
 use super::priorities::Priorities;
 use super::prologs::Prologs;
 use super::requeue::Requeues;
+use super::steering::Steering;
 use super::{admission, eventlog};
 use crate::ffi::{Args, JobHeader, JobState, Level};
 use killbot_engine::stored::Mark;
@@ -25,6 +26,7 @@ pub struct Tracker {
     prologs: Rc<Prologs>,
     histories: Rc<Histories>,
     requeues: Rc<Requeues>,
+    steering: Rc<Steering>,
     latest: RefCell<Latest>,
 }
 
@@ -44,8 +46,13 @@ impl Tracker {
             prologs: prologs.clone(),
             histories: histories.clone(),
             requeues: requeues.clone(),
+            steering: Steering::new(cx),
             latest: RefCell::default(),
         })
+    }
+
+    pub fn steering(&self) -> &Steering {
+        &self.steering
     }
 
     pub fn on_new(&self, args: &Args) -> io::Result<()> {
@@ -141,6 +148,9 @@ impl Tracker {
         if !facts.bank.is_empty() {
             self.priorities.hear_every_state()?;
         }
+        if is_new && args.read(|job| decode::steered(job).is_some())? {
+            self.steering.restore_soon(facts.id);
+        }
         self.cx.engine_mut().handle_job(self.cx.now(), facts);
         Ok(())
     }
@@ -160,12 +170,14 @@ impl Tracker {
                 State::Sched { priority: header.priority, expedited: header.expedited }
             }
             JobState::Run => State::Run(self.allocation(header, args)?),
-            JobState::Cleanup => State::Cleanup {
-                cancelled: self.mark_if_preempted(now, id, args)?,
-                allocation: is_old.then(|| self.allocation(header, args)).transpose()?,
-            },
+            JobState::Cleanup => {
+                self.mark_if_preempted(now, id, args)?;
+                let allocation = is_old.then(|| self.allocation(header, args)).transpose()?;
+                State::Cleanup { allocation }
+            }
             JobState::Inactive => {
                 self.gates.forget(id);
+                self.steering.forget(id);
                 self.requeues.on_inactive(id);
                 State::Inactive
             }
@@ -188,11 +200,11 @@ impl Tracker {
         Ok(Allocation { shares, expires, priority: header.priority })
     }
 
-    /// Marks a victim now, for its eventlog may be closed by the next turn. Returns whether it
-    /// was cancelled.
-    fn mark_if_preempted(&self, now: f64, id: JobId, args: &Args) -> io::Result<bool> {
+    /// Marks a victim now, for its eventlog may be closed by the next turn.
+    fn mark_if_preempted(&self, now: f64, id: JobId, args: &Args) -> io::Result<()> {
         let preempted = self.cx.engine_mut().preemptor_on_stop(now, id);
-        let Some((preemptor, early)) = preempted else { return Ok(false) };
+        let Some((preemptor, early)) = preempted else { return Ok(()) };
+        self.requeues.expect(id);
         eventlog::mark(&self.cx, id, Mark::Preempted { waiter: preemptor, early });
         let has_succeeded = args.read(|job| {
             job.at(&[c"end_event", c"context", c"status"]).and_then(|it| it.integer()) == Some(0)
@@ -201,6 +213,6 @@ impl Tracker {
         if has_succeeded && self.cx.engine_mut().handle_success(id) {
             eventlog::mark(&self.cx, id, Mark::Finished);
         }
-        args.read(|job| decode::text(job.at(&[c"end_event", c"context", c"type"])) == "cancel")
+        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! What the engine asks its host to do.
 
 use crate::job::Warning;
+use crate::model::idset::IdSet;
 use crate::model::job_id::JobId;
 use crate::record::Record;
 use crate::survey::Query;
@@ -13,6 +14,16 @@ pub enum Action {
     SetPriority {
         job: JobId,
         priority: u32,
+    },
+    /// Constrain a held job to keep off these ranks. Like any update, that takes the job through
+    /// PRIORITY, which the host reports.
+    Steer {
+        job: JobId,
+        avoid: IdSet,
+    },
+    /// Take that constraint away again.
+    Unsteer {
+        job: JobId,
     },
     /// Make the scheduler look at a job again, leaving it at `priority`.
     Nudge {
@@ -34,11 +45,6 @@ pub enum Action {
     End {
         job: JobId,
         waiter: JobId,
-    },
-    /// A victim has stopped running, and asked to be resubmitted up to so many times in all.
-    Requeue {
-        job: JobId,
-        times: u32,
     },
     /// Show on a job why nothing is done for it, or take that down.
     Explain {

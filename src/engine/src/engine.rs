@@ -7,7 +7,6 @@ use crate::accounting::{Gates, Limits};
 use crate::action::Action;
 use crate::audit::Audit;
 use crate::driver::{Driver, Progress, Ready};
-use crate::eviction::{self, Evictions};
 use crate::explanations::Explanations;
 use crate::job::{Allocation, Eviction, History, JobFacts, State};
 use crate::model::job_id::JobId;
@@ -48,7 +47,6 @@ pub struct Engine {
     driver: Driver,
     pace: Pace,
     plans: Plans,
-    evictions: Evictions,
     /// Only under `patience=auto`.
     waiting: Option<Waiting>,
     overrides: Overrides,
@@ -73,7 +71,6 @@ impl Engine {
             driver: Driver::new(chooser.into()),
             pace: Pace::default(),
             plans: Plans::default(),
-            evictions: Evictions::default(),
             waiting: None,
             overrides: Overrides::default(),
             limits: Limits::default(),
@@ -94,7 +91,7 @@ impl Engine {
             .or_else(|| self.overrides.is_active().then(|| self.next_override())?)
             // 2. Then gates, memos and records, and each victim's warning or end.
             .or_else(|| self.next_notice())
-            .or_else(|| self.evictions.next_step(&self.instance, self.now))
+            .or_else(|| self.plans.next_order(&self.instance, self.now))
             // 3. A pass proposes plans, a slice at a time. They are adopted, guarded, and proceed.
             .or_else(|| self.continue_pass())
             // 4. Plans that are stuck are pushed along, and in the end time out.
@@ -114,8 +111,11 @@ impl Engine {
             || self.explanations.has_work()
             || self.pace.has_work()
             || self.driver.has_work();
-        let due =
-            self.survey_due().min(self.plans.due()).min(self.audit.due()).min(self.evictions.due());
+        let due = self
+            .survey_due()
+            .min(self.plans.due())
+            .min(self.audit.due())
+            .min(self.plans.orders().due());
         // The host's clock may have stepped back, and be behind the engine's.
         if is_busy || due <= self.now { Instant::EPOCH } else { due }.finite_seconds()
     }
@@ -139,7 +139,6 @@ impl Engine {
         let notice = self.gates.next_action().or_else(|| self.explanations.next_action());
         notice
             .or_else(|| self.pace.next_action())
-            .or_else(|| self.evictions.next_notice())
             .or_else(|| self.plans.next_action(&self.instance, self.now))
             .or_else(|| self.next_verdict())
     }
@@ -462,20 +461,20 @@ impl Engine {
         wanted: Eviction,
     ) -> Result<Eviction, Refusal> {
         let now = self.advance(now);
-        eviction::judge(&self.instance, now, id, wanted)
+        self.plans.judge_order(&self.instance, now, (id, wanted))
     }
 
     /// Returns the order that now stands.
     pub fn evict(&mut self, now: f64, id: JobId, wanted: Eviction) -> Result<Eviction, Refusal> {
         let eviction = self.judge_eviction(now, id, wanted)?;
-        Ok(self.evictions.order(&self.instance, self.now, id, eviction))
+        Ok(self.plans.order(&self.instance, self.now, id, eviction))
     }
 
     pub fn withdraw_evictions(&mut self, now: f64) {
         let now = self.advance(now);
-        Vec::from_iter(self.evictions.jobs())
-            .into_iter()
-            .for_each(|id| self.evictions.withdraw(now, id));
+        for id in Vec::from_iter(self.plans.orders().jobs()) {
+            self.plans.withdraw_order(now, id);
+        }
     }
 
     /// Shields a job until a time, which may be infinite, or with None no longer. Returns false if
@@ -490,12 +489,11 @@ impl Engine {
         let time = until.map_or(Instant::EPOCH, Instant::from_seconds);
         self.instance_mut().cluster.jobs.protect(id, time);
         if until.is_some() {
-            self.evictions
-                .record(now, Event::Protect { job: id, by, until: time.finite_seconds() });
-            self.evictions.withdraw(now, id);
+            self.plans.record(now, Event::Protect { job: id, by, until: time.finite_seconds() });
+            self.plans.withdraw_order(now, id);
             self.plans.spare(now, id);
         } else {
-            self.evictions.record(now, Event::Unprotect { job: id, by });
+            self.plans.record(now, Event::Unprotect { job: id, by });
         }
         self.driver.abandon_pass();
         self.pace.hurry();
@@ -530,7 +528,7 @@ impl Engine {
             (_, State::Inactive) => self.retire(id),
             // A late report cannot take a job back to a state that it has left for good.
             (Stage::Cleanup, _) => {}
-            (_, State::Cleanup { cancelled, allocation }) => self.stop(id, cancelled, allocation),
+            (_, State::Cleanup { allocation }) => self.stop(id, allocation),
             (Stage::Run, State::Run(allocation)) => {
                 if self.instance_mut().cluster.jobs.set_expiration(id, allocation.expires()) {
                     self.pace.touch();
@@ -594,22 +592,13 @@ impl Engine {
             self.explanations.recover(id);
         }
         let stage = self.instance.cluster.jobs[id].stage;
-        if let (Stage::Run, Some(warning)) = (stage, history.reprieved.filter(|it| it.waiter != id))
-        {
+        if let (Stage::Run, Some(warning)) = (stage, history.reprieved) {
             self.plans.recover_reprieve(id, warning);
         }
-        let is_ordered = |warning: &crate::Warning| warning.waiter == id;
         if let Some(eviction) = history.eviction {
-            let told = history.warning.filter(is_ordered);
-            let deadline = told.map_or(eviction.deadline, |it| it.deadline);
-            self.evictions.recover(
-                &self.instance,
-                id,
-                Eviction { deadline, ..eviction },
-                told.is_some(),
-            );
+            self.plans.recover_order(&self.instance, id, eviction);
         }
-        match (stage, history.gate, history.warning.filter(|it| !is_ordered(it))) {
+        match (stage, history.gate, history.warning) {
             (Stage::Depend, Some(label), _) => self.gates.recover(id, label),
             (Stage::Run, _, Some(warning)) => self.plans.recover_warning(id, warning),
             _ => {}
@@ -645,7 +634,7 @@ impl Engine {
     /// warned job that thereby ran to its end, and so is no kill.
     pub fn handle_success(&mut self, id: JobId) -> bool {
         self.plans.job_succeeded(&self.instance, self.now, id);
-        self.evictions.job_succeeded(&self.instance, id) | self.plans.has_finished(id)
+        self.plans.has_finished(id)
     }
 
     /// A running job has just saved its state. Returns whether it is running.
@@ -657,7 +646,6 @@ impl Engine {
     /// [`Action::End`] could not be carried out.
     pub fn handle_end_failed(&mut self, now: f64, job: JobId, cause: String) {
         self.advance(now);
-        self.evictions.end_failed(self.now, job, &cause);
         self.plans.end_failed(&self.instance, self.now, job, cause);
         self.follow_plans();
         self.pace.touch();
@@ -685,15 +673,13 @@ impl Engine {
         self.note_usage_change(id);
     }
 
-    fn stop(&mut self, id: JobId, cancelled: bool, allocation: Option<Allocation>) {
+    fn stop(&mut self, id: JobId, allocation: Option<Allocation>) {
         let now = self.now;
-        let notice = self.plans.notice_on_stop(now, id);
-        self.evictions.job_stopping(&self.instance, now, id, notice.is_some(), cancelled);
-        if let Some(notice) = notice {
+        if let Some(notice) = self.plans.notice_on_stop(now, id).filter(|it| !it.is_by_order(id)) {
             let is_kill = !self.plans.has_finished(id);
             self.audit.victim_stopping(&self.instance, now, notice.warning.into(), id, is_kill);
         }
-        self.plans.job_stopping(&self.instance, now, id, cancelled);
+        self.plans.job_stopping(&self.instance, now, id);
         self.change(id, |cluster| cluster.stop(now, id, allocation));
         self.stop_waiting(id);
         self.overrides.recall(&self.instance, now);
@@ -701,7 +687,7 @@ impl Engine {
 
     fn retire(&mut self, id: JobId) {
         if self.instance.cluster.jobs[id].stage != Stage::Cleanup {
-            self.stop(id, false, None);
+            self.stop(id, None);
         }
         if self.instance.cluster.jobs.in_cleanup(id).is_some() {
             self.note_usage_change(id);
@@ -757,6 +743,10 @@ impl Engine {
         self.sources().terms(id)
     }
 
+    pub fn hold_of(&self, _id: JobId) -> Option<crate::Hold> {
+        None
+    }
+
     pub fn is_paused(&self) -> bool {
         self.instance.paused
     }
@@ -768,9 +758,7 @@ impl Engine {
     /// If a running job has been warned or ended: for which job, and whether only warned. On an
     /// operator's order, that job is itself.
     pub fn preemptor_of(&self, id: JobId) -> Option<(JobId, bool)> {
-        let for_plan =
-            self.plans.notice(id).map(|notice| (notice.warning.waiter, !notice.is_ended));
-        for_plan.or_else(|| Some((id, self.evictions.is_only_warned(id)?)))
+        self.plans.notice(id).map(|notice| (notice.warning.waiter, !notice.is_ended))
     }
 
     /// The same for a job that stops at this time. A reprieve does not undo a warning that it has
@@ -778,7 +766,7 @@ impl Engine {
     pub fn preemptor_on_stop(&mut self, now: f64, id: JobId) -> Option<(JobId, bool)> {
         let now = self.advance(now);
         let notice = self.plans.notice_on_stop(now, id);
-        notice.map(|it| (it.warning.waiter, !it.is_ended)).or_else(|| self.preemptor_of(id))
+        notice.map(|it| (it.warning.waiter, !it.is_ended))
     }
 
     pub fn counters(&self) -> Counters {
@@ -882,29 +870,8 @@ impl Engine {
     }
 
     fn sources(&self) -> Sources<'_> {
-        let Self {
-            now,
-            instance,
-            plans,
-            evictions,
-            overrides,
-            gates,
-            explanations,
-            audit,
-            pace,
-            ..
-        } = self;
+        let Self { now, instance, plans, overrides, gates, explanations, audit, pace, .. } = self;
         let doubt = pace.doubt();
-        Sources {
-            now: *now,
-            instance,
-            plans,
-            evictions,
-            overrides,
-            gates,
-            explanations,
-            audit,
-            doubt,
-        }
+        Sources { now: *now, instance, plans, overrides, gates, explanations, audit, doubt }
     }
 }

@@ -92,10 +92,8 @@ pub enum State {
         expedited: bool,
     },
     Run(Allocation),
-    /// `cancelled` is for a job ended by someone's command. The allocation is needed only if
-    /// the job was not seen to run.
+    /// The allocation is needed only if the job was not seen to run.
     Cleanup {
-        cancelled: bool,
         allocation: Option<Allocation>,
     },
     Inactive,

@@ -1,4 +1,4 @@
-//! Why nothing is being done for a waiting job.
+//! Why nothing is being done for a waiting job, and why one is held.
 
 use crate::model::job_id::JobId;
 use serde::{Deserialize, Serialize};
@@ -69,6 +69,32 @@ pub enum Reason {
     Doubt {
         cause: String,
     },
+}
+
+/// Why the plugin holds a job, and for which other.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    /// None in private mode, and for a standby job that merely has no room.
+    pub job: Option<JobId>,
+    #[serde(flatten)]
+    pub cause: HoldCause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", tag = "cause")]
+pub enum HoldCause {
+    /// It cannot start now, and could take the other's room or block it once it can.
+    NoRoom,
+    /// It could still be running on the other's room when that is needed, if the time is known.
+    WouldDelay { from: Option<f64> },
+    /// It could take room for which jobs have been ended.
+    Preempted,
+    /// It would pass the other, which is held too.
+    Behind,
+    /// It could take the other's allowance under flux-accounting's limits.
+    Allowance,
+    /// The other is steered, and Fluxion could reject it if a job with no time limit got in first.
+    Steering,
 }
 
 /// What keeps a standby job from being admitted.

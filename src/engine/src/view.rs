@@ -3,7 +3,7 @@
 use crate::job::{Eviction, History, JobFacts, State, Warning};
 use crate::model::job_id::JobId;
 use crate::model::resources::Execution;
-use crate::reason::{Reason, Refusal};
+use crate::reason::{Hold, Reason, Refusal};
 use crate::settings::Settings;
 use crate::survey::{SchedulerDetails, Survey};
 use serde::{Deserialize, Serialize};
@@ -58,6 +58,9 @@ pub struct Status {
     pub held: usize,
     /// The standby jobs among those.
     pub parked: usize,
+    /// Idle cores that held jobs could use, as of the last pass.
+    pub withheld_cores: u64,
+    pub steered: usize,
     pub gated: usize,
     /// For a guest: the plans for other users' jobs. None in private mode.
     pub other_plans: Option<usize>,
@@ -171,6 +174,7 @@ pub struct WhyAnswer {
     pub why: Why,
     #[serde(flatten)]
     pub terms: Terms,
+    pub hold: Option<Hold>,
     /// Why it would not be requeued, though it is meant to be.
     #[serde(rename = "no-requeue")]
     pub no_requeue: Option<String>,
@@ -188,7 +192,7 @@ pub enum Why {
     Planned {
         plan: PlanStatus,
     },
-    /// It is held or gated while room is made for another job.
+    /// It is held or gated for another job.
     Yields,
     /// It is waiting, and the plugin has found nothing in its way.
     Queued,

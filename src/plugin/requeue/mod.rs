@@ -64,7 +64,7 @@ impl Requeues {
         })
     }
 
-    /// A job is about to be warned or ended.
+    /// A job is about to be warned or ended, or has stopped on a warning.
     pub fn expect(&self, job: JobId) {
         let wishes = {
             let engine = self.cx.engine();
@@ -75,14 +75,6 @@ impl Requeues {
         {
             self.store.owe_requeue(job, times);
             eventlog::mark(&self.cx, job, Mark::WillRequeue);
-        }
-    }
-
-    /// A victim has stopped. It is not listed yet if the release that stored version 1 warned it.
-    pub fn want(&self, job: JobId, times: u32) {
-        if self.store.owed_requeue(job).is_none() {
-            self.store.owe_requeue(job, times);
-            self.due.borrow_mut().insert(job);
         }
     }
 

@@ -3,7 +3,7 @@
 //! What a job's signed request does not say about it, read from its eventlog.
 
 use crate::plugin::admission::QUEUE_DEFAULT_KEY;
-use crate::plugin::dependency;
+use crate::plugin::{dependency, detour};
 use killbot_engine::JobId;
 use killbot_engine::stored::{self, Entry, RESTART_KEY, Restart};
 use serde::Deserialize;
@@ -20,8 +20,8 @@ pub struct Submission {
     pub user: u32,
     /// Never `expedite`, which an operator gave to one run alone.
     pub urgency: u64,
-    /// Since it was accepted, by dotted key. Those before, and a queue's default, are made again
-    /// by whoever made them.
+    /// Since it was accepted, by dotted key. Those before, a queue's default and our steering are
+    /// made again by whoever made them.
     updates: Map<String, Value>,
     /// Of its successor.
     pub restart: Restart,
@@ -46,7 +46,7 @@ impl Submission {
         let updates = accepted
             .filter(|it| it.name == "jobspec-update")
             .filter_map(|it| it.context.as_object())
-            .filter(|it| !it.contains_key(QUEUE_DEFAULT_KEY));
+            .filter(|it| !it.contains_key(QUEUE_DEFAULT_KEY) && !it.contains_key(detour::KEY));
         let mut updates: Map<_, _> =
             updates.flatten().map(|(key, value)| (key.clone(), value.clone())).collect();
         updates.remove(dependency::KEY);
@@ -99,6 +99,7 @@ mod tests {
                 ("validate", json!({})),
                 ("jobspec-update", json!({QUEUE_DEFAULT_KEY: {}, "preemptible-after": 0})),
                 ("jobspec-update", json!({"queue": "short", dependency::KEY: []})),
+                ("jobspec-update", json!({detour::KEY: {}, "constraints": {"and": []}})),
                 ("urgency", json!({"userid": 0, "urgency": 20})),
                 ("jobspec-update", json!({"queue": "long", "duration": 60})),
             ],

@@ -140,11 +140,18 @@ fn plans(status: &Status, flux: &Flux, format: &Format) -> String {
 }
 
 /// They can outlast the plans that they were for.
-fn holds(&Status { held, parked, gated, orders, protected, followers, .. }: &Status) -> String {
+fn holds(status: &Status) -> String {
+    let &Status { held, parked, gated, steered, orders, protected, followers, .. } = status;
+    let cores = status.withheld_cores as usize;
     let lines = [
         (
             held + gated,
             format!("{} held, of which {parked} standby; {gated} gated.\n", count(held, "job")),
+        ),
+        (cores, format!("{} idle because of holds.\n", count(cores, "core"))),
+        (
+            steered,
+            format!("{} steered away from nodes that another needs.\n", count(steered, "job")),
         ),
         (orders, format!("{} to be preempted on an operator's order.\n", count(orders, "job"))),
         (protected, format!("{} protected.\n", count(protected, "job"))),

@@ -6,13 +6,15 @@ use killbot_sim::text::printable;
 /// A metric's name, its help, and how to read it from a `T`.
 type Metric<T> = (&'static str, &'static str, fn(&T) -> f64);
 
-const OF_PLUGIN: [Metric<Status>; 12] = [
+const OF_PLUGIN: [Metric<Status>; 14] = [
     ("paused", "Whether preemption is paused.", |s| s.paused.into()),
     ("dry_run", "Whether decisions are only recorded.", |s| s.settings.dry_run.into()),
     ("trouble", "Whether a fault has stopped preemption.", |s| s.trouble.is_some().into()),
     ("plans", "Plans under way.", |s| s.plan_count as f64),
     ("held_jobs", "Jobs that are held, parked ones included.", |s| s.held as f64),
     ("parked_jobs", "Standby jobs that are held until there is room.", |s| s.parked as f64),
+    ("withheld_cores", "Cores that are idle because of holds.", |s| s.withheld_cores as f64),
+    ("steered_jobs", "Waiting jobs with a constraint of the plugin.", |s| s.steered as f64),
     ("gated_jobs", "Jobs kept from an allowance freed for another.", |s| s.gated as f64),
     ("owed_requeues", "Preempted jobs yet to be resubmitted.", |s| s.owed_requeue_count as f64),
     ("following_jobs", "Jobs that depend on one that may be requeued.", |s| s.followers as f64),

@@ -50,6 +50,7 @@ pub fn run(args: &Args) -> Result<()> {
         })?),
     };
     let mut text = vec![format!("{} {state}", flux.id(job))];
+    text.extend(active.and_then(|it| Some(verdict::hold(it.hold?, it.time, &|id| who(&flux, id)))));
     text.extend(active.iter().flat_map(|answer| verdict::terms(answer, &|uid| flux.user(uid))));
     text.extend(story.iter().flat_map(|story| story.sequels(&flux)));
     if args.json {

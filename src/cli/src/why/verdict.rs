@@ -2,7 +2,7 @@
 
 use killbot_engine::model::duration;
 use killbot_engine::view::{PlanStatus, PlanStep, Why, WhyAnswer};
-use killbot_engine::{JobId, Reason};
+use killbot_engine::{Hold, HoldCause, JobId, Reason};
 use killbot_sim::text::amount;
 
 use crate::words::{clock, count, when};
@@ -18,9 +18,7 @@ pub fn describe(why: &Why, now: f64, name: &dyn Fn(JobId) -> String) -> String {
             format!("waits, and nothing is preempted for it: {reason}.{outlook}")
         }
         Why::Planned { plan } => planned(plan, now),
-        Why::Yields => "is held back for now, so that it does not take the room that is being \
-                        made for another job."
-            .into(),
+        Why::Yields => "is held back for now.".into(),
         Why::Queued => "waits for the scheduler, and no job has been chosen to make room.".into(),
         Why::Running { preemptible_from, checkpoint, warning } => {
             let state = match (warning, preemptible_from) {
@@ -43,6 +41,27 @@ pub fn describe(why: &Why, now: f64, name: &dyn Fn(JobId) -> String) -> String {
             }
         }
         Why::Gone => "has ended.".into(),
+    }
+}
+
+/// The sentence that says why a job is held.
+pub fn hold(Hold { job, cause }: Hold, now: f64, name: &dyn Fn(JobId) -> String) -> String {
+    let other = job.map_or_else(|| "another job".into(), name);
+    match cause {
+        HoldCause::NoRoom if job.is_none() => "It is let go when there is room for it.".into(),
+        HoldCause::NoRoom => {
+            format!("It has no room now, and must not get in the way of {other}, which goes first.")
+        }
+        HoldCause::WouldDelay { from } => {
+            let time = from.filter(|&time| time > now).map(|time| format!(" {}", when(time, now)));
+            format!("It could delay {other}, which needs those nodes{}.", time.unwrap_or_default())
+        }
+        HoldCause::Preempted => format!("It could take the room that is being made for {other}."),
+        HoldCause::Behind => format!("It waits its turn behind {other}, which is held too."),
+        HoldCause::Allowance => {
+            format!("It could take the allowance in flux-accounting that is kept for {other}.")
+        }
+        HoldCause::Steering => format!("It has no time limit, and waits a moment for {other}."),
     }
 }
 

@@ -19,9 +19,6 @@ use std::rc::Rc;
 /// A search may take as long as examining this many jobs.
 const SEARCH_WORK: usize = 10_000;
 
-/// The end of a prolog cannot be foreseen, and is taken to be this far off.
-const PROLOG_RECHECK: Duration = Duration::from_seconds(1.0);
-
 /// Chooses victims for one job after another.
 pub struct Selector {
     chooser: Rc<dyn Chooser>,
@@ -209,7 +206,7 @@ impl Selector {
     /// Why no set of victims works.
     async fn blame(&self, cx: &Context, job: &Preemptor, reach: &Reach) -> Reason {
         let eligible_from = |view: View, reach: &Reach, job: &Running| match reach.includes(job) {
-            true if job.is_in_prolog => job.promise_ends_after(cx.now + PROLOG_RECHECK),
+            true if job.is_in_prolog => job.promise_ends_after(cx.now + timing::PROLOG_RECHECK),
             true => timing::eligible_from(&view.instance.settings, job),
             false => Instant::NEVER,
         };

@@ -6,6 +6,11 @@ use crate::model::time::{Duration, Instant};
 use crate::settings::Settings;
 use crate::state::{Job, Running};
 
+/// A warning that goes out within this long of its decision keeps that decision's deadline.
+pub const WARNING_DELAY: Duration = Duration::from_seconds(0.25);
+/// The end of a prolog cannot be foreseen, and is taken to be this far off.
+pub const PROLOG_RECHECK: Duration = Duration::from_seconds(1.0);
+
 /// When a job will have waited for `kill-after`. A standby or held job never will.
 pub fn presses_from(settings: &Settings, job: &Job) -> Instant {
     let since = job.since.filter(|_| !job.is_standby());

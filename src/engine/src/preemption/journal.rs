@@ -2,12 +2,14 @@
 
 //! What has been done: the records and other notices on their way out, and the counts.
 
+use super::victims::Notice;
 use crate::action::Action;
+use crate::job::Eviction;
 use crate::model::job_id::JobId;
 use crate::model::time::Instant;
+use crate::planner::Instance;
 use crate::policy::cap::RecentKills;
-use crate::record::{DecisionId, Event, Record, Victim};
-use crate::settings::Settings;
+use crate::record::{Event, Record, Victim};
 use crate::state::{JobMap, JobTable};
 use crate::view::Counters;
 use std::collections::VecDeque;
@@ -72,24 +74,37 @@ impl Journal {
         }
     }
 
-    /// A victim has stopped, by itself if `early`. Returns whether that is a kill.
+    /// A victim is about to stop. Returns whether that is a plan's kill.
     pub fn record_stop(
         &mut self,
-        settings: &Settings,
+        instance: &Instance,
         now: Instant,
-        id: DecisionId,
-        victim: Victim,
-        user: Option<u32>,
-        early: bool,
+        (job, notice): (JobId, Notice),
+        order: Option<Eviction>,
     ) -> bool {
-        if self.finished == Some(victim.party.job) {
+        let (jobs, early) = (&instance.cluster.jobs, !notice.is_ended);
+        let charged = self.charged.swap_remove(&job);
+        let Some(mut victim) = describe(jobs, now, job) else { return false };
+        let (id, has_finished) = (notice.warning.into(), self.finished == Some(job));
+        if has_finished {
+            victim.lost_seconds = 0.0;
+        }
+        if notice.is_by_order(job) {
+            if let Some(Eviction { by, .. }) = order {
+                self.counters.evictions += 1;
+                self.record(now, Event::Eviction { victim, by, early });
+            }
+            return false;
+        }
+        if has_finished {
             self.counters.finished_in_grace += 1;
-            self.record(now, Event::Finish { id, victim: Victim { lost_seconds: 0.0, ..victim } });
+            self.record(now, Event::Finish { id, victim });
             return false;
         }
         self.counters.kills += 1;
         self.counters.lost_core_hours += victim.lost_core_hours();
-        self.kills.add(settings, now, user);
+        let user = charged.or(jobs.get(notice.warning.waiter).map(|it| it.facts.user));
+        self.kills.add(&instance.settings, now, user);
         self.record(now, Event::Kill { id, victim, early });
         true
     }

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: LGPL-3.0-only
 
 //! The plans under way. [`Plans`] is their only writer: it adopts the planner's proposals, warns
-//! and ends the victims, and closes each plan with an outcome.
+//! and ends the victims, and closes each plan with an outcome. It carries out operators' orders too.
 
+mod doubt;
 mod journal;
+mod orders;
 mod plan;
 mod setbacks;
 mod step;
@@ -14,21 +16,24 @@ pub use plan::Plan;
 pub use victims::Notice;
 
 use crate::action::Action;
-use crate::job::Warning;
+use crate::job::{Eviction, Warning};
 use crate::model::job_id::JobId;
 use crate::model::time::{Duration, Instant};
 use crate::planner::{Availability, Change, Choice, Instance, Preemptor, Snapshot, View};
 use crate::policy::cap::RecentKills;
 use crate::policy::timing;
+use crate::reason::Refusal;
 use crate::record::{DecisionId, Event, Outcome};
 use crate::settings::Handler;
 use crate::state::{Association, JobMap, Stage};
 use crate::view::Counters;
+use doubt::Doubt;
 use journal::Journal;
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
 use step::{Input, Step};
+use victims::Fate;
 
 /// Warned jobs that a plan has let go wait no longer than this for a pass to find a use for them.
 const REPRIEVE_WITHIN: Duration = Duration::from_seconds(1.0);
@@ -56,15 +61,7 @@ pub struct Plans {
     served: JobMap<Option<Rc<Choice>>>,
     /// Plans whose victims are being warned or ended, one at a time.
     telling: VecDeque<JobId>,
-    /// Since the last pass began, a job has started, or one has stopped that was not ended, or a
-    /// plan has closed. So the first of `telling` may no longer work, or need all its victims.
-    is_in_doubt: bool,
-    is_first_confirmed: bool,
-    /// A kill has failed since then, and its plan may need the room of those behind it.
-    has_faltered: bool,
-    /// Associations whose limits the last pass overrates, for a job has stopped that was no victim
-    /// of their own plan.
-    relieved: BTreeSet<Association>,
+    doubt: Doubt,
     /// No plan times out or needs a push before this.
     next_timer: Option<Instant>,
     /// How many plans have come to be seen through.
@@ -72,6 +69,7 @@ pub struct Plans {
     periods: BTreeMap<Arc<str>, Instant>,
     /// Jobs whose plans were overtaken, each with when its victims are to be reprieved.
     overtaken: JobMap<Instant>,
+    orders: orders::Orders,
     victims: victims::Victims,
     history: setbacks::History,
     journal: Journal,
@@ -94,6 +92,11 @@ impl Plans {
 
     pub fn notice(&self, victim: JobId) -> Option<Notice> {
         self.victims.notice(victim)
+    }
+
+    /// Not an operator's order, which has no other job to name.
+    pub fn warning_of(&self, victim: JobId) -> Option<Warning> {
+        self.notice(victim).filter(|it| !it.is_by_order(victim)).map(|it| it.warning)
     }
 
     pub fn notice_on_stop(&self, now: Instant, victim: JobId) -> Option<Notice> {
@@ -152,6 +155,53 @@ impl Plans {
         if is_busy { Instant::EPOCH } else { self.next_timer.unwrap_or(Instant::NEVER) }
     }
 
+    // Operators' orders.
+
+    pub fn orders(&self) -> &orders::Orders {
+        &self.orders
+    }
+
+    pub fn judge_order(
+        &self,
+        instance: &Instance,
+        now: Instant,
+        order: (JobId, Eviction),
+    ) -> Result<Eviction, Refusal> {
+        orders::judge(instance, now, &self.victims, order)
+    }
+
+    /// Takes an order that has been judged, and returns the one that stands. A job that has been
+    /// told of an earlier one keeps its deadline.
+    pub fn order(
+        &mut self,
+        instance: &Instance,
+        now: Instant,
+        id: JobId,
+        new: Eviction,
+    ) -> Eviction {
+        if !self.orders.is_told(id) {
+            self.orders.add(instance, id, new);
+            self.journal.record(now, Event::Order { job: id, eviction: new });
+        }
+        self.orders.get(id).unwrap_or(new)
+    }
+
+    pub fn recover_order(&mut self, instance: &Instance, id: JobId, eviction: Eviction) {
+        self.orders.add(instance, id, eviction);
+    }
+
+    pub fn withdraw_order(&mut self, now: Instant, id: JobId) {
+        self.orders.withdraw(now, id, &mut self.victims, &mut self.journal);
+    }
+
+    pub fn next_order(&mut self, instance: &Instance, now: Instant) -> Option<Action> {
+        self.orders.next_step(instance, now, &mut self.victims)
+    }
+
+    pub fn record(&mut self, now: Instant, event: Event) {
+        self.journal.record(now, event);
+    }
+
     // What happens to jobs.
 
     pub fn recover_warning(&mut self, victim: JobId, warning: Warning) {
@@ -168,7 +218,7 @@ impl Plans {
         {
             self.journal.record(now, Event::LateStart { job: id });
         }
-        self.doubt();
+        self.doubt.note_change();
         self.note_change();
         self.close(now, id, Outcome::Started);
         self.history.forget(id);
@@ -184,19 +234,28 @@ impl Plans {
     }
 
     /// A job is about to enter CLEANUP.
-    pub fn job_stopping(&mut self, instance: &Instance, now: Instant, id: JobId, cancelled: bool) {
-        let jobs = &instance.cluster.jobs;
-        // Room that the last pass did not expect yet may spare the victims of other plans.
-        if !self.victims.is_ended(id) {
-            self.doubt();
+    pub fn job_stopping(&mut self, instance: &Instance, now: Instant, id: JobId) {
+        let (jobs, order) = (&instance.cluster.jobs, self.orders.remove(id));
+        let mut preemptor = None;
+        let stop = self.victims.stopping(now, id);
+        if let Some((notice, stands)) = stop {
+            let is_kill = self.journal.record_stop(instance, now, (id, notice), order);
+            preemptor = (is_kill && stands).then_some(notice.warning.waiter);
         }
-        let preemptor = self.victims.stopping(instance, now, id, cancelled, &mut self.journal);
-        let association = jobs[id].association();
-        let is_own = preemptor
-            .and_then(|it| jobs.get(it))
-            .is_some_and(|it| it.stage == Stage::Depend && it.association() == association);
-        if !is_own && !association.1.is_empty() && jobs.running(id).is_some() {
-            self.relieved.insert(association);
+        // Room that the last pass did not expect yet may spare the victims of other plans.
+        if !stop.is_some_and(|(notice, _)| notice.is_ended && !notice.is_by_order(id)) {
+            self.doubt.note_change();
+        }
+        let is_relieved = |plan: &Plan| {
+            plan.lifts_limit
+                && Some(plan.preemptor) != preemptor
+                && jobs[plan.preemptor].association() == jobs[id].association()
+        };
+        if jobs.running(id).is_some()
+            && !jobs[id].facts.bank.is_empty()
+            && self.all().any(is_relieved)
+        {
+            self.doubt = Doubt::Pass;
         }
         let is_needed = |&id: &JobId| self.get(id).is_some_and(|it| !it.choice.victims.is_empty());
         if let Some(plan) = preemptor.filter(is_needed).and_then(|it| self.see_through(it)) {
@@ -218,18 +277,22 @@ impl Plans {
     /// plan keeps its place, and the next pass looks for more.
     pub fn end_failed(&mut self, instance: &Instance, now: Instant, victim: JobId, cause: String) {
         let failed = self.victims.end_failed(instance, now, victim, cause, &mut self.journal);
+        if failed == Some(victim) {
+            return self.withdraw_order(now, victim);
+        }
         let Some(plan) = failed.and_then(|preemptor| self.plans.get_mut(&preemptor)) else {
             return;
         };
         plan.remove_victim(victim);
         let (id, has_killed) = (plan.preemptor, plan.has_killed);
-        self.has_faltered = instance.settings.handler == Handler::Minkill;
-        match instance.settings.handler {
-            Handler::Minkill if has_killed && plan.step() == Step::Ending => {
-                self.halt(instance, now, id)
-            }
-            Handler::Minkill => self.close(now, id, Outcome::Overtaken),
-            _ => {}
+        if instance.settings.handler != Handler::Minkill {
+            return;
+        }
+        self.doubt = Doubt::Pass;
+        if has_killed && plan.step() == Step::Ending {
+            self.halt(instance, now, id);
+        } else {
+            self.close(now, id, Outcome::Overtaken);
         }
     }
 
@@ -238,7 +301,7 @@ impl Plans {
         if self.notice(victim).is_none_or(|notice| !notice.is_ended) {
             self.plans.values_mut().for_each(|plan| plan.remove_victim(victim));
             self.victims.spare(now, victim, &mut self.journal);
-            self.doubt();
+            self.doubt.note_change();
         }
     }
 
@@ -262,7 +325,7 @@ impl Plans {
         if !plan.announced.is_empty() {
             self.journal.record(now, Event::Outcome { id: plan.id(), outcome });
         }
-        self.doubt();
+        self.doubt.note_change();
         self.news.any_closed = true;
     }
 
@@ -285,19 +348,18 @@ impl Plans {
             return;
         }
         let planned = self.plans.values().flat_map(|plan| &plan.choice.victims).copied();
-        let kept_until = |warning: Warning| {
+        let fate = |job, warning: Warning| {
             let latest = Instant::from_seconds(warning.deadline)
                 + Duration::from_seconds(instance.settings.longest_grace()) * GRACES_KEPT;
+            let comeback = self.overtaken.get(&warning.waiter).copied().unwrap_or(Instant::EPOCH);
             match self.plans.get(&warning.waiter) {
-                Some(plan) if plan.handover.is_none() => latest,
-                Some(_) => Instant::EPOCH,
-                None => {
-                    self.overtaken.get(&warning.waiter).map_or(Instant::EPOCH, |it| latest.min(*it))
-                }
+                _ if self.orders.is_told(job) => Fate::Ordered,
+                Some(plan) if plan.handover.is_none() => Fate::KeptUntil(latest),
+                Some(_) => Fate::KeptUntil(Instant::EPOCH),
+                None => Fate::KeptUntil(latest.min(comeback)),
             }
         };
-        let next =
-            self.victims.reprieve_spare(instance, now, planned, kept_until, &mut self.journal);
+        let next = self.victims.reprieve_spare(instance, now, planned, fate, &mut self.journal);
         self.set_timer(next);
     }
 
@@ -323,17 +385,11 @@ impl Plans {
         }
     }
 
-    fn doubt(&mut self) {
-        (self.is_in_doubt, self.is_first_confirmed) = (true, false);
-    }
-
     // What the planner reads and proposes.
 
     pub fn snapshot(&mut self, instance: &Instance, now: Instant) -> Snapshot {
         self.adopt_orphans(instance, now);
-        self.is_in_doubt = false;
-        self.relieved.clear();
-        self.has_faltered = false;
+        self.doubt = Doubt::None;
         self.served.clear();
         self.periods.retain(|_, begins| *begins > now);
         let (immune, immunity_ends) = self.victims.immune(now);
@@ -377,7 +433,7 @@ impl Plans {
 
     /// Takes up a proposal for a job that has not changed since it was judged.
     pub fn adopt(&mut self, instance: &Instance, now: Instant, id: JobId, change: Change) {
-        let (job, was_in_doubt) = (&instance.cluster.jobs[id], self.is_in_doubt);
+        let (job, doubt) = (&instance.cluster.jobs[id], self.doubt);
         match change {
             Change::Open(choice) => {
                 self.plans.insert(id, Plan::new(instance, now, id, choice.clone()));
@@ -396,7 +452,7 @@ impl Plans {
             Change::Explain(_) => {}
         }
         // The pass has allowed for what it proposes.
-        self.is_in_doubt = was_in_doubt;
+        self.doubt = doubt;
     }
 
     fn set_choice(&mut self, instance: &Instance, now: Instant, id: JobId, choice: Rc<Choice>) {
@@ -433,7 +489,8 @@ impl Plans {
             self.journal.record_decision(now, decision, new);
         }
         let mut deadline = now;
-        for (victim, job) in jobs.running_among(&plan.choice.victims) {
+        for (victim, job) in jobs.running_among(&plan.choice.victims).filter(|_| !settings.dry_run)
+        {
             if settings.max_kills_per_user > 0 {
                 self.journal.charged.insert(victim, jobs[id].facts.user);
             }
@@ -485,7 +542,6 @@ impl Plans {
                 return Some(action);
             }
             self.telling.pop_front();
-            self.is_first_confirmed = false;
         }
     }
 
@@ -499,6 +555,8 @@ impl Plans {
                 return Some(self.victims.warn(instance, victim, plan.warning(instance, now)));
             }
             Step::Ending => match plan.next_untold(instance) {
+                // An operator's order has come first.
+                Some(victim) if self.victims.is_ended(victim) => return Some(Action::Yield),
                 Some(victim) => return self.end(instance, now, id, victim),
                 None => self.stop_ending(instance, now, id, Input::NoVictimsLeft),
             },
@@ -525,16 +583,11 @@ impl Plans {
             self.close(now, id, Outcome::Overtaken);
             return None;
         }
-        let is_relieved =
-            jobs[id].stage == Stage::Depend && self.relieved.contains(&jobs[id].association());
-        if is_relieved
-            || self.has_faltered
-            || (self.is_in_doubt && !self.is_first_confirmed && !self.confirm(instance, now, id))
-        {
+        let Some(doubt) = self.doubt.allows(id, || self.confirm(instance, now, id)) else {
             self.halt(instance, now, id);
             return None;
-        }
-        self.is_first_confirmed = true;
+        };
+        self.doubt = doubt;
         Some(self.victims.end(victim, self.plans[&id].warning(instance, now)))
     }
 
@@ -543,14 +596,16 @@ impl Plans {
         self.apply(instance, now, id, input);
         let plan = &mut self.plans[&id];
         let has_ended_any = || plan.choice.victims.iter().any(|&it| self.victims.is_ended(it));
-        plan.handover = plan.handover.filter(|_| plan.has_killed || has_ended_any());
+        if !plan.has_killed && !has_ended_any() {
+            plan.handover = None;
+        }
     }
 
     /// Ends no more of a plan's victims before the next pass.
     fn halt(&mut self, instance: &Instance, now: Instant, id: JobId) {
         self.stop_ending(instance, now, id, Input::Halt);
         self.news.is_urgent = true;
-        self.doubt();
+        self.doubt.note_change();
     }
 
     /// Whether a plan still works and needs all its victims, after the jobs served before it.

@@ -7,6 +7,7 @@ use crate::job::Warning;
 use crate::model::job_id::JobId;
 use crate::model::time::{Duration, Instant};
 use crate::planner::{Choice, Instance, PlanSnapshot};
+use crate::policy::timing::WARNING_DELAY;
 use crate::record::DecisionId;
 use crate::state::JobSet;
 use crate::view::{PlanStatus, PlanStep};
@@ -14,8 +15,6 @@ use std::rc::Rc;
 
 /// The least time between two pushes of one plan.
 const PUSH_AFTER: Duration = Duration::from_seconds(1.0);
-/// Warnings that go out within this long of each other name the same deadline.
-const WARNING_DELAY: Duration = Duration::from_seconds(0.25);
 
 #[derive(Debug)]
 pub struct Plan {

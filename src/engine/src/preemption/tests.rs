@@ -51,7 +51,7 @@ fn with_no_grace_the_victims_are_ended_at_once() {
 #[test]
 fn a_job_that_ends_at_the_last_moment_halts_the_kills() {
     let (mut instance, mut plans) = proceeding(0.0);
-    plans.job_stopping(&instance, at(1.0), JobId(2), false);
+    plans.job_stopping(&instance, at(1.0), JobId(2));
     instance.cluster.stop(at(1.0), JobId(2), None);
     assert_eq!(told(&instance, &mut plans), []);
     assert!(plans.take_news().is_urgent);

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: LGPL-3.0-only
 
-//! What each victim has been told.
+//! What each victim has been told, whether for a plan or on an operator's order. An order's
+//! warning names the victim itself as the job that it is for.
 
-use super::journal::{self, Journal};
+use super::journal::Journal;
 use crate::action::Action;
 use crate::job::Warning;
 use crate::model::job_id::JobId;
@@ -23,6 +24,20 @@ pub struct Notice {
     pub warning: Warning,
     /// Its fatal exception has been raised.
     pub is_ended: bool,
+}
+
+impl Notice {
+    pub fn is_by_order(self, victim: JobId) -> bool {
+        self.warning.waiter == victim
+    }
+}
+
+/// What becomes of a warned job that no plan needs.
+pub enum Fate {
+    /// It stays warned until then.
+    KeptUntil(Instant),
+    /// It stays warned for an operator's order.
+    Ordered,
 }
 
 #[derive(Debug, Default)]
@@ -46,6 +61,11 @@ impl Victims {
     pub fn notice(&self, id: JobId) -> Option<Notice> {
         let ended = || self.ended.get(&id).map(|&(warning, _)| Notice { warning, is_ended: true });
         self.warnings.get(&id).map(|&warning| Notice { warning, is_ended: false }).or_else(ended)
+    }
+
+    /// Of a job that is only warned.
+    pub fn deadline(&self, id: JobId) -> Option<Instant> {
+        self.warnings.get(&id).map(|warning| Instant::from_seconds(warning.deadline))
     }
 
     pub fn is_ended(&self, id: JobId) -> bool {
@@ -101,6 +121,7 @@ impl Victims {
     /// A warned job passes to a decision, and keeps its deadline.
     pub fn pass_to(&mut self, victim: JobId, decision: DecisionId) -> Option<Instant> {
         let warning = match self.ended.get_mut(&victim) {
+            Some((warning, _)) if warning.waiter == victim => return Some(Instant::EPOCH),
             Some((warning, _)) => warning,
             None => Rc::make_mut(&mut self.warnings).get_mut(&victim)?,
         };
@@ -137,9 +158,11 @@ impl Victims {
     ) -> Option<JobId> {
         let (warning, was_warned) = self.ended.swap_remove(&job)?;
         self.immune.insert(job, now + instance.settings.plan_timeout());
-        journal.counters.failed_kills += 1;
         journal.push(Action::Log(format!("could not preempt {job}: {cause}")));
-        journal.record(now, Event::KillFailed { id: warning.into(), job, cause });
+        if warning.waiter != job {
+            journal.counters.failed_kills += 1;
+            journal.record(now, Event::KillFailed { id: warning.into(), job, cause });
+        }
         if was_warned {
             self.reprieve(now, job, warning, journal);
         }
@@ -159,14 +182,14 @@ impl Victims {
         !self.spare.is_empty()
     }
 
-    /// Reprieves the jobs that were let go, but for those in a plan again and those that are
-    /// `kept_until` later. Returns when to go on. One already ended is past saving.
+    /// Reprieves the jobs that were let go, but for those in a plan again and those whose `fate`
+    /// is to stay warned. Returns when to go on. One already ended is past saving.
     pub fn reprieve_spare(
         &mut self,
         instance: &Instance,
         now: Instant,
         planned: impl Iterator<Item = JobId>,
-        kept_until: impl Fn(Warning) -> Instant,
+        fate: impl Fn(JobId, Warning) -> Fate,
         journal: &mut Journal,
     ) -> Instant {
         planned.for_each(|job| _ = self.spare.swap_remove(&job));
@@ -176,44 +199,28 @@ impl Victims {
                 Some(Notice { is_ended: true, .. }) => {
                     self.immune.insert(job, now + instance.settings.plan_timeout());
                 }
-                Some(Notice { warning, .. }) if kept_until(warning) > now => {
-                    next.bring_forward(kept_until(warning));
-                    self.spare.insert(job);
-                }
-                Some(Notice { warning, .. }) => {
-                    self.forget(job);
-                    self.reprieve(now, job, warning, journal);
-                }
+                Some(Notice { warning, .. }) => match fate(job, warning) {
+                    Fate::Ordered => {
+                        self.pass_to(job, DecisionId { waiter: job, decided: warning.decided });
+                    }
+                    Fate::KeptUntil(time) if time > now => {
+                        next.bring_forward(time);
+                        self.spare.insert(job);
+                    }
+                    Fate::KeptUntil(_) => self.spare(now, job, journal),
+                },
                 None => {}
             }
         }
         if before > REPRIEVES_IN_SLICE && self.spare.len() < before { now } else { next }
     }
 
-    /// A running job is about to stop. If that is a kill that stands, returns the job for which it is.
-    pub fn stopping(
-        &mut self,
-        instance: &Instance,
-        now: Instant,
-        job: JobId,
-        cancelled: bool,
-        journal: &mut Journal,
-    ) -> Option<JobId> {
+    /// A running job is about to stop. Returns its notice, and whether that still stood.
+    pub fn stopping(&mut self, now: Instant, job: JobId) -> Option<(Notice, bool)> {
         let notice = self.notice_on_stop(now, job);
         self.reprieved.swap_remove(&job);
-        let (stands, user) = (self.forget(job), journal.charged.swap_remove(&job));
-        let Notice { warning, is_ended, .. } = notice?;
-        let jobs = &instance.cluster.jobs;
-        let victim = journal::describe(jobs, now, job)?;
-        // Someone who cancels a warned job does not want it back.
-        let times = if cancelled { 0 } else { instance.wishes_of(job).requeue };
-        if times > 0 {
-            journal.push(Action::Requeue { job, times });
-        }
-        let user = user.or(jobs.get(warning.waiter).map(|it| it.facts.user));
-        let is_kill =
-            journal.record_stop(&instance.settings, now, warning.into(), victim, user, !is_ended);
-        (is_kill && stands).then_some(warning.waiter)
+        let stands = self.forget(job);
+        Some((notice?, stands))
     }
 
     /// Reprieves a job at once, if it is only warned.
@@ -227,8 +234,10 @@ impl Victims {
     fn reprieve(&mut self, now: Instant, job: JobId, warning: Warning, journal: &mut Journal) {
         self.note_reprieve(job, warning, now + REPRIEVE_TAKES);
         self.unheard.insert(job, now + WARN_AGAIN_AFTER);
-        journal.counters.reprieves += 1;
         journal.push(Action::Reprieve { job, waiter: warning.waiter });
-        journal.record(now, Event::Reprieve { id: warning.into(), job });
+        if warning.waiter != job {
+            journal.counters.reprieves += 1;
+            journal.record(now, Event::Reprieve { id: warning.into(), job });
+        }
     }
 }

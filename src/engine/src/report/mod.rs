@@ -8,7 +8,6 @@ pub mod why;
 
 use crate::accounting::Gates;
 use crate::audit::Audit;
-use crate::eviction::Evictions;
 use crate::explanations::Explanations;
 use crate::model::duration;
 use crate::model::job_id::JobId;
@@ -24,7 +23,6 @@ pub struct Sources<'a> {
     pub now: Instant,
     pub instance: &'a Instance,
     pub plans: &'a Plans,
-    pub evictions: &'a Evictions,
     pub overrides: &'a Overrides,
     pub gates: &'a Gates,
     pub explanations: &'a Explanations,
@@ -35,10 +33,7 @@ pub struct Sources<'a> {
 
 impl Sources<'_> {
     pub fn counters(self) -> Counters {
-        Counters {
-            evictions: self.evictions.carried_out(),
-            ..self.audit.add_to(self.plans.counters())
-        }
+        self.audit.add_to(self.plans.counters())
     }
 
     pub fn terms(self, id: JobId) -> Terms {
@@ -48,7 +43,7 @@ impl Sources<'_> {
             tier: job.precedence.tier,
             preemptions: job.preemptions,
             protected_until: protected_until.map(|it| duration::to_number(it.seconds())),
-            eviction: self.evictions.get(id),
+            eviction: self.plans.orders().get(id),
         }
     }
 }

@@ -29,7 +29,7 @@ pub fn list(from: Sources, user: Option<u32>, after: Option<JobId>) -> Page<Pree
             preemptible_after: jobs[id].facts.class,
             preemptible_from: duration::to_number(jobs.running(id)?.promise_ends().seconds()),
             terms: from.terms(id),
-            warning: from.plans.notice(id).map(|notice| notice.warning),
+            warning: from.plans.warning_of(id),
         })
     })
 }
@@ -57,7 +57,7 @@ fn snapshot_of(from: Sources, id: JobId) -> Option<JobSnapshot> {
             (history.running_since, history.checkpoint) =
                 (Some(job.started.seconds()), Some(job.saved.seconds()));
             history.running_since.take_if(|_| job.is_in_prolog);
-            history.warning = from.plans.notice(id).map(|notice| notice.warning);
+            history.warning = from.plans.warning_of(id);
             let (shares, expires) = (job.shares.to_vec(), job.expires.finite_seconds());
             State::Run(Allocation { shares, expires, priority: job.priority })
         }
@@ -66,7 +66,7 @@ fn snapshot_of(from: Sources, id: JobId) -> Option<JobSnapshot> {
             history.leaving_since = job.map(|job| job.since.seconds());
             let allocation =
                 job.map(|job| Allocation { shares: job.shares.to_vec(), expires: None, priority });
-            State::Cleanup { cancelled: false, allocation }
+            State::Cleanup { allocation }
         }
     };
     Some(JobSnapshot { facts: facts.clone(), state, history })

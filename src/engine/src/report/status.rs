@@ -55,7 +55,7 @@ pub fn status(from: Sources, user: Option<u32>) -> Status {
         plan_count: plans().count(),
         counters: Some(from.counters()),
         other_plans: user.map(|_| from.plans.all().len() - plans().count()),
-        orders: from.evictions.jobs().filter(|&id| is_shown(jobs[id].facts.user)).count(),
+        orders: from.plans.orders().jobs().filter(|&id| is_shown(jobs[id].facts.user)).count(),
         protected: jobs
             .all()
             .filter(|it| it.protected_until > now && is_shown(it.facts.user))
@@ -67,6 +67,8 @@ pub fn status(from: Sources, user: Option<u32>) -> Status {
         notices: Vec::new(),
         held: held + parked,
         parked,
+        withheld_cores: 0,
+        steered: 0,
         gated: if user.is_none() { from.gates.count() } else { 0 },
     }
 }

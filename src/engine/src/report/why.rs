@@ -19,7 +19,7 @@ pub fn why(from: Sources, id: JobId) -> Why {
         return Why::Running {
             preemptible_from: job.promise_ends().finite_seconds(),
             checkpoint: job.checkpoint().map(Instant::seconds),
-            warning: plans.notice(id).map(|notice| notice.warning),
+            warning: plans.warning_of(id),
         };
     }
     let Some(job) = instance.cluster.jobs.get(id).filter(|job| job.stage != Stage::Cleanup) else {
@@ -124,7 +124,6 @@ mod tests {
             now: at(1.0),
             instance: &instance,
             plans: &Default::default(),
-            evictions: &Default::default(),
             overrides: &Default::default(),
             gates: &Default::default(),
             explanations: &Default::default(),

@@ -61,7 +61,7 @@ pub enum Admission {
 
 /// Durations are in seconds. docs/operators.md describes each key.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
+#[serde(rename_all = "kebab-case")]
 pub struct Settings {
     pub handler: Handler,
     pub kill_after: f64,
@@ -77,6 +77,7 @@ pub struct Settings {
     /// In percent.
     pub admission_reserve: u32,
     pub admission_timeout: f64,
+    pub steer: bool,
     pub grace: f64,
     pub plan_timeout: f64,
     pub max_plans: u32,
@@ -107,6 +108,7 @@ impl Default for Settings {
             admission: Admission::Open,
             admission_reserve: 30,
             admission_timeout: 86400.0,
+            steer: true,
             grace: 0.0,
             plan_timeout: 600.0,
             max_plans: 3,
@@ -255,6 +257,7 @@ impl Settings {
             "admission" => choice(value, "open or careful").map(|v| self.admission = v),
             "admission-reserve" => integer(value, 0..=100).map(|v| self.admission_reserve = v),
             "admission-timeout" => finite(value).map(|v| self.admission_timeout = v),
+            "steer" => switch(value).map(|v| self.steer = v),
             "grace" => finite(value).map(|v| self.grace = v),
             "plan-timeout" => positive(value).map(|v| self.plan_timeout = v),
             "max-plans" => count(value, 1).map(|v| self.max_plans = v),

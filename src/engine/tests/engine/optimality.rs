@@ -124,7 +124,7 @@ impl Case {
         }
         rig.now = NOW;
         for (_, id) in by_start.into_iter().filter(|(job, _)| job.in_cleanup) {
-            rig.enter(id, State::Cleanup { cancelled: false, allocation: None });
+            rig.enter(id, State::Cleanup { allocation: None });
         }
         let excluded = Constraint::Ranks(self.excluded.iter().copied().collect());
         let request =

@@ -101,7 +101,7 @@ fn a_job_whose_node_is_still_on_its_way_is_not_given_up() {
     rig.submit(job(2, f64::INFINITY, 1, 4), 16);
     rig.submit(job(3, f64::INFINITY, 1, 4), 16);
     rig.run_for(16.0);
-    rig.enter(1, State::Cleanup { cancelled: false, allocation: None });
+    rig.enter(1, State::Cleanup { allocation: None });
     rig.run_for(6.0);
     assert_eq!(rig.engine.counters().timeouts, 1);
     assert!(matches!(rig.engine.why(rig.now, JobId(3)), Why::Planned { .. }));
@@ -114,7 +114,7 @@ fn nothing_is_ended_for_a_job_that_only_the_one_ahead_keeps_waiting() {
     let mut rig = Rig::new(Settings::default(), Inventory::uniform(4, Amount::new(4, 0)));
     rig.start(job(1, f64::INFINITY, 1, 4), 16, vec![share(0, 4)]);
     rig.start(job(2, 0.0, 1, 4), 16, vec![share(1, 4)]);
-    rig.enter(1, State::Cleanup { cancelled: false, allocation: None });
+    rig.enter(1, State::Cleanup { allocation: None });
     for (id, nodes) in [(5, 3), (6, 1), (7, 1)] {
         rig.submit(job(id, f64::INFINITY, nodes, 4), 16);
     }
@@ -150,7 +150,7 @@ fn the_room_of_a_kill_is_kept_from_a_better_job_that_comes_later() {
     rig.start(job(1, 0.0, 2, 4), 16, vec![share(0, 4), share(1, 4)]);
     rig.submit(job(2, f64::INFINITY, 2, 4), 16);
     rig.run_for(35.0);
-    rig.enter(1, State::Cleanup { cancelled: false, allocation: None });
+    rig.enter(1, State::Cleanup { allocation: None });
     rig.submit(job(3, f64::INFINITY, 2, 4), 20);
     rig.run_for(1.0);
     assert_eq!(Vec::from_iter(rig.engine.planned_jobs()), [JobId(2)]);

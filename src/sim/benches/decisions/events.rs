@@ -12,7 +12,7 @@ fn churn(engine: &mut Engine, jobs: &[Running], ids: Range<u64>) {
     let count = jobs.len() as u64;
     for id in ids {
         let oldest = JobId(id - count);
-        engine.handle_state(NOW, oldest, State::Cleanup { cancelled: false, allocation: None });
+        engine.handle_state(NOW, oldest, State::Cleanup { allocation: None });
         engine.handle_state(NOW, oldest, State::Inactive);
         centre::start(engine, JobId(id), &jobs[(id % count) as usize]);
     }

@@ -96,7 +96,7 @@ impl Killbot {
     }
 
     pub fn stopped(&mut self, now: f64, id: JobId) {
-        self.report(now, id, State::Cleanup { cancelled: false, allocation: None });
+        self.report(now, id, State::Cleanup { allocation: None });
     }
 
     pub fn left(&mut self, now: f64, id: JobId) {

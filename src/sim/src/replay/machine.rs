@@ -174,8 +174,9 @@ impl<'a> Machine<'a> {
                     self.dry_run_kills += victims.len() as u64;
                 }
             }
-            // Every victim is resubmitted, there is no accounting, and nobody reads the messages.
-            Action::Requeue { .. }
+            // No job is steered, there is no accounting, and nobody reads the messages.
+            Action::Steer { .. }
+            | Action::Unsteer { .. }
             | Action::Gate { .. }
             | Action::Ungate { .. }
             | Action::PokeAccounting

@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! Steers pending jobs, and gives them their own constraints back. They are listed apart from the
+//! engine, so that this can be done whatever state it is in.
+
+use super::context::Context;
+use super::{decode, detour, eventlog};
+use crate::ffi::{Args, JobState};
+use killbot_engine::JobId;
+use killbot_engine::model::idset::IdSet;
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+pub struct Steering {
+    cx: Rc<Context>,
+    steered: RefCell<BTreeSet<JobId>>,
+}
+
+impl Steering {
+    pub fn new(cx: &Rc<Context>) -> Rc<Self> {
+        Rc::new(Self { cx: cx.clone(), steered: RefCell::default() })
+    }
+
+    pub fn steer(&self, job: JobId, avoid: &IdSet) {
+        let own = self.pending(job).and_then(|args| {
+            args.read(|job| decode::steered(job).or_else(|| decode::constraints(job))).ok()?
+        });
+        if let Some(own) = own {
+            self.steered.borrow_mut().insert(job);
+            eventlog::update_jobspec(&self.cx, job, &detour::add(own, avoid));
+        }
+    }
+
+    /// Flux lets nobody change the constraints of a job that has started.
+    pub fn restore(&self, job: JobId) {
+        self.forget(job);
+        let own = self.pending(job).and_then(|args| args.read(|job| decode::steered(job)).ok()?);
+        if let Some(own) = own {
+            eventlog::update_jobspec(&self.cx, job, &detour::restoring(&own));
+        }
+    }
+
+    /// For a job that a crash has left steered, or that was submitted as a copy of such a job. Flux
+    /// may be in the middle of one of its events.
+    pub fn restore_soon(self: &Rc<Self>, job: JobId) {
+        self.steered.borrow_mut().insert(job);
+        let steering = self.clone();
+        self.cx.host.spawn(async move {
+            steering.cx.host.sleep(0.0).await;
+            steering.restore(job);
+        });
+    }
+
+    pub fn restore_all(&self) {
+        for job in self.steered.take() {
+            self.restore(job);
+        }
+    }
+
+    pub fn forget(&self, job: JobId) {
+        self.steered.borrow_mut().remove(&job);
+    }
+
+    fn pending(&self, job: JobId) -> Option<Args> {
+        use JobState::{Depend, New, Priority, Sched};
+        let args = self.cx.host.look_up(job.0)?;
+        matches!(args.job().ok()?.state, New | Depend | Priority | Sched).then_some(args)
+    }
+}
