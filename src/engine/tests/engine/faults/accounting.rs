@@ -15,6 +15,8 @@ const LIMIT: &str = LIFTABLE[0];
 pub struct Limits {
     pub jobs: u32,
     pub nodes: u32,
+    /// On pending jobs. No world reaches it, but an update of a pending job would use it up.
+    pub pending: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -78,7 +80,8 @@ impl Accounting {
     }
 }
 
-fn answer(world: &World, Limits { jobs: most_jobs, nodes: most_nodes }: Limits) -> String {
+fn answer(world: &World, Limits { jobs: most_jobs, nodes: most_nodes, pending }: Limits) -> String {
+    let most_pending = pending.unwrap_or(i32::MAX as u32);
     let banks = BANKS.map(|bank| {
         let (jobs, nodes) = usage(world, bank, is_charged);
         let held: Vec<String> = world
@@ -89,7 +92,7 @@ fn answer(world: &World, Limits { jobs: most_jobs, nodes: most_nodes }: Limits) 
         format!(
             r#"{{"bank_name":"{bank}","max_run_jobs":{most_jobs},"cur_run_jobs":{jobs},
             "max_nodes":{most_nodes},"cur_nodes":{nodes},"max_cores":999,"cur_cores":0,
-            "queue_usage":{{}},"held_jobs":{{{}}}}}"#,
+            "max_sched_jobs":{most_pending},"queue_usage":{{}},"held_jobs":{{{}}}}}"#,
             held.join(",")
         )
     });

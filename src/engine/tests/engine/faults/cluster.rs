@@ -3,8 +3,10 @@
 //! The nodes and queues of an instance.
 
 use crate::placing::{self, Node};
+use fastrand::Rng;
 use killbot_engine::model::request::Shape;
 use killbot_engine::model::resources::{Amount, NodeAmount};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// A set of nodes, a bit for each.
@@ -55,9 +57,32 @@ impl Cluster {
         self.whole_nodes || matches!(shape, Shape::Nodes { exclusive: true, .. })
     }
 
-    /// First fit on `usable`. `nodes` must be all the nodes, in rank order.
-    pub fn place(&self, shape: Shape, nodes: &[Node], usable: Ranks) -> Option<Vec<NodeAmount>> {
-        placing::place(shape, self.whole_nodes, each_rank(usable).map(|rank| nodes[rank as usize]))
+    /// Any placement on `usable` may come of it. `nodes` must be all the nodes, in rank order.
+    pub fn place_at_random(
+        &self,
+        rng: &mut Rng,
+        shape: Shape,
+        nodes: &[Node],
+        usable: Ranks,
+    ) -> Option<Vec<NodeAmount>> {
+        let mut nodes = nodes.to_vec();
+        rng.shuffle(&mut nodes);
+        nodes.retain(|node| usable & 1 << node.rank != 0);
+        let mut placed = match shape {
+            Shape::Slots { count, each } if !self.whole_nodes && rng.bool() => {
+                let mut taken = BTreeMap::new();
+                for _ in 0..count {
+                    let open = Vec::from_iter(nodes.iter_mut().filter(|it| it.free.covers(each)));
+                    let node = rng.choice(open)?;
+                    node.free -= each;
+                    *taken.entry(node.rank).or_default() += each;
+                }
+                taken.into_iter().map(|(rank, amount)| NodeAmount { rank, amount }).collect()
+            }
+            _ => placing::place(shape, self.whole_nodes, nodes)?,
+        };
+        placed.sort_by_key(|it| it.rank);
+        Some(placed)
     }
 
     /// How many of a request's slots, or nodes, one node has room for.
@@ -69,7 +94,7 @@ impl Cluster {
         }
     }
 
-    /// Whether `place` would succeed.
+    /// Whether it can be placed.
     pub fn fits(&self, shape: Shape, nodes: &[Node], usable: Ranks) -> bool {
         let room = each_rank(usable).map(|rank| self.room_on(shape, &nodes[rank as usize]));
         room.sum::<u32>() >= shape.count()

@@ -8,18 +8,26 @@ use super::job::Phase;
 use super::sabotage::Sabotage;
 use super::scheduler::Scheduler;
 use super::world::World;
+use killbot_engine::model::ParseError;
 use killbot_engine::model::request::{Request, Shape};
-use killbot_engine::model::resources::{Amount, NodeAmount};
+use killbot_engine::model::resources::{Amount, Execution, NodeAmount};
+use killbot_engine::stored::{self, Entry, Mark, Versioned};
 use killbot_engine::{
-    Action, Allocation, Engine, Housekeeping, Inventory, JobFacts, JobId, Query, SchedulerDetails,
-    State, Survey,
+    Action, Allocation, Engine, Eviction, Housekeeping, Inventory, JobFacts, JobId, Query,
+    SchedulerDetails, State, Survey,
 };
+use serde::Deserialize;
+use serde_json::{Value, json};
 use std::collections::VecDeque;
 
 /// A job that only the engine is told of.
 const PROBE: JobId = JobId(u64::MAX);
 
+/// What Fluxion writes in R for a job with no time limit. Flux's own schedulers write 0.
+const FLUXIONS_NEVER: f64 = 9_223_372_036.0;
+
 pub struct Host {
+    is_fluxion: bool,
     engine: Option<Engine>,
     sabotage: Sabotage,
     /// Actions that a sabotage has added.
@@ -46,9 +54,15 @@ pub fn survey(world: &World, scheduler: &Scheduler, query: &Query) -> Survey {
     }
 }
 
+pub fn post(world: &mut World, id: JobId, name: &str, context: Value) {
+    let entry = Entry { timestamp: world.time, name: name.into(), context };
+    world.job_mut(id).eventlog.push(entry);
+}
+
 impl Host {
-    pub fn new(sabotage: Sabotage) -> Self {
+    pub fn new(scheduler: &Scheduler, sabotage: Sabotage) -> Self {
         Self {
+            is_fluxion: scheduler.is_fluxion(),
             engine: None,
             sabotage,
             extra: VecDeque::new(),
@@ -76,8 +90,9 @@ impl Host {
         (self.engine, self.asked) = (Some(engine), None);
         self.report_settings(world);
         for &job in jobs {
+            world.job_mut(job).avoids = 0;
             self.report_facts(world, job);
-            self.report_state(world, job, false);
+            self.report_state(world, job);
             self.tell(world, |engine, _| engine.expect_history(job));
         }
     }
@@ -103,16 +118,29 @@ impl Host {
     }
 
     pub fn report_facts(&mut self, world: &World, id: JobId) {
-        let facts = self.sabotage.facts(world.job(id));
+        let mut facts = self.sabotage.facts(world.job(id));
+        if world.job(id).is_unmodelled {
+            facts.request = Err(ParseError("it asks for memory".into()));
+        }
         self.tell(world, |engine, now| engine.handle_job(now, facts));
     }
 
-    /// A job that enters SCHED is lifted or held on the spot.
-    pub fn report_state(&mut self, world: &mut World, id: JobId, cancelled: bool) {
-        let job = world.job(id);
+    /// A job that enters SCHED is held on the spot.
+    pub fn report_state(&mut self, world: &mut World, id: JobId) {
+        if world.job(id).phase == Phase::Cleanup {
+            let preemptor = self.tell(world, |engine, now| engine.preemptor_on_stop(now, id));
+            if let Some((waiter, early)) = preemptor.flatten() {
+                self.mark(world, id, Mark::Preempted { waiter, early });
+            }
+        }
+        let (job, never) = (world.job(id), if self.is_fluxion { FLUXIONS_NEVER } else { 0.0 });
+        let expiration = |since: f64| {
+            let time = job.facts.time_limit.map_or(never, |limit| since + limit);
+            Execution::deserialize(json!({"expiration": time})).unwrap().expiration()
+        };
         let allocation = job.history.running_since.map(|since| Allocation {
             shares: job.shares.clone(),
-            expires: job.facts.time_limit.map(|limit| since + limit),
+            expires: expiration(since),
             priority: job.own_priority,
         });
         let state = match job.phase {
@@ -120,7 +148,7 @@ impl Host {
             Phase::Sched => State::Sched { priority: job.priority, expedited: job.expedited },
             Phase::Run => State::Run(allocation.unwrap()),
             _ if self.sabotage == Sabotage::HideJobEnds && job.facts.class.is_infinite() => return,
-            Phase::Cleanup => State::Cleanup { cancelled, allocation },
+            Phase::Cleanup => State::Cleanup { allocation },
             Phase::Housekeeping | Phase::Gone => State::Inactive,
         };
         self.tell(world, |engine, now| engine.handle_state(now, id, state));
@@ -134,6 +162,20 @@ impl Host {
         }
     }
 
+    pub fn mark(&self, world: &mut World, id: JobId, mark: Mark) {
+        if self.sabotage.keeps(&mark) {
+            post(world, id, stored::NAME, json!(Versioned::new(mark)));
+        }
+    }
+
+    /// Returns the order that stands, if it was taken.
+    pub fn order(&mut self, world: &World, id: JobId, delay: f64, force: bool) -> Option<Eviction> {
+        let force = force || self.sabotage == Sabotage::ForceOrders;
+        let wanted = |now| Eviction { by: 0, deadline: now + delay, force };
+        let is_ready = world.plugin.unread == 0;
+        self.tell(world, |engine, now| is_ready.then(|| engine.evict(now, id, wanted(now)).ok()))??
+    }
+
     /// The job's `start` event. A job with no prolog has it at once.
     pub fn report_prolog_over(&mut self, world: &World, id: JobId) {
         self.tell(world, |engine, now| engine.handle_start(now, id));
@@ -143,7 +185,7 @@ impl Host {
     pub fn report_update(&mut self, world: &mut World, id: JobId) {
         self.report_facts(world, id);
         self.tell(world, |engine, now| engine.handle_state(now, id, State::Priority));
-        self.report_state(world, id, false);
+        self.report_state(world, id);
     }
 
     /// Returns the priority that the scheduler is to see.

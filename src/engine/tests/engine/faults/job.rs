@@ -6,6 +6,7 @@ use super::cluster::{Cluster, Ranks, each_rank};
 use killbot_engine::model::constraint::Constraint;
 use killbot_engine::model::request::{Request, Shape};
 use killbot_engine::model::resources::NodeAmount;
+use killbot_engine::stored::Entry;
 use killbot_engine::{History, JobFacts, JobId};
 use std::cmp::{Ordering, Reverse};
 
@@ -30,14 +31,13 @@ pub struct Demand {
     pub tier: Option<i32>,
     /// The tier of standby jobs: the lowest, if that is below 0.
     standby_tier: Option<i32>,
-    has_tiers: bool,
 }
 
 impl Demand {
     pub fn new(cluster: &Cluster, queue: usize, shape: Shape, allowed: Ranks) -> Self {
         let lowest = cluster.queues.iter().filter_map(|it| it.tier).min();
-        let (standby_tier, has_tiers) = (lowest.filter(|&it| it < 0), lowest.is_some());
-        Self { queue, shape, allowed, tier: cluster.queues[queue].tier, standby_tier, has_tiers }
+        let standby_tier = lowest.filter(|&it| it < 0);
+        Self { queue, shape, allowed, tier: cluster.queues[queue].tier, standby_tier }
     }
 
     pub fn request(self) -> Request {
@@ -70,8 +70,15 @@ pub struct Job {
     pub has_failed_kill: bool,
     /// The job for which the record last named it. Its eventlog has only the first.
     pub chosen_for: Option<JobId>,
-    /// It is to be submitted again once it is inactive.
-    pub comes_back: bool,
+    /// The ranks that the plugin's constraint keeps it off.
+    pub avoids: Ranks,
+    pub is_unmodelled: bool,
+    /// An operator's orders: the earliest time for its end, and whether any may break its promise.
+    pub order: Option<(f64, bool)>,
+    /// Its plans that ended a job and failed.
+    pub futile_plans: u32,
+    /// The plugin's marks and its end, in true time. They alone decide whether it is requeued.
+    pub eventlog: Vec<Entry>,
     /// What its eventlog says, by the host's clock.
     pub history: History,
 }
@@ -96,7 +103,11 @@ impl Job {
             last_victim: f64::NEG_INFINITY,
             has_failed_kill: false,
             chosen_for: None,
-            comes_back: false,
+            avoids: 0,
+            is_unmodelled: false,
+            order: None,
+            futile_plans: 0,
+            eventlog: Vec::new(),
             history: History::default(),
         }
     }
@@ -106,7 +117,8 @@ impl Job {
         let mut facts = JobFacts { id, ..self.facts.clone() };
         facts.wishes.requeue -= 1;
         let priority = if self.expedited { 16 } else { self.own_priority };
-        Self::new(facts, self.demand, self.prolog, self.runtime, priority)
+        let job = Self::new(facts, self.demand, self.prolog, self.runtime, priority);
+        Self { is_unmodelled: self.is_unmodelled, ..job }
     }
 
     pub fn id(&self) -> JobId {
@@ -114,8 +126,10 @@ impl Job {
     }
 
     pub fn is_standby(&self) -> bool {
-        self.demand.tier == self.demand.standby_tier
-            && (self.demand.tier.is_some() || self.facts.class == 0.0)
+        match self.demand.tier {
+            None => self.facts.class == 0.0,
+            tier => tier == self.demand.standby_tier,
+        }
     }
 
     pub fn is_pending(&self) -> bool {
@@ -131,36 +145,27 @@ impl Job {
         self.history.warning.map(|warning| self.chosen_for.unwrap_or(warning.waiter))
     }
 
-    pub fn is_lifted(&self) -> bool {
-        self.priority > self.own_priority
-    }
-
-    /// Its place in a list with no lifts or holds. The least is first.
+    /// Its place in a list with no holds. The least is first.
     pub fn own_place(&self) -> (Reverse<u32>, JobId) {
         (Reverse(self.own_priority), self.id())
-    }
-
-    pub fn place(&self) -> (Reverse<u32>, JobId) {
-        (Reverse(self.priority), self.id())
     }
 
     pub fn tier_against(&self, other: &Self) -> Ordering {
         self.demand.tier.unwrap_or(0).cmp(&other.demand.tier.unwrap_or(0))
     }
 
-    /// Its place in the order of tiers, where there are any. An expedited job is above them all, and
-    /// one with no tier and no promise is just below tier 0.
+    /// Standby jobs lie below every tier.
     pub fn level(&self) -> i32 {
-        let is_low = self.demand.tier.is_none() && self.facts.class == 0.0;
-        match self.demand.has_tiers {
-            false => 0,
-            true if self.expedited => i32::MAX,
-            true => 2 * self.demand.tier.unwrap_or(0) - i32::from(is_low),
-        }
+        if self.is_standby() && !self.expedited { i32::MIN } else { self.demand.tier.unwrap_or(0) }
+    }
+
+    /// The order in which jobs are due their room. The least is first.
+    pub fn turn(&self) -> impl Ord + use<> {
+        (!self.expedited, Reverse(if self.expedited { 0 } else { self.level() }), self.own_place())
     }
 
     pub fn outranks(&self, other: &Self) -> bool {
-        self.level().cmp(&other.level()).then(other.own_place().cmp(&self.own_place())).is_gt()
+        self.turn() < other.turn()
     }
 
     pub fn may_displace(&self, other: &Self) -> bool {

@@ -55,14 +55,26 @@ fn rules_hold(size: Size, seeds: Range<u64>, usual: u64, must_happen: &[&str]) {
 
 #[test]
 fn the_rules_hold_whatever_fails_in_small_worlds() {
-    let must_happen =
-        ["reprieves", "requeues", "holds", "gates", "kills after a reload", "ledgers read"];
+    let must_happen = [
+        "reprieves",
+        "requeues",
+        "holds",
+        "gates",
+        "evictions",
+        "kills after a reload",
+        "ledgers read",
+    ];
     rules_hold(Size::Small, seeds(SMALL_SEEDS), SMALL_SEEDS, &must_happen);
 }
 
 #[test]
 fn the_rules_hold_whatever_fails_in_tiered_worlds() {
-    rules_hold(Size::Tiered, seeds(SMALL_SEEDS), SMALL_SEEDS, &["kills", "reprieves", "holds"]);
+    rules_hold(
+        Size::Tiered,
+        seeds(SMALL_SEEDS),
+        SMALL_SEEDS,
+        &["kills", "reprieves", "holds", "steers"],
+    );
 }
 
 /// `KILLBOT_BUSY_SEEDS` gives the number of seeds, in place of a share of `KILLBOT_SEEDS`.
@@ -89,32 +101,4 @@ fn each_rule_catches_a_host_that_breaks_it() {
         }
     }
     assert!(unnoticed.is_empty(), "{unnoticed:?}");
-}
-
-/// Each has a coincidence that a short run does not come upon.
-#[test]
-fn the_rules_hold_in_rare_cases() {
-    let cases = [
-        ("an heir that has idle room", Size::Small, &[386_538, 479_572, 724_437, 795_382][..]),
-        ("an heir of a limit's plan", Size::Small, &[333_047]),
-        ("an heir that could change places", Size::Small, &[296_898, 303_377]),
-        ("an heir behind a higher tier", Size::Tiered, &[45_673]),
-        ("a preemptor that another list hems in", Size::Small, &[108_181]),
-        ("an expedited standby job that cannot start", Size::Small, &[195_459, 674_156]),
-        ("a warned job that stops as another is ended", Size::Small, &[531_765]),
-        ("an allowance that is lost", Size::Small, &[471_587, 864_912]),
-        ("nodes in cleanup for a job ahead", Size::Small, &[825_900]),
-        ("a warning just after a reprieve", Size::Small, &[648_871]),
-        ("idle room behind a held job", Size::Small, &[168_052]),
-        ("a higher tier that is held", Size::Tiered, &[117_989, 139_528, 142_350, 215_331]),
-        ("a preemptor that is moved during a pass", Size::Tiered, &[740_032, 770_563, 866_686]),
-        ("a preemptor that is held during an outage", Size::Tiered, &[980_719]),
-        ("a later kill for a job ahead in the list", Size::Busy, &[895]),
-    ];
-    for (case, size, seeds) in cases {
-        for &seed in seeds {
-            let broken = simulate(size, seed, Sabotage::None).broken;
-            assert!(broken.is_empty(), "{case}, seed {seed}: {broken:?}");
-        }
-    }
 }

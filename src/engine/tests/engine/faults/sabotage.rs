@@ -8,6 +8,7 @@ use super::script::Size;
 use super::world::World;
 use killbot_engine::model::request::Request;
 use killbot_engine::settings::Scope;
+use killbot_engine::stored::Mark;
 use killbot_engine::{Action, History, JobFacts, Settings};
 use std::collections::VecDeque;
 
@@ -33,7 +34,9 @@ pub enum Sabotage {
     DropUngates,
     DropHolds,
     DropRequeues,
-    LiftEveryThirdJob,
+    DropUnsteers,
+    SteerEveryHeldJob,
+    ForceOrders,
     LiftStandby,
     HoldEveryThirdJob,
     EndAnotherJobToo,
@@ -65,8 +68,10 @@ pub fn sabotages_of(rule: Rule) -> &'static [Sabotage] {
         Rule::VictimRequeued => &[S::DropRequeues],
         Rule::ReprievedRequeued => &[S::ForgetWarnedJobs],
         Rule::NotInVain | Rule::NotTakenBack => &[S::DropHolds],
-        Rule::Order | Rule::NothingStaysHeld => &[S::HoldEveryThirdJob],
-        Rule::LiftOrder => &[S::LiftEveryThirdJob],
+        Rule::Order | Rule::NoNeedlessHold => &[S::HoldEveryThirdJob],
+        Rule::ConstraintsRestored => &[S::DropUnsteers],
+        Rule::SteeringIsSafe => &[S::SteerEveryHeldJob],
+        Rule::OrderKept => &[S::ForceOrders],
         Rule::StandbyNeverPasses => &[S::LiftStandby],
         Rule::NotStarved | Rule::Service => &[S::CallAllJobsNormal],
         Rule::StablePlan | Rule::NoRepeatedWarning => &[S::WarnTwice],
@@ -83,7 +88,7 @@ pub fn sabotages_of(rule: Rule) -> &'static [Sabotage] {
 impl Sabotage {
     /// Of the worlds in which it matters.
     pub fn size(self) -> Size {
-        if matches!(self, Self::HideTiers | Self::HideUserKillCap) {
+        if matches!(self, Self::HideTiers | Self::HideUserKillCap | Self::DropUnsteers) {
             Size::Tiered
         } else {
             Size::Small
@@ -130,13 +135,21 @@ impl Sabotage {
         history
     }
 
+    /// Whether a mark reaches the eventlog.
+    pub fn keeps(self, mark: &Mark) -> bool {
+        !matches!(
+            (self, mark),
+            (Self::DropRequeues | Self::ForgetWarnedJobs, Mark::Preempted { .. })
+                | (Self::ForgetWarnedJobs, Mark::Warned(_))
+        )
+    }
+
     /// The priority that a job gets when the engine wants it to have this one.
     pub fn priority(self, job: &Job, wanted: u32) -> u32 {
         match self {
             _ if job.expedited || job.own_priority == 0 => wanted,
             Self::DropRestores if wanted == job.own_priority => job.priority,
             Self::DropHolds if wanted == 0 => job.own_priority,
-            Self::LiftEveryThirdJob if wanted > 0 && job.id().0 % 3 == 2 => 100,
             Self::LiftStandby if job.is_standby() => 99,
             Self::HoldEveryThirdJob if job.id().0 % 3 == 2 => 0,
             _ => wanted,
@@ -148,7 +161,10 @@ impl Sabotage {
         match (self, &action) {
             (Self::DropReprieves, Action::Reprieve { .. })
             | (Self::DropUngates, Action::Ungate { .. })
-            | (Self::DropRequeues | Self::ForgetWarnedJobs, Action::Requeue { .. }) => {}
+            | (Self::DropUnsteers, Action::Unsteer { .. }) => {}
+            (Self::SteerEveryHeldJob, &Action::SetPriority { job, priority: 0 }) => {
+                actions.extend([action, Action::Steer { job, avoid: [0].into_iter().collect() }]);
+            }
             (_, &Action::SetPriority { job, priority }) => {
                 let priority = self.priority(world.job(job), priority);
                 actions.push_back(Action::SetPriority { job, priority });

@@ -7,6 +7,7 @@ use super::job::{Job, Phase};
 use super::timeline::Timeline;
 use super::world::World;
 use crate::placing::{self, Node};
+use fastrand::Rng;
 use killbot_engine::model::resources::NodeAmount;
 use killbot_engine::{Depths, JobId, Policy, SchedulerDetails};
 use std::cmp::Reverse;
@@ -36,6 +37,8 @@ pub enum Kind {
 pub enum Fit {
     First,
     Worst,
+    /// Any legal nodes. The seed and the job decide, so that a reservation stays where it is.
+    Random(u64),
 }
 
 #[derive(Clone, Debug)]
@@ -43,6 +46,8 @@ pub struct Scheduler {
     pub kind: Kind,
     pub fit: Fit,
 }
+
+type Usable<'a> = &'a dyn Fn(&Job) -> Ranks;
 
 pub type Start = (JobId, Vec<NodeAmount>);
 
@@ -114,6 +119,16 @@ impl Scheduler {
 
     /// The starts of one pass, in order, if the jobs in line had these priorities.
     pub fn pass(&self, world: &World, priority: impl Fn(&Job) -> u32) -> Vec<Start> {
+        self.pass_on(world, priority, &|job| world.open_to(job))
+    }
+
+    /// The same, if they were constrained to these nodes.
+    pub fn pass_on(
+        &self,
+        world: &World,
+        priority: impl Fn(&Job) -> u32,
+        usable: Usable,
+    ) -> Vec<Start> {
         let mut line: Vec<&Job> = world.in_line().filter(|job| priority(job) > 0).collect();
         if line.is_empty() {
             return Vec::new();
@@ -123,19 +138,26 @@ impl Scheduler {
         let open = nodes.iter().fold(0, |open, n| open | Ranks::from(n.free.cores > 0) << n.rank);
         // Reservations are costly to work out, and matter only to a later job that has room.
         let has_room =
-            |job: &&Job| world.cluster.fits(job.demand.shape, &nodes, world.usable_by(job) & open);
+            |job: &&Job| world.cluster.fits(job.demand.shape, &nodes, usable(job) & open);
         line.truncate(line.iter().rposition(has_room).map_or(0, |last| last + 1));
         match self.kind {
             _ if line.is_empty() => Vec::new(),
-            Kind::Fluxion { depth, .. } => self.pass_by_queue(world, &line, nodes, depth),
-            _ => self.next_in_one_list(world, &line, &nodes).into_iter().collect(),
+            Kind::Fluxion { depth, .. } => self.pass_by_queue(world, &line, nodes, depth, usable),
+            _ => self.next_in_one_list(world, &line, &nodes, usable).into_iter().collect(),
         }
     }
 
-    fn next_in_one_list(&self, world: &World, line: &[&Job], nodes: &[Node]) -> Option<Start> {
-        let start = |job: &&Job| Some((job.id(), self.place(world, job, nodes)?));
+    fn next_in_one_list(
+        &self,
+        world: &World,
+        line: &[&Job],
+        nodes: &[Node],
+        usable: Usable,
+    ) -> Option<Start> {
+        let start =
+            |job: &&Job| Some((job.id(), self.place(&world.cluster, job, nodes, usable(job))?));
         let (first, rest) = line.split_first()?;
-        if self.kind == Kind::Simple || world.fits(first, nodes) {
+        if self.kind == Kind::Simple || start(first).is_some() {
             return start(first);
         }
         let leaves =
@@ -154,13 +176,14 @@ impl Scheduler {
         line: &[&Job],
         nodes: Vec<Node>,
         depth: usize,
+        usable: Usable,
     ) -> Vec<Start> {
         let (mut timeline, mut starts) = (Timeline::new(world, nodes), Vec::new());
         for list in line.chunk_by(|a, b| self.share_a_list(a, b)) {
             let mut reservations = self.reservations(self.list_of(list[0]), depth);
             let mut seen = 0;
             for job in list {
-                let place = |nodes: &[Node]| self.place(world, job, nodes);
+                let place = |nodes: &[Node]| self.place(&world.cluster, job, nodes, usable(job));
                 if let Some(shares) = timeline.allocate(job, place) {
                     starts.push((job.id(), shares));
                 } else if !self.backfills(job) {
@@ -182,17 +205,27 @@ impl Scheduler {
         starts
     }
 
-    fn place(&self, world: &World, job: &Job, nodes: &[Node]) -> Option<Vec<NodeAmount>> {
-        let (cluster, shape, usable) = (&world.cluster, job.demand.shape, world.usable_by(job));
+    fn place(
+        &self,
+        cluster: &Cluster,
+        job: &Job,
+        nodes: &[Node],
+        usable: Ranks,
+    ) -> Option<Vec<NodeAmount>> {
+        let shape = job.demand.shape;
         if !cluster.fits(shape, nodes, usable) {
             return None;
         }
-        if self.fit == Fit::First {
-            return cluster.place(shape, nodes, usable);
+        let mut open: Vec<Node> = each_rank(usable).map(|rank| nodes[rank as usize]).collect();
+        match self.fit {
+            Fit::First => {}
+            Fit::Worst => open.sort_by_key(|node| Reverse(node.free.cores)),
+            Fit::Random(seed) => {
+                let rng = &mut Rng::with_seed(seed ^ job.id().0);
+                return cluster.place_at_random(rng, shape, nodes, usable);
+            }
         }
-        let mut nodes: Vec<Node> = each_rank(usable).map(|rank| nodes[rank as usize]).collect();
-        nodes.sort_by_key(|node| Reverse(node.free.cores));
-        let mut shares = placing::place(shape, cluster.whole_nodes, nodes)?;
+        let mut shares = placing::place(shape, cluster.whole_nodes, open)?;
         shares.sort_by_key(|share| share.rank);
         Some(shares)
     }

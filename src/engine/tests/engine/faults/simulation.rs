@@ -5,7 +5,7 @@
 use super::accounting::is_charged;
 use super::agenda::{Agenda, Answer, Event};
 use super::checks::{Checks, Fault, Figures, Rule, Seen, Stop};
-use super::cluster::ranks_of;
+use super::cluster::{Ranks, ranks_of};
 use super::host::{self, Host};
 use super::job::{Job, Phase};
 use super::sabotage::Sabotage;
@@ -13,7 +13,9 @@ use super::script::{STUCK_FOR, Script, Setup, Size, Strike};
 use super::trace;
 use super::world::{DAWN, World};
 use killbot_engine::model::accounting::Accounting;
-use killbot_engine::{Action, JobId, Query, record};
+use killbot_engine::stored::{self, Mark};
+use killbot_engine::{Action, JobId, Query, Warning, record};
+use serde_json::json;
 use std::collections::BTreeSet;
 
 /// More actions than this in a row are a livelock.
@@ -66,7 +68,7 @@ impl Simulation {
         Self {
             world,
             agenda,
-            host: Host::new(sabotage),
+            host: Host::new(&setup.scheduler, sabotage),
             checks: Checks::new(setup),
             script,
             scheduler_is_due: false,
@@ -147,7 +149,7 @@ impl Simulation {
                 self.submit(job);
             }
             Event::Fault => self.strike_at_random(),
-            Event::Calm => self.script.calm(&self.world).into_iter().for_each(|s| self.strike(s)),
+            Event::Calm => self.script.calm(),
             Event::Schedule => self.schedule(),
             Event::PrologOver(id) if is_running(id) => {
                 trace::line(&self.world, || format!("j{} prolog over", id.0));
@@ -181,14 +183,14 @@ impl Simulation {
         self.world.add(job);
         self.show(Seen::Change);
         self.host.report_facts(&self.world, id);
-        self.enter(id, Phase::Depend, false);
+        self.enter(id, Phase::Depend);
         self.leave_depend_if_free(id);
     }
 
     fn leave_depend_if_free(&mut self, id: JobId) {
         let job = self.world.job(id);
         if job.phase == Phase::Depend && !job.over_limit && job.history.gate.is_none() {
-            self.enter(id, Phase::Sched, false);
+            self.enter(id, Phase::Sched);
             self.show(Seen::Arrival(id));
         }
     }
@@ -200,19 +202,19 @@ impl Simulation {
         }
     }
 
-    fn enter(&mut self, id: JobId, phase: Phase, cancelled: bool) {
+    fn enter(&mut self, id: JobId, phase: Phase) {
         self.world.enter(id, phase);
-        self.host.report_state(&mut self.world, id, cancelled);
-        self.maybe_report_again(id, cancelled);
+        self.host.report_state(&mut self.world, id);
+        self.maybe_report_again(id);
         trace::phase(&self.world, self.world.job(id));
         self.wake_scheduler();
     }
 
     /// Flux may report a state many times.
-    fn maybe_report_again(&mut self, id: JobId, cancelled: bool) {
+    fn maybe_report_again(&mut self, id: JobId) {
         // A sabotaged priority would be taken for the job's own.
         if self.script.mishap(6) && !self.is_sabotaged {
-            self.host.report_state(&mut self.world, id, cancelled);
+            self.host.report_state(&mut self.world, id);
         }
     }
 
@@ -229,7 +231,7 @@ impl Simulation {
             for (id, shares) in starts {
                 self.show(Seen::Start { job: id, shares: &shares });
                 self.world.job_mut(id).shares = shares;
-                self.enter(id, Phase::Run, false);
+                self.enter(id, Phase::Run);
                 let Job { prolog, runtime, .. } = *self.world.job(id);
                 match prolog > 0.0 {
                     true => self.after(prolog, Event::PrologOver(id)),
@@ -242,11 +244,18 @@ impl Simulation {
 
     fn stop(&mut self, id: JobId, how: Stop) {
         self.show(Seen::Stop { job: id, how });
-        let warned_for = self.world.job(id).warned_for();
+        let fatal = |kind| ("exception", json!({"severity": 0, "type": kind}));
+        let (name, context) = match how {
+            Stop::Exit => ("finish", json!({})),
+            Stop::Cancel => fatal("cancel"),
+            Stop::Kill { .. } | Stop::Order => fatal("preempt"),
+        };
+        host::post(&mut self.world, id, name, context);
+        let warned_for = self.world.job(id).warned_for().filter(|_| how != Stop::Order);
         if let Some(preemptor) = if let Stop::Kill { by } = how { Some(by) } else { warned_for } {
             self.world.job_mut(preemptor).last_victim = self.world.time;
         }
-        self.enter(id, Phase::Cleanup, how == Stop::Cancel);
+        self.enter(id, Phase::Cleanup);
         let delay = self.time_to_exit(id);
         self.after(delay, Event::Retire(id));
     }
@@ -275,11 +284,11 @@ impl Simulation {
     fn retire(&mut self, id: JobId) {
         self.show_return(id);
         if self.world.cluster.has_housekeeping {
-            self.enter(id, Phase::Housekeeping, false);
+            self.enter(id, Phase::Housekeeping);
             let delay = self.time_to_exit(id);
             self.after(delay, Event::ReleaseNode(id));
         } else {
-            self.enter(id, Phase::Gone, false);
+            self.enter(id, Phase::Gone);
         }
         self.review_limits();
         self.requeue_if_due(id);
@@ -298,8 +307,11 @@ impl Simulation {
     }
 
     fn requeue_if_due(&mut self, id: JobId) {
-        let job = self.world.job_mut(id);
-        if job.phase > Phase::Cleanup && std::mem::take(&mut job.comes_back) {
+        let job = self.world.job(id);
+        let is_requeued =
+            job.facts.wishes.requeue > 0 && stored::stop(&job.eventlog) == stored::Stop::Preempted;
+        self.show(Seen::Retired { job: id, is_requeued });
+        if is_requeued {
             self.submit(self.world.job(id).requeued(self.world.next_id()));
         }
     }
@@ -333,7 +345,16 @@ impl Simulation {
             return;
         }
         trace::action(&self.world, &action);
-        self.show(Seen::Action(&action));
+        self.show(match action {
+            Action::Warn { job, warning: Warning { waiter, .. }, .. }
+            | Action::Reprieve { job, waiter }
+            | Action::End { job, waiter }
+                if job == waiter =>
+            {
+                Seen::Ordered(&action)
+            }
+            _ => Seen::Action(&action),
+        });
         match action {
             Action::Survey(query) => {
                 self.after(REPLY_LAG, Event::TakeSurvey { load: self.world.plugin.loads, query });
@@ -341,11 +362,17 @@ impl Simulation {
             Action::SetPriority { job, priority } | Action::Nudge { job, priority } => {
                 if self.world.job(job).phase == Phase::Sched && !self.world.job(job).expedited {
                     self.world.job_mut(job).priority = priority;
-                    self.maybe_report_again(job, false);
+                    self.maybe_report_again(job);
                 }
                 self.wake_scheduler();
             }
+            Action::Steer { job, avoid } => {
+                self.constrain(job, avoid.iter().map(|it| 1 << it).sum())
+            }
+            Action::Unsteer { job } => self.constrain(job, 0),
             Action::Warn { job, warning, .. } => {
+                let deadline = warning.deadline + self.world.skew;
+                self.host.mark(&mut self.world, job, Mark::Warned(Warning { deadline, ..warning }));
                 self.world.job_mut(job).history.warning = Some(warning);
                 self.world.job_mut(job).chosen_for = None;
                 let grace =
@@ -355,6 +382,7 @@ impl Simulation {
                 }
             }
             Action::Reprieve { job, .. } => {
+                self.host.mark(&mut self.world, job, Mark::Reprieved);
                 let history = &mut self.world.job_mut(job).history;
                 history.reprieved = history.warning.take();
             }
@@ -365,11 +393,7 @@ impl Simulation {
                 self.host.report_failed_end(&self.world, job);
             }
             Action::End { job, waiter } if self.world.job(job).phase == Phase::Run => {
-                self.stop(job, Stop::Kill { by: waiter });
-            }
-            Action::Requeue { job, .. } => {
-                self.world.job_mut(job).comes_back = true;
-                self.requeue_if_due(job);
+                self.stop(job, if job == waiter { Stop::Order } else { Stop::Kill { by: waiter } });
             }
             Action::Explain { job, reason } => {
                 self.world.job_mut(job).history.explained = reason.is_some();
@@ -387,6 +411,13 @@ impl Simulation {
                         self.world.job_mut(victim.party.job).chosen_for = Some(id.waiter);
                     }
                 }
+                record::Event::OrderWithdrawn { job } => {
+                    self.world.job_mut(job).history.eviction = None;
+                }
+                record::Event::Outcome { id, outcome } if outcome.is_futile() => {
+                    let job = self.world.job_mut(id.waiter);
+                    job.futile_plans += u32::from(job.last_victim.is_finite());
+                }
                 // A job may act on its warning just after a reprieve.
                 record::Event::Kill { id, early: true, .. } => {
                     self.world.job_mut(id.waiter).last_victim = self.world.time;
@@ -400,6 +431,15 @@ impl Simulation {
                 self.review_limits();
             }
             _ => {}
+        }
+    }
+
+    fn constrain(&mut self, id: JobId, avoids: Ranks) {
+        if self.world.job(id).phase == Phase::Sched {
+            let job = self.world.job_mut(id);
+            (job.avoids, job.priority) = (avoids, job.own_priority);
+            self.host.report_update(&mut self.world, id);
+            self.wake_scheduler();
         }
     }
 
@@ -532,6 +572,15 @@ impl Simulation {
             Strike::Checkpoint(id) => {
                 world.job_mut(id).history.checkpoint = Some(world.clock());
                 host.report_checkpoint(world, id);
+                Fault::Job(id)
+            }
+            Strike::Order { job: id, delay, force } => {
+                if let Some(eviction) = host.order(world, id, delay, force) {
+                    let (earliest, job) = (world.time + delay, world.job_mut(id));
+                    let (before, was_forced) = job.order.unwrap_or((earliest, force));
+                    job.order = Some((earliest.min(before), force || was_forced));
+                    job.history.eviction = Some(eviction);
+                }
                 Fault::Job(id)
             }
             Strike::Cancel(id) => {

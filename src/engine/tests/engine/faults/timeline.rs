@@ -56,7 +56,7 @@ impl<'a> Timeline<'a> {
         job: &Job,
         place: impl Fn(&[Node]) -> Option<Vec<NodeAmount>>,
     ) -> bool {
-        let (shape, usable) = (job.demand.shape, self.world.usable_by(job));
+        let (shape, usable) = (job.demand.shape, self.world.open_to(job));
         let idle_nodes_needed = match shape {
             Shape::Nodes { count, .. } if self.world.cluster.takes_whole_nodes(shape) => count,
             _ => 0,

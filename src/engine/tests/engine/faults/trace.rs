@@ -70,7 +70,8 @@ pub fn request(world: &World, what: &str, job: &Job) {
         let (class, priority, queue, bank) = (facts.class, job.priority, &facts.queue, &facts.bank);
         format!(
             "j{id} {what} {count} {unit} {cores}c{gpus}g {queue}{allowed} class {class} \
-             priority {priority} limit {limit:.0} {bank}"
+             priority {priority} limit {limit:.0} {bank}{}",
+            if job.is_unmodelled { " unmodelled" } else { "" }
         )
     });
 }
@@ -101,7 +102,8 @@ pub fn action(world: &World, action: &Action) {
             }
             Action::Reprieve { job, waiter } => format!("reprieve j{} for j{}", job.0, waiter.0),
             Action::End { job, waiter } => format!("end j{} for j{}", job.0, waiter.0),
-            Action::Requeue { job, .. } => format!("requeue j{}", job.0),
+            Action::Steer { job, avoid } => format!("steer j{} off [{avoid}]", job.0),
+            Action::Unsteer { job } => format!("unsteer j{}", job.0),
             Action::Explain { job, reason } => {
                 format!("explain j{}: {}", job.0, reason.as_deref().unwrap_or("-"))
             }
@@ -137,6 +139,9 @@ pub fn strike(world: &World, strike: &Strike) {
             Strike::Reprioritize(job, priority) => format!("j{} own priority {priority}", job.0),
             Strike::Move(job, _) => format!("move j{}", job.0),
             Strike::Checkpoint(job) => format!("checkpoint j{}", job.0),
+            Strike::Order { job, delay, force } => {
+                format!("order j{} in {delay} s, force={force}", job.0)
+            }
             Strike::Cancel(job) => format!("cancel j{}", job.0),
         };
         format!("! {text}")

@@ -137,6 +137,11 @@ impl World {
         job.demand.allowed & !self.cluster.down
     }
 
+    /// The same, less what the plugin has steered it off.
+    pub fn open_to(&self, job: &Job) -> Ranks {
+        self.usable_by(job) & !job.avoids
+    }
+
     pub fn fits(&self, job: &Job, nodes: &[Node]) -> bool {
         self.cluster.fits(job.demand.shape, nodes, self.usable_by(job))
     }

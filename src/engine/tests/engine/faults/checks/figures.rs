@@ -40,6 +40,7 @@ impl fmt::Display for Figures {
         )?;
         write!(f, " rewarned={:.3}", per("rewarned", "warnings"))?;
         write!(f, " reprioritized={:.1}", per("priority changes", "jobs"))?;
+        write!(f, " steered={:.3}", per("steers", "jobs"))?;
         write!(f, " wait={:.1}", per("wait", "normal jobs"))
     }
 }
@@ -92,7 +93,7 @@ impl Meter {
                 let recent = kills.take_while(|kill| world.time <= kill.time + self.handover);
                 recent.for_each(|kill| kill.served |= kill.freed & ranks_of(shares) != 0);
             }
-            Seen::Arrival(job) if world.job(job).is_held() || world.job(job).is_lifted() => {
+            Seen::Arrival(job) if world.job(job).is_held() => {
                 count("priority changes");
             }
             Seen::Action(&Action::Warn { job, warning, .. }) => {
@@ -102,16 +103,16 @@ impl Meter {
                     count("rewarned");
                 }
             }
-            Seen::Action(&Action::SetPriority { job, priority }) => {
+            Seen::Action(&Action::SetPriority { priority, .. }) => {
                 count("priority changes");
-                match priority {
-                    0 => count("holds"),
-                    _ if priority > world.job(job).own_priority => count("lifts"),
-                    _ => {}
+                if priority == 0 {
+                    count("holds");
                 }
             }
             Seen::Action(Action::Reprieve { .. }) => count("reprieves"),
-            Seen::Action(Action::Requeue { .. }) => count("requeues"),
+            Seen::Retired { is_requeued: true, .. } => count("requeues"),
+            Seen::Action(Action::Steer { .. }) => count("steers"),
+            Seen::Stop { how: Stop::Order, .. } => count("evictions"),
             Seen::Action(Action::Gate { .. }) => count("gates"),
             Seen::Ledger(_) => count("ledgers read"),
             _ => {}

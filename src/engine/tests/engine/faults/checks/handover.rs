@@ -18,31 +18,26 @@ struct Debt {
 
 /// Each kill under `minkill` opens a debt.
 ///
-/// - `NotInVain`: within the handover time the preemptor starts, or a better job starts on one of
-///   that victim's nodes. A better job is expedited, or outranks the preemptor and is not one that
-///   it may displace.
+/// - `NotInVain`: within the handover time the preemptor starts.
 /// - `NotTakenBack`: until then no job that the preemptor may displace starts on one of those
 ///   nodes, unless it is expedited, or it takes nothing that the preemptor needs to fit once
 ///   cleanups end.
 ///
-/// No submission excuses a debt. A fault does if it touches the debt, and lasts past the survey on
-/// which the kill rested: see `touches`. So does an operator's expedite, which no plugin can hold:
-/// such a job comes into line after the kill, or starts where the preemptor could have.
+/// Two things excuse a debt:
+///
+/// - A fault touches it (see `touches`), and lasts past the survey on which the kill rested.
+/// - An expedited job, which no plugin can hold, comes into its list or asks for its nodes after the
+///   kill, or starts on its nodes.
 #[derive(Default)]
 pub struct Handover {
     debts: Vec<Debt>,
 }
 
 /// A fault of nodes touches a job that could use them, or that waits behind one that could. A fault
-/// of a job touches that job, and one that is held while it is not, for it may have taken over.
-/// The other faults leave the engine blind or bound.
+/// of a job touches only that job. The other faults leave the engine blind or bound.
 fn touches(scene: &Scene, fault: Fault, preemptor: &Job) -> bool {
     match fault {
-        Fault::Job(id) => {
-            let job = scene.world.job(id);
-            id == preemptor.id()
-                || (preemptor.is_held() && scene.world.is_in_line(job) && !job.is_held())
-        }
+        Fault::Job(id) => id == preemptor.id(),
         Fault::Drain(ranks) | Fault::Stuck(ranks) => {
             let ahead = scene.world.in_line().filter(|job| {
                 !job.is_standby()
@@ -85,7 +80,12 @@ impl Checker for Handover {
                 self.debts.retain(|debt| !touches(scene, fault, world.job(debt.preemptor)));
             }
             Seen::Arrival(id) if world.job(id).expedited => {
-                self.debts.retain(|d| d.preemptor == id)
+                let is_rival = |job: &Job| {
+                    job.id() != id
+                        && (scene.scheduler.share_a_list(job, world.job(id))
+                            || job.demand.allowed & world.job(id).demand.allowed != 0)
+                };
+                self.debts.retain(|debt| !is_rival(world.job(debt.preemptor)));
             }
             Seen::Start { job, shares } => self.debts.retain(|debt| {
                 let (job, preemptor, taken) =
@@ -95,14 +95,10 @@ impl Checker for Handover {
                 {
                     return false;
                 }
-                if taken & debt.freed == 0 {
-                    return true;
-                }
-                if preemptor.may_displace(job) && !job.expedited {
+                if taken & debt.freed != 0 && preemptor.may_displace(job) && !job.expedited {
                     findings.require(!spoils(scene, shares, preemptor), Rule::NotTakenBack, job);
-                    return true;
                 }
-                !job.outranks(preemptor)
+                true
             }),
             Seen::Time => self.debts.retain(|debt| {
                 let is_open = world.time <= debt.due;

@@ -4,8 +4,10 @@
 
 mod cap;
 mod decisions;
+mod delay;
 mod figures;
 mod handover;
+mod holds;
 mod ledger;
 mod leftovers;
 mod needless;
@@ -19,6 +21,7 @@ mod scope;
 mod service;
 mod standby;
 mod starvation;
+mod steering;
 mod upsets;
 mod victims;
 mod warnings;
@@ -57,6 +60,8 @@ impl Checks {
                 Box::<requeue::Requeue>::default(),
                 Box::<handover::Handover>::default(),
                 Box::new(order::Order),
+                Box::new(holds::Holds),
+                Box::new(steering::Steering),
                 Box::new(standby::Standby),
                 Box::new(starvation::Starvation),
                 Box::<rest::Rest>::default(),

@@ -15,15 +15,17 @@ macro_rules! rules {
 
 rules! {
     // `victims`, `pressure`, `scope`, `cap` and `needless`
-    Class, Promise, PromiseAfterProlog, NoEndInProlog,
+    Class, Promise, PromiseAfterProlog, NoEndInProlog, OrderKept,
     Pressure, KillAfter, FitBeforeKill, Scope, KillCap, UserKillCap, Needless,
     // `warnings` and `requeue`
     Grace, OneWarning, WarningsEnd, VictimRequeued, ReprievedRequeued,
     // `handover`, `order`, `standby` and `starvation`
-    NotInVain, NotTakenBack, Order, LiftOrder, StandbyNeverPasses, TierNeverPasses, NotStarved,
+    NotInVain, NotTakenBack, Order, StandbyNeverPasses, TierNeverPasses, NotStarved,
+    // `holds` and `steering`
+    NoNeedlessHold, SteeringIsSafe,
     // `rest`, `leftovers`, `service` and `ledger`
     StablePlan, NoRepeatedWarning, Rest,
-    PrioritiesRestored, NothingStaysHeld, GatesOpen, Service, Ledger,
+    PrioritiesRestored, ConstraintsRestored, GatesOpen, Service, Ledger,
     // The simulation's loop: polling ends, the next poll is later and not one of thousands, and
     // nothing panics. A run cannot go on from these.
     RunsDry, Sleeps, NoPanic,

@@ -11,6 +11,7 @@ use crate::faults::scheduler::Scheduler;
 use crate::faults::script::LONGEST_PLAN_TIMEOUT;
 use crate::faults::world::World;
 use killbot_engine::model::resources::NodeAmount;
+use killbot_engine::settings::Scope;
 use killbot_engine::{Action, JobId, Settings};
 
 /// Rounding, in sums of times.
@@ -26,6 +27,8 @@ pub enum Stop {
     Kill {
         by: JobId,
     },
+    /// On an operator's order.
+    Order,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -44,7 +47,7 @@ pub enum Fault {
     /// Or an undrain.
     Drain(Ranks),
     Stuck(Ranks),
-    /// It was cancelled, held, moved or given a new priority, or its victim could not be ended.
+    /// It was cancelled, held, moved, ordered to end or given a new priority, or its victim could not be ended.
     Job(JobId),
 }
 
@@ -54,6 +57,13 @@ pub enum Seen<'a> {
     /// Time has passed.
     Time,
     Action(&'a Action),
+    /// A warning, a reprieve or an end on an operator's order.
+    Ordered(&'a Action),
+    /// A job has become inactive.
+    Retired {
+        job: JobId,
+        is_requeued: bool,
+    },
     /// A job has entered SCHED.
     Arrival(JobId),
     Start {
@@ -101,6 +111,13 @@ pub struct Scene<'a> {
 impl Scene<'_> {
     pub fn settings(&self) -> &Settings {
         &self.world.plugin.settings
+    }
+
+    /// Whether the plugin is in charge, with no scope and no cap.
+    pub fn may_kill_freely(&self) -> bool {
+        let Settings { scope, max_kills, max_kills_per_user, .. } = *self.settings();
+        self.world.plugin.is_in_charge()
+            && (scope, max_kills, max_kills_per_user) == (Scope::Any, 0, 0)
     }
 
     /// Whether a job has been leaving for `plan-timeout`, so that its nodes no longer count as free.

@@ -10,10 +10,14 @@ use crate::faults::job::{Job, Phase};
 /// `Service`: at rest no job waits, standby jobs aside, that ending lesser jobs would give room and
 /// bring within its limits.
 ///
-/// A job in line is excused by a better job that waits in its list or for its nodes; and, if it has
-/// room already, by another list that backfills, whose reservation is the scheduler's own affair.
-/// So is an expedited job's, which no hold can undo. A job
-/// over a limit is excused by any such job in SCHED, or an older one of its bank in DEPEND.
+/// | Excuse | Why |
+/// |---|---|
+/// | A better job waits in its list or for its nodes | That one goes first |
+/// | It has room, and another list that backfills wants its nodes | The scheduler's reservation keeps it waiting |
+/// | An expedited job of such a list wants its nodes | No hold can undo that reservation |
+/// | It is over a limit, and a normal job is in SCHED, or an older one of its bank in DEPEND | That one goes first |
+/// | It is unmodelled, or `max-plans` of its plans were in vain | Nothing is preempted for it |
+/// | The plugin is not in charge, or has a scope or a cap | The kills may be forbidden |
 pub struct Service;
 
 fn counts(job: &Job) -> bool {
@@ -50,7 +54,10 @@ impl Checker for Service {
     fn observe(&mut self, scene: &Scene, seen: Seen, findings: &mut Findings) {
         let Seen::Rest = seen else { return };
         for job in scene.world.jobs().filter(|job| job.is_pending() && !job.is_standby()) {
-            let is_neglected = scene.world.fits_after_kills(job)
+            let is_neglected = scene.may_kill_freely()
+                && !job.is_unmodelled
+                && job.futile_plans < scene.settings().max_plans
+                && scene.world.fits_after_kills(job)
                 && (is_neglected_in_line(scene, job) || is_neglected_over_limit(scene, job));
             findings.require(!is_neglected, Rule::Service, job);
         }

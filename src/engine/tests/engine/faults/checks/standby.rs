@@ -3,6 +3,7 @@
 //! Standby never passes.
 
 use super::Rule;
+use super::delay::is_in_the_way;
 use super::scene::{Checker, Findings, Scene, Seen};
 use crate::faults::job::Job;
 use crate::placing;
@@ -13,19 +14,15 @@ use crate::placing;
 ///
 /// `TierNeverPasses`: the same for a job of a lower tier against one of a higher, with no job of a
 /// lower tier than that in line, both if it alone were let go and if all were.
-/// A kill that is being seen through for the lower job excuses it,
-/// and so does a hold on the higher for one that is higher still, and `Upsets::awaits_pass`.
 ///
-/// Both are excused if the job that starts is expedited, if the plugin is not in charge, and by
-/// `Upsets::may_lag`.
+/// | Excuse | Why |
+/// |---|---|
+/// | The job that starts is expedited | Nothing can hold it |
+/// | It is owed a start | A kill is seen through |
+/// | The other job is held, and would itself delay one ahead | It could not have had the room |
+/// | The other job is unmodelled | The engine cannot tell that it has room |
+/// | The plugin is not in charge, or `Upsets::may_lag` | It cannot know, or may not act |
 pub struct Standby;
-
-pub fn may_be_held_for_a_tier(scene: &Scene, job: &Job) -> bool {
-    scene
-        .world
-        .in_line()
-        .any(|it| it.level() > job.level() && it.demand.allowed & job.demand.allowed != 0)
-}
 
 impl Checker for Standby {
     fn observe(&mut self, scene: &Scene, seen: Seen, findings: &mut Findings) {
@@ -49,17 +46,15 @@ impl Checker for Standby {
                     .iter()
                     .any(|start| start.0 == other.id())
         };
-        let passes_tier = world.in_line().any(|other| {
-            let is_lower = |it: &Job| it.tier_against(other).is_lt();
-            !(other.is_held() && may_be_held_for_a_tier(scene, other))
-                && is_robbed(other, &is_lower)
+        for other in world.in_line().filter(|other| !other.is_unmodelled) {
+            let is_lower = |it: &Job| it.level() < other.level();
+            let is_passed = is_robbed(other, &is_lower)
                 && is_robbed(other, &|it| is_lower(it) || (it.is_held() && it.id() != other.id()))
-        });
-        let is_excused = scene.is_owed_a_start(job) || scene.upsets.awaits_pass(world);
-        findings.require(!passes_tier || is_excused, Rule::TierNeverPasses, job);
-        let mut normal =
-            world.in_line().filter(|other| other.facts.class.is_infinite() && !other.is_standby());
-        let passes = normal.any(|other| is_robbed(other, &Job::is_standby));
-        findings.require(!passes, Rule::StandbyNeverPasses, job);
+                && !scene.is_owed_a_start(job)
+                && !(other.is_held() && is_in_the_way(scene, other));
+            let rule =
+                if job.is_standby() { Rule::StandbyNeverPasses } else { Rule::TierNeverPasses };
+            findings.require(!is_passed, rule, job);
+        }
     }
 }

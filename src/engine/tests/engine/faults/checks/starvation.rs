@@ -6,18 +6,20 @@ use super::Rule;
 use super::scene::{Checker, Findings, REACTION, Scene, Seen};
 use crate::faults::cluster::ranks_of;
 use crate::faults::job::{Job, Phase};
-use killbot_engine::settings::Scope;
 
-/// `NotStarved`: under backfill, no job starts that puts off the first job of its list, standby
-/// jobs aside unless expedited, by more than the grace, `patience` and the handover time. That job's start is
-/// reckoned with each job that it may displace ending when its promise does, and the rest at their
-/// time limits. It is judged once that job has waited for `kill-after`, and only where that
-/// reckoning is earlier than the scheduler's own.
+/// `NotStarved`: under backfill, no job starts that puts off the first normal job of its list by more
+/// than the grace, the patience and the handover time. That job's start is reckoned with each job
+/// that it may displace ending when its promise does, and the rest at their time limits. It is judged
+/// once that job has waited for `kill-after`, where that reckoning is earlier than the scheduler's.
 ///
-/// It is excused if the job that starts is expedited or has had a kill made for it; if `scope`,
-/// a cap or `max-plans` could forbid the kills; if a better job of another list, or one that is
-/// owed a start, waits for the same nodes, or one of them is overdue from cleanup; if the plugin is not in charge; and by
-/// `Upsets::awaits_pass`.
+/// | Excuse | Why |
+/// |---|---|
+/// | The job that starts is expedited, or owed a start | It goes first by right |
+/// | The plugin is not in charge, or has a scope or a cap | The kills may be forbidden |
+/// | The first job is unmodelled | Nothing is preempted for it |
+/// | A kill for it has failed, or was in vain | Its victims are left alone, or `max-plans` is reached |
+/// | Another job goes first on its nodes, or one of them is overdue | The reckoning leaves those out |
+/// | `Upsets::awaits_pass` | Only a pass can tell which room a job will have, and when |
 pub struct Starvation;
 
 /// When a job that starts at this time is out of the way of `first`.
@@ -29,39 +31,6 @@ fn leaves(first: &Job, job: &Job, start: f64) -> f64 {
 
 fn clears(first: &Job) -> impl Fn(&Job) -> f64 {
     |job| if job.phase == Phase::Run { leaves(first, job, job.started) } else { 0.0 }
-}
-
-/// Whether a job would outlast such a reservation of any better job, in a list that backfills.
-/// This is generous, as it only says which holds the rule could demand.
-pub fn may_be_held_for_a_reservation(scene: &Scene, job: &Job) -> bool {
-    let world = scene.world;
-    world.in_line().any(|first| {
-        let competes = scene.scheduler.share_a_list(first, job)
-            || first.demand.allowed & job.demand.allowed != 0;
-        let is_reckoned = || {
-            world.time_to_fit(first, clears(first)).is_some_and(|begins| {
-                let seen_through =
-                    world.time_to_fit(first, Job::expires).is_none_or(|t| begins < t);
-                seen_through && leaves(first, job, world.time) > begins
-            })
-        };
-        // That reckoning leaves out the jobs that start before it, and nodes that are overdue.
-        let may_be_later = || {
-            let mut in_its_way = world.jobs().filter(|it| first.may_displace(it));
-            let any_overdue = world.jobs().any(|it| holds_overdue_nodes(scene, it, first));
-            in_its_way.any(|it| match it.phase {
-                Phase::Run => {
-                    any_overdue || world.in_line().any(|it| comes_first(scene, it, first))
-                }
-                _ => !it.is_standby() && comes_first(scene, it, first),
-            })
-        };
-        !first.is_standby()
-            && first.outranks(job)
-            && competes
-            && scene.scheduler.backfills(first)
-            && (is_reckoned() || may_be_later())
-    })
 }
 
 fn comes_first(scene: &Scene, other: &Job, job: &Job) -> bool {
@@ -79,13 +48,9 @@ impl Checker for Starvation {
     fn observe(&mut self, scene: &Scene, seen: Seen, findings: &mut Findings) {
         let Seen::Start { job, shares } = seen else { return };
         let (world, settings, job) = (scene.world, scene.settings(), scene.world.job(job));
-        let may_kill = world.plugin.is_in_charge()
-            && settings.scope == Scope::Any
-            && settings.max_kills == 0
-            && settings.max_kills_per_user == 0;
         let is_exempt = job.expedited || scene.is_owed_a_start(job);
         if !scene.scheduler.backfills(job)
-            || !may_kill
+            || !scene.may_kill_freely()
             || is_exempt
             || scene.upsets.awaits_pass(world)
         {
@@ -103,11 +68,12 @@ impl Checker for Starvation {
         let is_unreckoned = |other: &Job| {
             comes_first(scene, other, first) || holds_overdue_nodes(scene, other, first)
         };
-        if !is_ripe || may_have_given_up || world.jobs().any(is_unreckoned) {
+        if !is_ripe || first.is_unmodelled || may_have_given_up || world.jobs().any(is_unreckoned) {
             return;
         }
         let Some(begins) = world.time_to_fit(first, clears(first)) else { return };
-        let latest = begins + settings.grace + settings.patience + scene.handover;
+        let patience = settings.patience.min(settings.max_patience);
+        let latest = begins + settings.grace + patience + scene.handover;
         let beside = Some((leaves(first, job, world.time), shares));
         let is_later = |time: Option<f64>| time.is_some_and(|time| time > latest);
         let starves = is_later(world.time_to_fit_beside(first, clears(first), beside))

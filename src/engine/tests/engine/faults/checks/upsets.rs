@@ -81,7 +81,7 @@ impl Upsets {
             || (self.traffic >= self.acted_on && world.time <= self.traffic + REACTION)
     }
 
-    /// Whether lifts and holds may rightly be out of date. That is so until the engine has had its
+    /// Whether holds may rightly be out of date. That is so until the engine has had its
     /// turn after a job came or moved; and after a fault or a stuck job's return, until it has
     /// acted on a later survey or has had time to ask for one.
     pub fn may_lag(&self, world: &World) -> bool {

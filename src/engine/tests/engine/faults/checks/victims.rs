@@ -14,8 +14,10 @@ use killbot_engine::Action;
 ///   since its allocation.
 /// - `NoEndInProlog`: no job is ended in its prolog.
 /// - `PromiseAfterProlog`: nor before its `preemptible-after` has passed since its prolog.
+/// - `OrderKept`: a job is ended on an order only if it has one, not before the time that was asked,
+///   and within its promise only by force.
 ///
-/// An end breaks only the first of the last three that applies.
+/// An end for a plan breaks only the first of the three on promises that applies.
 pub struct Victims;
 
 impl Checker for Victims {
@@ -40,6 +42,14 @@ impl Checker for Victims {
                     _ => return,
                 };
                 findings.require(false, rule, victim);
+            }
+            Seen::Ordered(&Action::End { job, .. }) => {
+                let (job, now) = (world.job(job), world.time + INSTANT);
+                let is_due = |(earliest, force): (f64, bool)| {
+                    let promise = if force { 0.0 } else { job.facts.class };
+                    now >= earliest && now >= job.started + job.prolog + promise
+                };
+                findings.require(job.order.is_some_and(is_due), Rule::OrderKept, job);
             }
             _ => {}
         }

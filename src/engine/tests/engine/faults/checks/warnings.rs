@@ -33,6 +33,8 @@ impl Checker for Warnings {
     fn observe(&mut self, scene: &Scene, seen: Seen, findings: &mut Findings) {
         let world = scene.world;
         self.decisions.observe(world, seen);
+        // Plans and orders are bound alike.
+        let seen = if let Seen::Ordered(action) = seen { Seen::Action(action) } else { seen };
         match seen {
             Seen::Action(&Action::Warn { job, warning, .. }) => {
                 let victim = world.job(job);

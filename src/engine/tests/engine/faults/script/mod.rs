@@ -14,7 +14,6 @@ use super::scheduler::{Fit, Kind, QueuePolicy, Scheduler, USUAL_DEPTH};
 use super::world::World;
 use crate::seeds::{one_in, pick};
 use fastrand::Rng;
-use killbot_engine::settings::{Handler, Scope};
 use killbot_engine::{JobId, Settings};
 
 /// Longer than any run.
@@ -71,6 +70,12 @@ pub enum Strike {
     Move(JobId, Demand),
     Checkpoint(JobId),
     Cancel(JobId),
+    /// An operator orders the job preempted so many seconds from now.
+    Order {
+        job: JobId,
+        delay: f64,
+        force: bool,
+    },
 }
 
 pub struct Script {
@@ -94,7 +99,8 @@ fn any_scheduler(rng: &mut Rng, queues: usize, fluxion: bool) -> Scheduler {
         },
         false => pick(rng, &[Kind::Simple, Kind::Backfill]),
     };
-    Scheduler { kind, fit: pick(rng, &[Fit::First, Fit::Worst]) }
+    let random = Fit::Random(rng.u64(..));
+    Scheduler { kind, fit: pick(rng, &[Fit::First, Fit::Worst, random, random]) }
 }
 
 impl Script {
@@ -194,35 +200,22 @@ impl Script {
         let id = rng.choice(ids)?;
         Some(match (rng.u8(..5), phase) {
             (0 | 1, Phase::Sched) => Strike::Reprioritize(id, pick(rng, &[0, 8, 16, 24])),
-            (2, Phase::Sched) => Strike::Move(id, small::demand(rng, &world.cluster)),
-            (0..3, Phase::Run) => Strike::Checkpoint(id),
+            // Flux refuses that for a steered job.
+            (2, Phase::Sched) if world.job(id).avoids == 0 => {
+                Strike::Move(id, small::demand(rng, &world.cluster))
+            }
+            (0, Phase::Run) => Strike::Checkpoint(id),
+            (1..4, Phase::Run) => Strike::Order {
+                job: id,
+                delay: pick(rng, &[0.0, 0.0, 20.0]),
+                force: one_in(rng, 4),
+            },
             _ => Strike::Cancel(id),
         })
     }
 
-    /// Ends the storm. Returns the last strikes, which undo whatever would excuse the engine from
-    /// serving a job, though a few worlds keep their drained nodes and stopped queues.
-    pub fn calm(&mut self, world: &World) -> Vec<Strike> {
+    /// Ends the storm. The world stays as its faults have left it.
+    pub fn calm(&mut self) {
         self.is_calm = true;
-        let settings = Settings {
-            handler: Handler::Minkill,
-            dry_run: false,
-            scope: Scope::Any,
-            kill_repeat: 60.0,
-            max_plans: u32::MAX,
-            max_kills: 0,
-            max_kills_per_user: 0,
-            ..world.plugin.settings.clone()
-        };
-        let mut strikes = Vec::new();
-        strikes.extend((settings != world.plugin.settings).then_some(Strike::Configure(settings)));
-        strikes.extend(world.plugin.is_paused.then_some(Strike::Pause(false)));
-        if !one_in(&mut self.luck, 10) {
-            let Cluster { down, queues, .. } = &world.cluster;
-            strikes.extend((*down != 0).then_some(Strike::Drain(*down)));
-            let stopped = (0..queues.len()).filter(|&queue| queues[queue].is_stopped);
-            strikes.extend(stopped.map(Strike::StopQueue));
-        }
-        strikes
     }
 }

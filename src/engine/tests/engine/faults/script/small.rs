@@ -13,7 +13,7 @@ use fastrand::Rng;
 use killbot_engine::model::attributes::Wishes;
 use killbot_engine::model::request::Shape;
 use killbot_engine::model::resources::Amount;
-use killbot_engine::settings::{Handler, Order, Scope};
+use killbot_engine::settings::{AUTO, Admission, Handler, Order, Scope};
 use killbot_engine::{JobFacts, Settings};
 
 pub fn setup(rng: &mut Rng) -> Setup {
@@ -32,7 +32,11 @@ pub fn setup(rng: &mut Rng) -> Setup {
         has_housekeeping: one_in(rng, 4),
         longest_prolog: pick(rng, &[0.0, 0.0, 0.0, 8.0]),
     };
-    let limits = one_in(rng, 5).then(|| Limits { jobs: rng.u32(1..4), nodes: rng.u32(2..6) });
+    let limits = one_in(rng, 5).then(|| Limits {
+        jobs: rng.u32(1..4),
+        nodes: rng.u32(2..6),
+        pending: rng.bool().then_some(1000),
+    });
     Setup {
         size: Size::Small,
         scheduler: any_scheduler(rng, cluster.queues.len(), fluxion),
@@ -57,7 +61,11 @@ pub fn settings(rng: &mut Rng) -> Settings {
         dry_run: one_in(rng, 16),
         order: pick(rng, &[Order::LostWork, Order::Count, Order::Priority]),
         scope: if one_in(rng, 8) { narrow } else { Scope::Any },
-        patience: pick(rng, &[0.0, 0.0, 20.0]),
+        patience: pick(rng, &[0.0, 0.0, 0.0, 0.0, 20.0, 20.0, AUTO]),
+        max_patience: 20.0,
+        admission: if one_in(rng, 10) { Admission::Careful } else { Admission::Open },
+        admission_timeout: 40.0,
+        steer: !one_in(rng, 6),
         grace: pick(rng, &[0.0, 0.0, 5.0, 15.0]),
         plan_timeout: pick(rng, &[20.0, LONGEST_PLAN_TIMEOUT]),
         max_plans: rng.u32(1..4),
@@ -108,5 +116,5 @@ pub fn job(rng: &mut Rng, world: &World) -> Job {
         ..JobFacts::new(id, demand.request())
     };
     let priority = if one_in(rng, 40) { u32::MAX } else { pick(rng, &[8, 16, 16, 16, 24]) };
-    Job::new(facts, demand, prolog, runtime, priority)
+    Job { is_unmodelled: one_in(rng, 30), ..Job::new(facts, demand, prolog, runtime, priority) }
 }
