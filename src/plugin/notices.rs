@@ -5,6 +5,7 @@
 use super::config::Config;
 use super::context::Context;
 use crate::ffi::Level;
+use killbot_engine::Groups;
 use killbot_engine::model::{accounting, quoted};
 use serde_json::{Value, json};
 use std::cell::{Cell, RefCell};
@@ -35,8 +36,9 @@ pub async fn look_for_accounting(cx: &Context) {
     {
         let answer: Value = serde_json::from_str(&answer).unwrap_or_default();
         let plugins = answer["plugins"].as_array();
-        cx.engine_mut()
-            .set_accounting(plugins.is_some_and(|it| it.contains(&json!(accounting::PLUGIN))));
+        let has_accounting = plugins.is_some_and(|it| it.contains(&json!(accounting::PLUGIN)));
+        let groups = Groups { has_accounting, ..cx.engine().groups().clone() };
+        cx.engine_mut().set_groups(groups);
     }
 }
 
@@ -46,23 +48,35 @@ impl Notices {
         Rc::new(Self { cx: cx.clone(), config: config.clone(), banks, logged, round })
     }
 
+    /// Tells the engine which of the queues and banks in its settings do not exist.
+    fn note_absent_groups(&self) {
+        let (queues, banks) = (self.config.queues(), self.banks.borrow());
+        let (settings, has_accounting) =
+            (self.cx.engine().settings().clone(), self.cx.engine().has_accounting());
+        let absent_queues =
+            settings.queues.into_keys().filter(|name| !queues.iter().any(|it| **it == **name));
+        let absent_banks = settings
+            .banks
+            .into_keys()
+            .filter(|name| banks.as_ref().is_some_and(|it| !it.contains(name)));
+        let (absent_queues, absent_banks) = (absent_queues.collect(), absent_banks.collect());
+        self.cx.engine_mut().set_groups(Groups { has_accounting, absent_queues, absent_banks });
+    }
+
     pub fn all(&self) -> Vec<String> {
-        let (engine, queues, known_banks) =
-            (self.cx.engine(), self.config.queues(), self.banks.borrow());
-        let settings = engine.settings();
-        let unknown =
-            settings.queues.keys().filter(|name| !queues.iter().any(|queue| **queue == ***name));
-        let mut notices =
-            Vec::from_iter(unknown.map(|name| {
-                format!("the settings name queue {}, which does not exist", quoted(name))
-            }));
-        for name in settings.banks.keys() {
-            let trouble = match &*known_banks {
-                Some(_) if !engine.has_accounting() => "does not count without flux-accounting",
-                Some(known) if !known.contains(name) => {
+        let engine = self.cx.engine();
+        let Groups { has_accounting, absent_queues, absent_banks } = engine.groups();
+        let describe = |name: &String| {
+            format!("the settings name queue {}, which does not exist", quoted(name))
+        };
+        let mut notices = Vec::from_iter(absent_queues.iter().map(describe));
+        for name in engine.settings().banks.keys().filter(|_| self.banks.borrow().is_some()) {
+            let trouble = match absent_banks.contains(name) {
+                _ if !has_accounting => "does not count without flux-accounting",
+                true => {
                     "counts for no job: in flux-accounting that bank does not exist, or has no users"
                 }
-                _ => continue,
+                false => continue,
             };
             notices.push(format!("the tier of bank {} {trouble}", quoted(name)));
         }
@@ -83,6 +97,10 @@ impl Notices {
             }
             look_for_accounting(&self.cx).await;
             self.read_banks().await;
+            if self.cx.has_stopped() {
+                return;
+            }
+            self.note_absent_groups();
             let notices = self.all();
             for notice in notices.iter().filter(|it| !self.logged.borrow().contains(it)) {
                 self.cx.host.log(Level::Warning, notice);

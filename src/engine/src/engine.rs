@@ -8,6 +8,7 @@ use crate::action::Action;
 use crate::audit::Audit;
 use crate::driver::{Driver, Progress, Ready};
 use crate::explanations::Explanations;
+use crate::holds::{HELD, Holds, Mode};
 use crate::job::{Allocation, Eviction, History, JobFacts, State};
 use crate::model::job_id::JobId;
 use crate::model::time::Instant;
@@ -16,14 +17,13 @@ use crate::planner::{Change, Instance, Preemptor, Proposal, Proposals, View};
 use crate::policy::cap::RecentKills;
 use crate::policy::patience::Waiting;
 use crate::preemption::Plans;
-use crate::priority::{HELD, Overrides};
-use crate::reason::Refusal;
+use crate::reason::{Hold, Refusal};
 use crate::record::{Event, Outcome};
 use crate::report::{self, Sources};
 use crate::scheduler::model_of;
 use crate::search::{Cheapest, Chooser, Problem};
 use crate::settings::Settings;
-use crate::state::{Cluster, Inventory, Job, Ranking, Stage};
+use crate::state::{Cluster, Groups, Inventory, Job, Ranking, Stage};
 use crate::survey::{LimitSurvey, Query, Scheduler, SchedulerDetails, Survey};
 use crate::view::{Counters, JobSnapshot, Page, Preemptible, Status, Terms, Why};
 use std::rc::Rc;
@@ -49,8 +49,10 @@ pub struct Engine {
     plans: Plans,
     /// Only under `patience=auto`.
     waiting: Option<Waiting>,
-    overrides: Overrides,
+    holds: Holds,
     limits: Limits,
+    /// The next survey is to ask flux-accounting, so that a job can be steered.
+    wants_limits: bool,
     gates: Gates,
     explanations: Explanations,
     audit: Audit,
@@ -72,13 +74,14 @@ impl Engine {
             pace: Pace::default(),
             plans: Plans::default(),
             waiting: None,
-            overrides: Overrides::default(),
+            holds: Holds::default(),
             limits: Limits::default(),
+            wants_limits: false,
             gates: Gates::default(),
             explanations: Explanations::default(),
             audit: Audit::default(),
         };
-        engine.rank_jobs(false);
+        engine.rank_jobs(Groups::default());
         engine
     }
 
@@ -88,7 +91,7 @@ impl Engine {
         self.advance(now);
         let action = None
             // 1. Holds go first, so that what is freed is already spoken for.
-            .or_else(|| self.overrides.is_active().then(|| self.next_override())?)
+            .or_else(|| (self.holds.mode() != Mode::Nobody).then(|| self.next_hold())?)
             // 2. Then gates, memos and records, and each victim's warning or end.
             .or_else(|| self.next_notice())
             .or_else(|| self.plans.next_order(&self.instance, self.now))
@@ -99,14 +102,14 @@ impl Engine {
             // 5. A survey is asked for. Its answer begins the next pass.
             .or_else(|| self.next_survey())
             // 6. After a pause, holds are undone last, for that can take a minute.
-            .or_else(|| self.next_override());
+            .or_else(|| self.next_hold());
         self.follow_plans();
         action
     }
 
     /// When [`Engine::poll_action`] next has something to do. A time in the past means now.
     pub fn poll_timeout(&self) -> Option<f64> {
-        let is_busy = self.overrides.has_work()
+        let is_busy = self.holds.has_work()
             || self.gates.has_work()
             || self.explanations.has_work()
             || self.pace.has_work()
@@ -125,14 +128,14 @@ impl Engine {
     pub fn shut_down(mut self, now: f64) -> Vec<Action> {
         self.advance(now);
         self.plans.hand_over(&self.instance, self.now);
-        self.overrides.reconsider(&self.instance, self.now, false);
+        self.holds.reconsider(&self.instance, self.now, Mode::Nobody);
         self.gates.open_all();
         self.audit.give_up();
-        std::iter::from_fn(|| self.next_notice().or_else(|| self.next_override())).collect()
+        std::iter::from_fn(|| self.next_notice().or_else(|| self.next_hold())).collect()
     }
 
-    fn next_override(&mut self) -> Option<Action> {
-        self.overrides.next_action(&self.instance, self.now)
+    fn next_hold(&mut self) -> Option<Action> {
+        self.holds.next_action(&self.instance, self.now)
     }
 
     fn next_notice(&mut self) -> Option<Action> {
@@ -152,7 +155,7 @@ impl Engine {
         if self.plans.due() > self.now {
             return None;
         }
-        self.overrides.nudge(self.plans.run_timers(&self.instance, self.now));
+        self.holds.nudge(self.plans.run_timers(&self.instance, self.now));
         Some(Action::Yield)
     }
 
@@ -168,7 +171,7 @@ impl Engine {
 
     fn next_survey(&mut self) -> Option<Action> {
         self.follow_plans();
-        if self.overrides.take_releases() {
+        if std::mem::take(&mut self.holds.news.needs_pass) {
             self.pace.touch();
         }
         let (instance, now) = (&*self.instance, self.now);
@@ -180,7 +183,9 @@ impl Engine {
             return Some(Action::Yield);
         }
         let dependents = self.limits.take_due(instance, now, self.plans.preemptors());
-        let accounting = !dependents.is_empty() || self.gates.count() > 0;
+        let accounting = !dependents.is_empty()
+            || self.gates.count() > 0
+            || std::mem::take(&mut self.wants_limits);
         let jobs = &instance.cluster.jobs;
         let is_wanted = self.audit.begin_survey(now) || accounting;
         if !is_wanted && now < self.pace.attention_from(instance, self.activity()) {
@@ -192,7 +197,7 @@ impl Engine {
         let queues = queues.chain(jobs.pending().backlog_queues());
         let queues = Vec::from_iter(std::collections::BTreeSet::from_iter(queues.cloned()));
         self.limits.begin_survey(accounting);
-        self.overrides.note_survey();
+        self.holds.news.any_held = false;
         self.driver.begin_survey(queues.clone());
         Some(Action::Survey(Query { ticket: self.pace.ask(now), queues, accounting, dependents }))
     }
@@ -211,7 +216,8 @@ impl Engine {
         let Some(queues) = self.driver.end_survey() else { return };
         self.audit.take_survey(self.now, &survey.housekeeping);
         let old = self.instance.cluster.survey();
-        let moves_jobs = (&survey.scheduler, &survey.unusable) != (&old.scheduler, &old.unusable);
+        let moves_jobs = (&survey.scheduler, &survey.unusable, &survey.stopped_queues)
+            != (&old.scheduler, &old.unusable, &old.stopped_queues);
         if survey != *old || limits.accounting.is_some() || self.gates.count() > 0 {
             self.pace.touch();
             self.instance_mut().cluster.set_survey(survey);
@@ -219,7 +225,7 @@ impl Engine {
         if moves_jobs {
             self.reconsider_holds();
         }
-        let (dependencies, error) = self.limits.take_survey(limits);
+        let (dependencies, error) = self.limits.take_survey(self.now, limits);
         if let Some(error) = error {
             self.pace.log(format!(
                 "flux-accounting's answer is not understood, so jobs that wait on its limits are \
@@ -232,7 +238,8 @@ impl Engine {
             let cluster = &self.instance.cluster;
             let (cores, jobs) = (cluster.nodes.size().1, cluster.jobs.pending().normal().len());
             snapshot.price_of_waiting = self.waiting.map_or(0.0, |it| it.price(cores, jobs));
-            self.overrides.describe_backlog(&self.instance, self.now, &mut snapshot);
+            snapshot.holds = self.holds.snapshot(self.now);
+            snapshot.pending_limits = self.limits.pending_limits(&self.instance, self.now);
             self.driver.begin_pass(&self.instance, snapshot, queues, dependents);
         }
     }
@@ -261,7 +268,9 @@ impl Engine {
             match change {
                 _ if !instance.cluster.jobs.get(id).is_some_and(is_unchanged) => {
                     self.limits.ask_again(id);
-                    any_skipped = true;
+                    // One that has started or left is allowed for by the last check before a kill.
+                    any_skipped |=
+                        instance.cluster.jobs.get(id).is_some_and(|it| it.stage <= Stage::Sched);
                 }
                 Change::Explain(None) => self.explanations.clear(id),
                 Change::Explain(Some(reason)) => {
@@ -270,7 +279,7 @@ impl Engine {
                 // What follows a skipped proposal may have counted on it.
                 Change::Warn | Change::End if any_skipped => {}
                 step @ (Change::Warn | Change::End) => {
-                    let is_unguarded = step == Change::End && !self.overrides.sees_through(id);
+                    let is_unguarded = step == Change::End && !self.holds.sees_through(id);
                     ready.push(Ready {
                         job: id,
                         step,
@@ -284,30 +293,25 @@ impl Engine {
                 }
             }
         }
-        if any_skipped {
-            proposals.protection.admitted.clear();
-        }
         self.plans.reprieve_spare(instance, now);
         let for_limits = self.plans.for_limits(instance);
-        if self.gates.review(instance, now, &self.limits, &for_limits) {
+        if self.gates.review(instance, now, &self.limits, &for_limits, self.holds.loose()) {
             ready.iter_mut().for_each(|it| it.is_hasty |= it.is_unguarded);
         }
-        let is_fruitful =
-            !ready.is_empty() || any_skipped || !proposals.protection.admitted.is_empty();
-        let trial_ends = self.overrides.protect(
-            instance,
-            now,
-            proposals.protection,
-            !proposals.is_cut_short,
-            !for_limits.is_empty(),
-        );
+        let (verdicts, is_partial) = (proposals.verdicts, proposals.is_cut_short);
+        let is_fruitful = !ready.is_empty() || any_skipped || !verdicts.trials.is_empty();
+        self.wants_limits |= verdicts.wants_limits;
+        let trial_ends =
+            self.holds.adopt(instance, [self.pace.passed_at(), now], verdicts, is_partial);
         self.explanations.set_blockers(proposals.blockers);
-        self.waiting.iter_mut().for_each(|it| it.patient_jobs = proposals.patient_jobs);
+        if let Some(waiting) = &mut self.waiting {
+            waiting.patient_jobs = proposals.patient_jobs;
+        }
         self.pace.rest_after_pass(now, proposals.work, is_fruitful, self.activity());
         self.pace.wake_by(proposals.wake_at.unwrap_or(Instant::NEVER).min(trial_ends));
         if proposals.is_cut_short {
             self.pace.hurry();
-        } else if any_skipped {
+        } else if any_skipped || self.wants_limits {
             self.pace.touch();
         }
         self.driver.guard(ready);
@@ -316,14 +320,18 @@ impl Engine {
     /// New holds must reach the scheduler before anything is freed, and may even start the job
     /// with no victim. The next survey sees to that.
     fn proceed(&mut self, ready: Vec<Ready>) {
+        let mut is_kill_put_off = false;
         for Ready { job, step, is_hasty, is_unguarded } in ready {
+            let is_kill = step == Change::End;
+            // Each kill may have counted on those before it. A warning counts on none.
             if is_hasty
-                || (is_unguarded && self.overrides.any_new())
+                || (is_kill && is_kill_put_off)
+                || (is_unguarded && self.holds.news.any_held)
                 || !self.pace.is_survey_fresh(self.now)
             {
-                return self.pace.hurry();
-            }
-            if self.plans.get(job).is_some() {
+                is_kill_put_off |= is_kill;
+                self.pace.hurry();
+            } else if self.plans.get(job).is_some() {
                 self.plans.adopt(&self.instance, self.now, job, step);
             }
         }
@@ -345,18 +353,18 @@ impl Engine {
 
     /// Only a pass can tell when a hold has done its work, so none outlasts the surveys for long.
     fn follow_doubt(&mut self) {
-        let doubt = self.pace.in_doubt_for(self.now);
-        if doubt.is_some() && self.plans.all().len() == 0 {
-            self.overrides.drop_guards();
-        }
-        if self.overrides.is_active() != self.may_hold() {
+        if self.holds.mode() != self.hold_mode() {
             self.reconsider_holds();
         }
     }
 
-    fn may_hold(&self) -> bool {
-        let doubt = self.pace.in_doubt_for(self.now);
-        self.instance.may_hold() && doubt.is_none_or(|doubt| doubt < self.settings().plan_timeout())
+    fn hold_mode(&self) -> Mode {
+        match self.pace.in_doubt_for(self.now) {
+            _ if !self.instance.may_hold() => Mode::Nobody,
+            Some(doubt) if doubt >= self.settings().plan_timeout() => Mode::Nobody,
+            Some(_) if self.plans.all().len() == 0 => Mode::Standby,
+            _ => Mode::Anyone,
+        }
     }
 
     /// The settings, the nodes or the scheduler have changed.
@@ -364,14 +372,14 @@ impl Engine {
         let instance = self.instance_mut();
         instance.scheduler =
             model_of(&instance.cluster.survey().scheduler, &instance.cluster.scheduler_details);
-        self.overrides.reconsider(&self.instance, self.now, self.may_hold());
+        self.holds.reconsider(&self.instance, self.now, self.hold_mode());
         self.plans.note_change();
     }
 
     fn activity(&self) -> Activity {
         match () {
-            () if self.plans.are_under_way() || self.overrides.is_guarding() => Activity::Plans,
-            () if self.overrides.manages_backlog() => Activity::Backlog,
+            () if self.plans.are_under_way() || self.holds.binds_normal_jobs() => Activity::Plans,
+            () if self.holds.manages_backlog() => Activity::Backlog,
             () => Activity::None,
         }
     }
@@ -384,26 +392,25 @@ impl Engine {
         let mode = |settings: &Settings| (settings.handler, settings.dry_run, settings.scope);
         let is_new_mode = mode(&settings) != mode(self.settings());
         self.instance_mut().settings = settings;
-        self.rank_jobs(self.has_accounting());
+        self.rank_jobs(self.groups().clone());
         self.start_afresh(is_new_mode);
     }
 
-    /// Whether flux-accounting validates each job's bank, without which no bank has a tier.
-    pub fn set_accounting(&mut self, is_loaded: bool) {
-        if is_loaded != self.has_accounting() {
-            self.rank_jobs(is_loaded);
+    pub fn set_groups(&mut self, groups: Groups) {
+        if groups != *self.groups() {
+            self.rank_jobs(groups);
         }
     }
 
-    fn rank_jobs(&mut self, has_accounting: bool) {
+    fn rank_jobs(&mut self, groups: Groups) {
         let is_auto = self.settings().has_auto_patience();
-        self.waiting = is_auto.then(|| self.waiting.unwrap_or_default());
-        let ranking = Ranking::new(self.settings(), has_accounting);
+        self.waiting = is_auto.then(|| self.waiting.unwrap_or(Waiting::new(self.now)));
+        let ranking = Ranking::new(self.settings(), groups);
         let moved = self.instance_mut().cluster.jobs.set_ranking(ranking);
         for &id in &moved {
             self.limits.observe(&self.instance, &self.instance.cluster.jobs[id]);
         }
-        self.overrides.judge_again(&moved);
+        self.holds.judge_again(&moved);
         self.start_afresh(false);
     }
 
@@ -515,7 +522,7 @@ impl Engine {
         self.instance_mut().cluster.jobs.set_facts(facts);
         let job = &self.instance.cluster.jobs[id];
         self.limits.observe(&self.instance, job);
-        self.overrides.job_moved(&self.instance, self.now, job);
+        self.holds.job_moved(&self.instance, self.now, job);
         self.follow_plans();
         self.pace.touch();
     }
@@ -542,14 +549,12 @@ impl Engine {
             (_, State::Depend) => {}
             (_, State::Priority) => {
                 // Flux gives a job a new priority when it comes back, so ours is void.
-                self.overrides.void(id);
+                self.holds.void(id);
                 self.change(id, |cluster| cluster.jobs.enter_priority(id));
             }
             (stage, State::Sched { priority, expedited }) => {
-                let known = (
-                    if self.overrides.is_in_force(id) { HELD } else { job.priority },
-                    job.expedited,
-                );
+                let known =
+                    (if self.holds.is_in_force(id) { HELD } else { job.priority }, job.expedited);
                 if stage != Stage::Sched || known != (priority, expedited) {
                     self.enter_sched(id, priority, expedited);
                 }
@@ -563,7 +568,7 @@ impl Engine {
         self.advance(now);
         let job = self.instance.cluster.jobs.get(id).filter(|job| job.stage == Stage::Sched)?;
         if job.priority == priority {
-            self.overrides.void(id);
+            self.holds.void(id);
         } else {
             self.enter_sched(id, priority, job.expedited);
             self.follow_plans();
@@ -574,7 +579,7 @@ impl Engine {
     /// The hold that a job should have, for a host that can apply it on the spot: a
     /// job that has just entered SCHED could otherwise start before the next poll.
     pub fn impose_now(&mut self, id: JobId) -> Option<u32> {
-        self.overrides.hold_now(id).then_some(HELD)
+        self.holds.hold_now(id).then_some(HELD)
     }
 
     /// A job older than the engine: nothing is planned until its history has been given.
@@ -652,10 +657,19 @@ impl Engine {
     }
 
     fn enter_sched(&mut self, id: JobId, priority: u32, expedited: bool) {
-        let (now, was_in_sched) = (self.now, self.is_in_sched(id));
+        let (now, was_in_sched, job) =
+            (self.now, self.is_in_sched(id), &self.instance.cluster.jobs[id]);
+        let is_back = job.stage == Stage::Priority
+            && job.since.is_some()
+            && (job.priority, job.expedited) == (priority, expedited);
         self.change(id, |cluster| cluster.jobs.enter_sched(now, id, priority, expedited));
-        self.overrides.void(id);
-        self.overrides.job_moved(&self.instance, now, &self.instance.cluster.jobs[id]);
+        self.holds.void(id);
+        let job = &self.instance.cluster.jobs[id];
+        if is_back {
+            self.holds.job_returned(&self.instance, now, job);
+        } else {
+            self.holds.job_moved(&self.instance, now, job);
+        }
         if priority == 0 {
             self.plans.close(now, id, Outcome::Left);
         }
@@ -680,9 +694,12 @@ impl Engine {
             self.audit.victim_stopping(&self.instance, now, notice.warning.into(), id, is_kill);
         }
         self.plans.job_stopping(&self.instance, now, id);
+        let frees_room = self.instance.cluster.jobs.running(id).is_some();
         self.change(id, |cluster| cluster.stop(now, id, allocation));
         self.stop_waiting(id);
-        self.overrides.recall(&self.instance, now);
+        if frees_room {
+            self.holds.job_stopped(now);
+        }
     }
 
     fn retire(&mut self, id: JobId) {
@@ -698,7 +715,7 @@ impl Engine {
     }
 
     fn stop_waiting(&mut self, id: JobId) {
-        self.overrides.forget(&self.instance, id, self.plans.are_under_way());
+        self.holds.forget(&self.instance, self.now, id);
         self.gates.forget(id);
         self.explanations.clear(id);
     }
@@ -735,16 +752,20 @@ impl Engine {
         &self.instance.settings
     }
 
+    pub fn groups(&self) -> &Groups {
+        self.instance.cluster.jobs.ranking().groups()
+    }
+
     pub fn has_accounting(&self) -> bool {
-        self.instance.cluster.jobs.ranking().has_accounting()
+        self.groups().has_accounting
     }
 
     pub fn terms(&self, id: JobId) -> Terms {
         self.sources().terms(id)
     }
 
-    pub fn hold_of(&self, _id: JobId) -> Option<crate::Hold> {
-        None
+    pub fn hold_of(&self, id: JobId) -> Option<Hold> {
+        report::why::hold(self.sources(), id)
     }
 
     pub fn is_paused(&self) -> bool {
@@ -870,8 +891,8 @@ impl Engine {
     }
 
     fn sources(&self) -> Sources<'_> {
-        let Self { now, instance, plans, overrides, gates, explanations, audit, pace, .. } = self;
+        let Self { now, instance, plans, holds, gates, explanations, audit, pace, .. } = self;
         let doubt = pace.doubt();
-        Sources { now: *now, instance, plans, overrides, gates, explanations, audit, doubt }
+        Sources { now: *now, instance, plans, holds, gates, explanations, audit, doubt }
     }
 }

@@ -20,15 +20,16 @@ pub mod view;
 // The parts. docs/architecture.md gives the order in which they may import each other.
 mod accounting;
 mod audit;
+mod claims;
 mod driver;
 mod engine;
 mod explanations;
+mod holds;
 mod pace;
 mod planner;
 mod policy;
 mod preemption;
 pub mod preview;
-mod priority;
 mod report;
 mod scheduler;
 pub mod search;
@@ -40,7 +41,7 @@ pub use job::{Allocation, Eviction, History, JobFacts, State, Warning};
 pub use model::job_id::JobId;
 pub use reason::{Hold, HoldCause, Obstacle, Reason, Refusal};
 pub use settings::Settings;
-pub use state::Inventory;
+pub use state::{Groups, Inventory};
 pub use stored::GATE_PREFIX;
 pub use survey::{
     Depths, Housekeeping, LimitSurvey, Policy, Query, Scheduler, SchedulerDetails, Survey,

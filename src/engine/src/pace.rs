@@ -233,6 +233,11 @@ impl Pace {
         self.rested_at = now + WATCH_PERIOD.min(instance.settings.kill_repeat());
     }
 
+    /// When the last pass began.
+    pub fn passed_at(&self) -> Instant {
+        self.passed_at
+    }
+
     pub fn is_survey_fresh(&self, now: Instant) -> bool {
         now <= self.surveyed_at + SURVEY_SHELF_LIFE
     }

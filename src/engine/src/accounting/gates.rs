@@ -12,7 +12,7 @@ use crate::model::accounting::{Accounting, Usage};
 use crate::model::job_id::JobId;
 use crate::model::time::Instant;
 use crate::planner::Instance;
-use crate::state::{Association, Job, JobMap, Stage};
+use crate::state::{Association, Job, JobMap, JobSet, Stage};
 use crate::stored::GATE_PREFIX;
 use std::collections::{BTreeMap, VecDeque};
 
@@ -68,6 +68,7 @@ impl Gates {
         now: Instant,
         limits: &Limits,
         plans: &BTreeMap<Association, JobId>,
+        loose: &JobSet,
     ) -> bool {
         if limits.unsettled.is_none() {
             return false;
@@ -99,7 +100,7 @@ impl Gates {
         if !unsettled.is_empty() {
             self.review_soon();
         }
-        self.open_those_with_room(instance, accounting, settled);
+        self.open_those_with_room(instance, accounting, settled, loose);
         any_new
     }
 
@@ -108,13 +109,19 @@ impl Gates {
         instance: &Instance,
         accounting: &Accounting,
         mut gated: Vec<&Job>,
+        loose: &JobSet,
     ) {
         gated.sort_unstable_by_key(|job| (job.is_standby(), job.facts.id));
-        // Jobs that accounting has let through and does not yet count.
+        // Jobs that accounting has let through and does not yet count. A parked one may never start.
         let (jobs, pending) = (&instance.cluster.jobs, instance.cluster.jobs.pending());
         let mut admitted = Tally::of(
             &gated,
-            pending.normal().iter().chain(pending.backlog()).map(|place| &jobs[place.job]),
+            pending
+                .normal()
+                .iter()
+                .map(|place| place.job)
+                .chain(loose.iter().copied())
+                .map(|id| &jobs[id]),
         );
         for job in gated {
             let facts = &job.facts;

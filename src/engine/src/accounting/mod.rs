@@ -11,13 +11,14 @@ use crate::model::ParseError;
 use crate::model::accounting::{self, Accounting, LIFTABLE, Usage};
 use crate::model::job_id::JobId;
 use crate::model::time::Instant;
-use crate::planner::{Instance, Limit};
+use crate::planner::{Instance, Limit, PendingLimits};
 use crate::reason::Reason;
 use crate::settings::Handler;
 use crate::state::{Association, Job, JobMap, JobSet, Stage};
 use crate::stored::{self, GATE_PREFIX};
 use crate::survey::LimitSurvey;
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 use usage::Tally;
 
 /// Jobs asked about in one survey.
@@ -30,7 +31,9 @@ pub struct Limits {
     by_time: BTreeSet<(Instant, JobId)>,
     /// Jobs that could not use an allowance if they had one.
     otherwise_held: JobSet,
-    accounting: Option<Accounting>,
+    accounting: Option<Rc<Accounting>>,
+    /// The last answer that was asked for, and when it came.
+    pending_limits: (PendingLimits, Instant),
     /// Associations whose usage has changed since accounting was asked; None if it was not.
     unsettled: Option<BTreeSet<Association>>,
     has_complained: bool,
@@ -105,12 +108,26 @@ impl Limits {
     /// Keeps accounting's answer. Returns the dependencies, and the first error in reading one.
     pub fn take_survey(
         &mut self,
+        now: Instant,
         survey: LimitSurvey,
     ) -> (BTreeMap<JobId, Vec<String>>, Option<ParseError>) {
         let error = survey.accounting.as_ref().and_then(|answer| answer.as_ref().err().cloned());
         let error = error.filter(|_| !std::mem::replace(&mut self.has_complained, true));
-        self.accounting = survey.accounting.and_then(Result::ok);
+        let answer = survey.accounting.map(|it| it.map(Rc::new).map_err(drop));
+        self.accounting = answer.clone().and_then(Result::ok);
+        self.pending_limits.0.is_fresh = false;
+        if self.unsettled.is_some() {
+            self.pending_limits = (PendingLimits { is_fresh: true, answer }, now);
+        }
         (survey.dependencies, error)
+    }
+
+    /// An answer can be long, so a limit that was found is not asked about again for `kill-repeat`.
+    pub fn pending_limits(&mut self, instance: &Instance, now: Instant) -> PendingLimits {
+        if self.pending_limits.1 + instance.settings.kill_repeat() < now {
+            self.pending_limits.0 = PendingLimits::default();
+        }
+        self.pending_limits.0.clone()
     }
 
     /// What the limits mean for each of these jobs.

@@ -26,10 +26,13 @@ fn at_the_limit() -> (Instance, Limits, BTreeMap<JobId, Vec<String>>) {
     }]}]});
     let due = limits.take_due(&instance, at(0.0), std::iter::empty());
     limits.begin_survey(true);
-    let (dependencies, _) = limits.take_survey(LimitSurvey {
-        accounting: Some(Accounting::parse(&answer.to_string())),
-        dependencies: due.into_iter().map(|id| (id, vec![LIFTABLE[0].into()])).collect(),
-    });
+    let (dependencies, _) = limits.take_survey(
+        at(0.0),
+        LimitSurvey {
+            accounting: Some(Accounting::parse(&answer.to_string())),
+            dependencies: due.into_iter().map(|id| (id, vec![LIFTABLE[0].into()])).collect(),
+        },
+    );
     (instance, limits, dependencies)
 }
 
@@ -52,9 +55,15 @@ fn an_answer_is_not_used_once_the_usage_has_changed() {
 #[test]
 fn every_other_held_job_is_gated_for_as_long_as_the_plan_lasts() {
     let ((instance, limits, _), mut gates) = (at_the_limit(), Gates::default());
-    assert!(gates.review(&instance, at(1.0), &limits, &[((0, "b".into()), JobId(3))].into()));
+    assert!(gates.review(
+        &instance,
+        at(1.0),
+        &limits,
+        &[((0, "b".into()), JobId(3))].into(),
+        &JobSet::default()
+    ));
     assert_eq!([2, 3, 4].map(|id| gates.is_gated(JobId(id))), [true, false, true]);
-    assert!(!gates.review(&instance, at(2.0), &limits, &BTreeMap::new()));
+    assert!(!gates.review(&instance, at(2.0), &limits, &BTreeMap::new(), &JobSet::default()));
     let actions = std::iter::from_fn(|| gates.next_action());
     assert_eq!(actions.filter(|action| matches!(action, Action::Ungate { .. })).count(), 2);
 }

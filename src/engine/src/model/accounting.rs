@@ -19,6 +19,9 @@ const JOBS: &str = "max-running-jobs-user-limit";
 const JOBS_IN_QUEUE: &str = "max-run-jobs-queue";
 const NODES_IN_QUEUE: &str = "max-resources-queue";
 
+/// What its database has for a limit that is not set.
+const NO_LIMIT: i64 = i32::MAX as i64;
+
 /// Jobs, nodes and cores of an association, then its jobs and nodes in one queue.
 pub type Usage = [u32; LIMITS];
 pub const LIMITS: usize = 5;
@@ -51,6 +54,9 @@ struct User {
 struct QueueLimits {
     max_running_jobs: i64,
     max_nodes_per_assoc: i64,
+    max_sched_jobs: Option<i64>,
+    max_sched_nodes_per_assoc: Option<i64>,
+    max_sched_cores_per_assoc: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -71,6 +77,7 @@ pub struct Association {
     cur_nodes: i64,
     max_cores: i64,
     cur_cores: i64,
+    max_sched_jobs: Option<i64>,
     queue_usage: BTreeMap<String, QueueUsage>,
     /// By decimal job id.
     held_jobs: BTreeMap<String, HeldJob>,
@@ -125,6 +132,16 @@ impl Accounting {
     pub fn association(&self, user: u32, bank: &str) -> Option<&Association> {
         let user = self.users.iter().find(|entry| entry.userid == user)?;
         user.banks.iter().find(|entry| entry.bank_name == bank)
+    }
+
+    /// Whether no limit on pending jobs applies to a user's jobs in a bank and queue. One that the
+    /// answer does not mention may have been renamed, and so counts as set.
+    pub fn lets_any_number_wait(&self, user: u32, bank: &str, queue: &str) -> bool {
+        let of_queue = self.queues.get(queue).into_iter().flat_map(|it| {
+            [it.max_sched_jobs, it.max_sched_nodes_per_assoc, it.max_sched_cores_per_assoc]
+        });
+        let own = self.association(user, bank).and_then(|it| it.max_sched_jobs);
+        of_queue.chain([own]).all(|limit| limit == Some(NO_LIMIT))
     }
 
     /// None unless the job is held, and the limits have room for it.

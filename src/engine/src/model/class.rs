@@ -4,7 +4,10 @@
 
 use super::time::{Duration, Instant};
 
-/// Ranks jobs that have no tier.
+/// Below every tier. Only standby jobs lie lower.
+pub const LOWEST_NORMAL_LEVEL: i64 = i64::MIN + 1;
+
+/// Orders jobs that have no tier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Class(Duration);
 
@@ -36,6 +39,10 @@ impl Class {
 impl Promise {
     pub fn new(preemptible_after: f64) -> Self {
         Self(Duration::from_seconds(preemptible_after))
+    }
+
+    pub fn length(self) -> Duration {
+        self.0
     }
 
     #[inline]
@@ -78,11 +85,9 @@ impl Precedence {
         self.role == Role::Standby
     }
 
-    /// A waiting job passes those of a lower level. Each tier is one, and a job that has no tier
-    /// and no promise lies just below tier 0.
+    /// A waiting job passes those of a lower level. Each tier is one, and standby jobs lie below them all.
     pub fn level(self) -> i64 {
-        let is_low = self.tier.is_none() && self.class.0 == Duration::ZERO;
-        2 * i64::from(self.tier.unwrap_or(0)) - i64::from(is_low)
+        if self.is_standby() { i64::MIN } else { self.tier.unwrap_or(0).into() }
     }
 }
 

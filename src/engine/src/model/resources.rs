@@ -93,6 +93,9 @@ pub fn ranks(shares: &[NodeAmount]) -> impl Iterator<Item = usize> + '_ {
     shares.iter().map(|share| share.rank as usize)
 }
 
+/// The year 2200. Fluxion has a job with no time limit expire when its graph does, in 2262.
+const END_OF_TIME: f64 = 7_258_118_400.0;
+
 /// The `execution` object of an R.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -147,7 +150,7 @@ impl Execution {
 
     /// When the time limit ends, if there is one.
     pub fn expiration(&self) -> Option<f64> {
-        (self.expiration > 0.0).then_some(self.expiration)
+        (self.expiration > 0.0 && self.expiration < END_OF_TIME).then_some(self.expiration)
     }
 }
 
@@ -176,6 +179,13 @@ mod tests {
         assert_eq!(execution.shares().unwrap(), [share(1, 4, 0), share(2, 4, 0), share(5, 2, 1)]);
         assert_eq!(execution.hosts(3).unwrap(), ["a", "n1", "n2"]);
         assert_eq!(execution.expiration(), None);
+    }
+
+    #[test]
+    fn fluxions_never_is_no_time_limit() {
+        let read =
+            |time: f64| Execution::deserialize(json!({"expiration": time})).unwrap().expiration();
+        assert_eq!([1.8e9, 9_223_372_036.0].map(read), [Some(1.8e9), None]);
     }
 
     #[test]

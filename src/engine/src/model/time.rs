@@ -59,6 +59,7 @@ in_seconds!(Duration);
 impl Instant {
     /// No clock reads less, so whatever is due then is due at once.
     pub const EPOCH: Self = Self(0.0);
+    pub const LONG_AGO: Self = Self(f64::NEG_INFINITY);
     pub const NEVER: Self = Self(f64::INFINITY);
 
     /// None if it is infinite.

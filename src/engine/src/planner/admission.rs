@@ -1,282 +1,258 @@
 // SPDX-License-Identifier: LGPL-3.0-only
 
-//! Which standby jobs may start: those that have idle room which no normal job is after.
+//! The order in which the held jobs that have no claim are offered idle room: the normal jobs that
+//! lie deeper than the scheduler looks, and then the standby jobs.
 //!
-//! The backlog is parked, so the scheduler cannot keep its order. This does, by the same policy or,
-//! under `admission=careful`, the overdue up to the first that is blocked, and then the smallest.
+//! The scheduler cannot keep the order of jobs that it does not see. This does, by the same policy
+//! or, under `admission=careful`, the overdue up to the first that is blocked, and then the smallest.
 
+use super::claimant::{self, Wait};
 use super::context::Context;
-use super::reservations::{Reservation, Reservations};
-use super::room::choice_of;
-use super::{Caution, Preemptor, Snapshot, View};
+use super::releases::{Outcome, Releases};
+use super::{Caution, Preemptor, View};
+use crate::claims::{Claim, Contender, OpenTo, Status};
 use crate::job::JobFacts;
 use crate::model::job_id::JobId;
-use crate::model::request::{Request, Shape};
-use crate::model::resources::Amount;
 use crate::model::time::Instant;
 use crate::policy::admission::overdue_from;
 use crate::scheduler::List;
-use crate::search::Fit;
 use crate::settings;
-use crate::state::{Job, JobSet, Ledger, Place};
-use fixedbitset::FixedBitSet;
+use crate::state::{Job, JobSet, Place};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-/// The most jobs of one list that are looked at, if they are like others that did not fit.
-const MOST_ALIKE: usize = 1000;
+/// Of one list, at least so many jobs are looked past if they are like others that cannot start.
+const LEAST_ALIKE: usize = 1000;
+/// Fluxion looks past the jobs that it cannot reserve, so more are judged than its depth.
 const MOST_UNRESERVED: usize = 32;
+/// Jobs that are looked past in one go.
+const STRIDE: usize = 1000;
 
-/// What the normal jobs leave to the backlog.
-pub struct Admission<'a> {
-    pub snapshot: &'a Snapshot,
-    pub reservations: Reservations,
-    /// The first normal job of each list.
-    pub heads: BTreeMap<List, Place>,
-    /// Normal jobs that are held for a reservation. Room that they could use is not for standby.
-    pub held: Vec<Preemptor>,
-    /// The nodes that are set aside for jobs whose victims are being ended.
-    pub handed_over: FixedBitSet,
+/// A job that cannot start, and the later ones that are like it.
+struct Kind {
+    facts: JobFacts,
+    contender: Contender,
+    outcome: Outcome,
+    alike: u64,
+}
+
+impl Kind {
+    fn includes(&self, job: &Job) -> bool {
+        let (own, other) = (&self.facts, &job.facts);
+        let stays_as_long = || {
+            own.time_limit() <= other.time_limit()
+                && self.contender.precedence == job.precedence
+                && (own.user, &own.bank) == (other.user, &other.bank)
+        };
+        own.request.is_ok()
+            && own.request == other.request
+            && (self.outcome == Outcome::HasNoRoom || stays_as_long())
+    }
 }
 
 /// How far one list has come.
 #[derive(Default)]
 struct Line {
-    /// The request and time limit of each, if it is modelled.
-    blocked: Vec<Option<(Arc<Request>, Option<f64>)>>,
-    alike: usize,
-    has_reservation: bool,
+    blocked: Vec<Kind>,
+    has_claim: bool,
     /// An overdue job is blocked, so the rest must meet every condition.
     is_held_up: bool,
     is_closed: bool,
 }
 
-impl Line {
-    fn has_blocked_one_like(&self, job: &JobFacts) -> bool {
-        let mut kinds = self.blocked.iter().rev().flatten();
-        kinds
-            .any(|(request, limit)| *limit == job.time_limit && job.request.as_ref() == Ok(request))
-    }
-}
-
-type Lines = BTreeMap<List, Line>;
-
-/// How far one queue's backlog has been gone through.
+/// How far one queue has been gone through.
 struct Cursor<'a> {
     queue: &'a str,
     list: List,
     last: Option<Place>,
 }
 
-impl Admission<'_> {
-    pub async fn run(mut self, cx: &Context, surveyed: &[Arc<str>]) -> JobSet {
-        let mut admitted = JobSet::default();
-        let Some(mut busy) = cx.over_nodes(busy_unless_full).await else { return admitted };
-        self.keep_held_with_room(cx, &busy).await;
-        let (mut cursors, is_careful) = cx.read(|View { instance, .. }| {
+pub struct Admission<'a, 'b> {
+    cx: &'a Context,
+    releases: &'a mut Releases<'b>,
+    lines: BTreeMap<List, Line>,
+    /// Those that have been judged out of the order of their lists.
+    seen: JobSet,
+}
+
+impl<'a, 'b> Admission<'a, 'b> {
+    /// `seen` are the jobs that have been judged already.
+    pub fn new(cx: &'a Context, releases: &'a mut Releases<'b>, seen: JobSet) -> Self {
+        Self { cx, releases, lines: BTreeMap::new(), seen }
+    }
+
+    pub async fn offer_normal_jobs(&mut self, surveyed: &[Arc<str>]) {
+        let mut cursors = self.cursors(surveyed);
+        self.go_through(&mut cursors, false, None).await;
+    }
+
+    pub async fn offer_standby_jobs(&mut self, surveyed: &[Arc<str>]) {
+        let (cx, mut cursors) = (self.cx, self.cursors(surveyed));
+        if cx.read(|view| view.instance.settings.admission == settings::Admission::Open) {
+            return self.go_through(&mut cursors, true, None).await;
+        }
+        let (caution, mut last) = (cx.over_nodes(Caution::new).await, None);
+        while let Some((job, list)) = cx.read(|view| self.next_overdue(view, &cursors, &mut last)) {
+            self.seen.insert(job.facts.id);
+            let outcome = self.offer(&job, &list, None).await;
+            self.line(&list).is_held_up = outcome != Outcome::Starts;
+        }
+        if !cx.read(|view| caution.bars_all(view)) {
+            self.go_through(&mut cursors, true, Some(&caution)).await;
+        }
+    }
+
+    /// One for each queue that is started. Every list begins afresh.
+    fn cursors<'q>(&mut self, surveyed: &'q [Arc<str>]) -> Vec<Cursor<'q>> {
+        self.lines.clear();
+        self.cx.read(|View { instance, .. }| {
             let stopped = &instance.cluster.survey().stopped_queues;
             let started = surveyed.iter().filter(|queue| !stopped.contains(*queue));
-            let cursors = started.map(|queue| Cursor {
-                queue,
-                list: instance.scheduler.list_of(queue),
-                last: None,
-            });
-            (Vec::from_iter(cursors), instance.settings.admission == settings::Admission::Careful)
-        });
-        let mut lines =
-            Lines::from_iter(cursors.iter().map(|it| (it.list.clone(), Line::default())));
-        let caution = if is_careful { Some(cx.over_nodes(Caution::new).await) } else { None };
-        if let Some(caution) = &caution {
-            let mut last = None;
-            while let Some((job, list)) =
-                cx.read(|view| next_overdue(cx, view, &cursors, &lines, &mut last))
-            {
-                cx.slices().spend(4).await;
-                let line = lines.entry(list).or_default();
-                line.is_closed =
-                    !self.consider(cx, &job, None, line, &mut busy, &mut admitted).await;
-                line.is_held_up = line.is_closed || !admitted.contains(&job.facts.id);
-            }
-            if cx.read(|view| caution.bars_all(view)) {
-                return admitted;
-            }
-        }
-        while let Some((job, list)) = cx.read(|view| self.next(view, &mut cursors, &mut lines)) {
-            cx.slices().spend(4).await;
-            let line = lines.entry(list).or_default();
-            line.is_closed = !admitted.contains(&job.facts.id)
-                && !self.consider(cx, &job, caution.as_ref(), line, &mut busy, &mut admitted).await;
-        }
-        admitted
+            started
+                .map(|queue| Cursor { queue, list: instance.scheduler.list_of(queue), last: None })
+                .collect()
+        })
     }
 
-    /// Of those that are held or about to be, one for each request is enough.
-    async fn keep_held_with_room(&mut self, cx: &Context, busy: &Ledger) {
-        let mut held = std::mem::take(&mut self.held);
-        for &id in &self.snapshot.held {
-            if let Some(job) = cx.read(|view| view.instance.cluster.jobs.get(id).cloned()) {
-                held.extend(cx.preemptor(&job).await);
+    fn line(&mut self, list: &List) -> &mut Line {
+        self.lines.entry(list.clone()).or_default()
+    }
+
+    async fn go_through(
+        &mut self,
+        cursors: &mut [Cursor<'_>],
+        is_standby: bool,
+        caution: Option<&Caution>,
+    ) {
+        let cx = self.cx;
+        loop {
+            let mut looked_past = 0;
+            let next = cx.read(|view| self.next(view, cursors, is_standby, &mut looked_past));
+            cx.slices().spend(4 + looked_past).await;
+            match next {
+                Some((job, list)) => _ = self.offer(&job, &list, caution).await,
+                None if looked_past < STRIDE => break,
+                None => {}
             }
         }
-        for (at, job) in held.iter().enumerate() {
-            cx.slices().spend(at).await;
-            if held[..at].iter().all(|it| it.request != job.request)
-                && cx.over_nodes(|view| view.fits_beside(job, busy)).await
-            {
-                self.held.push(job.clone());
+        for kind in self.lines.values().flat_map(|line| &line.blocked) {
+            if kind.outcome == Outcome::Withheld {
+                self.releases.withhold_more(&kind.contender, kind.alike);
             }
         }
     }
 
-    /// The first job in order that is worth a look, with its list.
-    fn next(&self, view: View, cursors: &mut [Cursor], lines: &mut Lines) -> Option<(Job, List)> {
-        let jobs = &view.instance.cluster.jobs;
-        let firsts = cursors.iter_mut().filter_map(|cursor| {
-            let line = lines.get_mut(&cursor.list).filter(|line| !line.is_closed)?;
-            for place in jobs.pending().backlog_after(cursor.queue, cursor.last) {
-                let job = &jobs[place.job];
-                if !line.has_blocked_one_like(&job.facts) && !self.has_limit_plan(job) {
-                    return Some((place, cursor));
-                } else if line.alike == MOST_ALIKE {
+    /// The first job in order that is worth a look, with its list. None also after a full stride.
+    fn next(
+        &mut self,
+        View { instance, .. }: View,
+        cursors: &mut [Cursor],
+        is_standby: bool,
+        looked_past: &mut usize,
+    ) -> Option<(Job, List)> {
+        let (jobs, mut first) = (&instance.cluster.jobs, None::<(Place, &mut Cursor)>);
+        for cursor in cursors {
+            let line = self.lines.entry(cursor.list.clone()).or_default();
+            let most = instance.scheduler.sight(&cursor.list).max(LEAST_ALIKE) as u64;
+            let mut alike: u64 = line.blocked.iter().map(|kind| kind.alike).sum();
+            for place in jobs.pending().in_queue_after(cursor.queue, is_standby, cursor.last) {
+                if line.is_closed || alike >= most {
+                    break;
+                } else if *looked_past == STRIDE {
+                    return None;
+                } else if let Some(kind) =
+                    line.blocked.iter_mut().rfind(|it| it.includes(&jobs[place.job]))
+                {
+                    (kind.alike, alike) = (kind.alike + 1, alike + 1);
+                } else if !self.seen.contains(&place.job) {
+                    if first.as_ref().is_none_or(|it| place < it.0) {
+                        first = Some((place, cursor));
+                    }
                     break;
                 }
-                (line.alike, cursor.last) = (line.alike + 1, Some(place));
+                (cursor.last, *looked_past) = (Some(place), *looked_past + 1);
             }
-            None
-        });
-        let (place, cursor) = firsts.min_by_key(|it| it.0)?;
+        }
+        let (place, cursor) = first?;
         cursor.last = Some(place);
         Some((Job::clone(&jobs[place.job]), cursor.list.clone()))
     }
 
-    /// The room under its association's limits is being freed for another job.
-    fn has_limit_plan(&self, job: &Job) -> bool {
-        let plans = &self.snapshot.limit_plans;
-        !plans.is_empty() && plans.contains_key(&job.association())
+    async fn offer(&mut self, job: &Job, list: &List, caution: Option<&Caution>) -> Outcome {
+        let cx = self.cx;
+        let preemptor = cx.preemptor(job).await.ok();
+        let contender = cx.read(|view| view.contender(job, preemptor.as_ref()));
+        let outcome = match (&preemptor, caution) {
+            (Some(it), Some(caution)) if !self.meets(caution, it).await => Outcome::Refused,
+            _ => self.releases.judge(&contender, false).await,
+        };
+        if outcome == Outcome::Starts {
+            return outcome;
+        }
+        if let Some(it) = preemptor.filter(|_| job.is_in_backlog() && caution.is_none()) {
+            self.claim_for(&it, outcome).await;
+        }
+        let depth = cx.read(|view| view.instance.scheduler.queue_depth(list));
+        let is_stuck = caution.is_none() && self.releases.is_stuck_in_list(list, job.place());
+        let line = self.line(list);
+        line.blocked.push(Kind { facts: job.facts.clone(), contender, outcome, alike: 0 });
+        line.is_closed = is_stuck || line.blocked.len() >= depth + MOST_UNRESERVED;
+        outcome
     }
 
-    /// Returns whether later jobs of the list may still start.
-    async fn consider(
-        &mut self,
-        cx: &Context,
-        job: &Job,
-        caution: Option<&Caution>,
-        line: &mut Line,
-        busy: &mut Ledger,
-        admitted: &mut JobSet,
-    ) -> bool {
-        // An unmodelled job is offered any idle core, and the scheduler has the last word.
-        let (is_modelled, mut job) = (job.facts.request.is_ok(), job.clone());
-        let least = || Request::new(Shape::Slots { count: 1, each: Amount::new(1, 0) }).into();
-        let request = job.facts.request.clone().unwrap_or_else(|_| least());
-        job.facts.request = Ok(request.clone());
-        let kind = is_modelled.then_some((request, job.facts.time_limit));
-        if self.has_limit_plan(&job) {
-            return true;
-        }
-        let Ok(standby) = cx.preemptor(&job).await else { return true };
-        let (backfills, depth) = cx.read(|View { instance, .. }| {
-            (
-                instance.scheduler.backfills(&standby.list),
-                instance.scheduler.queue_depth(&standby.list),
-            )
-        });
-        if !backfills
-            && self
-                .heads
-                .get(&standby.list)
-                .is_some_and(|head| head.is_listed_before(standby.place))
+    /// Under careful admission, smaller jobs may pass one that has no room until it is overdue.
+    async fn meets(&self, caution: &Caution, job: &Preemptor) -> bool {
+        let busy = self.releases.busy();
+        self.cx
+            .over_nodes(|view| {
+                view.fits_beside(job, busy) && caution.obstacle(view, job, busy).is_none()
+            })
+            .await
+    }
+
+    /// Under backfill the first standby job that has no room gets a claim, as it would a reservation.
+    async fn claim_for(&mut self, job: &Preemptor, outcome: Outcome) {
+        let cx = self.cx;
+        if outcome != Outcome::HasNoRoom {
+            return;
+        } else if !cx.over_nodes(|view| view.could_ever_fit(job)).await {
+            if cx.read(|view| view.instance.cluster.jobs.pending().normal().is_empty()) {
+                self.releases.leave_to_scheduler(&job.contender);
+            }
+            return;
+        } else if self.line(&job.list).has_claim
+            || cx.read(|it| !it.instance.scheduler.backfills(&job.list))
         {
-            return false;
+            return;
         }
-        let is_alone = self.heads.is_empty() && self.snapshot.plans.is_empty();
-        let is_barred = match caution {
-            Some(it) => cx.over_nodes(|view| it.obstacle(view, &standby, busy).is_some()).await,
-            None => false,
-        };
-        let is_open = cx.read(|view| view.instance.settings.admission == settings::Admission::Open);
-        if is_barred {
-            // It reserves nothing, for it is not waiting for room.
-        } else if self.snapshot.refused.contains(&job.facts.id) {
-            // The scheduler has left it waiting. It is harmless, as long as no normal job waits.
-            admitted.extend(is_alone.then_some(job.facts.id));
-        } else if cx.over_nodes(|view| self.admit(view, &standby, busy)).await {
-            return admitted.insert(job.facts.id);
-        } else if !cx.read(|view| view.could_ever_fit(&standby)) {
-            // Only the scheduler can refuse it, or pass over it while its nodes are down.
-            admitted.insert(job.facts.id);
-        } else if caution.is_some() {
-            // Smaller jobs may pass it until it is overdue.
-        } else if self.snapshot.is_quiet && is_alone && is_open {
-            // The scheduler knows best what may pass it.
-            admitted.insert(job.facts.id);
-        } else if !backfills {
-            return false;
-        } else if !line.has_reservation
-            && let Some(reservation) = Reservation::reckon(cx, &standby, Instant::NEVER).await
-        {
-            line.has_reservation = true;
-            self.reservations.push_for_standby(reservation);
+        let mut claim = Claim::new(job.contender.clone());
+        let wait = Wait { presses: Instant::NEVER, earliest: cx.now, is_reserved: false };
+        let ahead = Vec::from_iter(self.releases.claims().iter().filter(|it| !it.is_planned));
+        claimant::size(cx, job, wait, &ahead, &mut claim).await;
+        if claim.room.is_some() && claim.from < Instant::NEVER {
+            self.line(&job.list).has_claim = true;
+            self.releases.keep(Claim { open_to: OpenTo::Peers, status: Status::Held, ..claim });
         }
-        line.blocked.push(kind);
-        // Fluxion looks past the jobs that it cannot reserve.
-        line.blocked.len() < depth + if self.snapshot.is_quiet { MOST_UNRESERVED } else { 0 }
     }
 
-    fn admit(&mut self, view: View, job: &Preemptor, busy: &mut Ledger) -> bool {
-        let (cluster, available) = (&view.instance.cluster, view.available);
-        // The scheduler may put it anywhere, so it must not fit where another's room is gathering.
-        let set_aside =
-            job.nodes.ones().filter(|&rank| available.set_aside_on(rank) != Amount::ZERO);
-        let exposed = |rank| match self.handed_over.contains(rank) {
-            true => available.unoccupied(cluster, rank),
-            false => cluster.nodes.capacity(rank) - cluster.ledger().on(rank),
-        };
-        if view.could_land(job, set_aside, exposed) {
-            return false;
+    /// The oldest job after `last` whose list is not held up, if it is overdue.
+    fn next_overdue(
+        &self,
+        View { instance, now, .. }: View,
+        cursors: &[Cursor],
+        last: &mut Option<(Instant, JobId)>,
+    ) -> Option<(Job, List)> {
+        let jobs = &instance.cluster.jobs;
+        let open =
+            cursors.iter().filter(|it| self.lines.get(&it.list).is_none_or(|it| !it.is_held_up));
+        let oldest =
+            open.filter_map(|it| jobs.pending().backlog_by_wait_after(it.queue, *last)).min()?;
+        let (due, job) = (overdue_from(&instance.settings, oldest.0), &jobs[oldest.1]);
+        if due > now {
+            self.cx.wake_by(due);
+            return None;
         }
-        let unused = |rank| cluster.nodes.capacity(rank) - busy.on(rank);
-        if self.held.iter().any(|it| view.could_land(job, it.nodes.ones(), unused)) {
-            return false;
-        }
-        let is_trusted = self.snapshot.refused.is_empty();
-        let Ok(passage) = self.reservations.pass(view, job, |it| is_trusted && !it.is_ripening)
-        else {
-            return false;
-        };
-        let room = view.spare_room(&passage.job, busy);
-        if room.suffices() {
-            busy.add(&choice_of(&Fit::new(&room.problem)).placement);
-            self.reservations.charge(&passage);
-        }
-        room.suffices()
+        *last = Some(oldest);
+        Some((Job::clone(job), instance.list_of(job)))
     }
-}
-
-fn busy_unless_full(View { instance, .. }: View) -> Option<Ledger> {
-    let (cluster, busy) = (&instance.cluster, instance.cluster.busy());
-    let has_room =
-        cluster.nodes.usable().any(|rank| cluster.nodes.capacity(rank).cores > busy.on(rank).cores);
-    has_room.then_some(busy)
-}
-
-/// The oldest job after `last` whose list is not held up, if it is overdue.
-fn next_overdue(
-    cx: &Context,
-    View { instance, now, .. }: View,
-    cursors: &[Cursor],
-    lines: &Lines,
-    last: &mut Option<(Instant, JobId)>,
-) -> Option<(Job, List)> {
-    let jobs = &instance.cluster.jobs;
-    let open = cursors.iter().filter(|it| !lines[&it.list].is_held_up);
-    let oldest =
-        open.filter_map(|it| jobs.pending().backlog_by_wait_after(it.queue, *last)).min()?;
-    let (due, job) = (overdue_from(&instance.settings, oldest.0), &jobs[oldest.1]);
-    if due > now {
-        cx.wake_by(due);
-        return None;
-    }
-    *last = Some(oldest);
-    Some((Job::clone(job), instance.list_of(job)))
 }

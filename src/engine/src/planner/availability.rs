@@ -88,6 +88,10 @@ impl Availability {
         cluster.nodes.capacity(rank) - self.occupied.on(rank)
     }
 
+    pub fn has_choice(&self, id: JobId) -> bool {
+        self.choices.contains_key(&id)
+    }
+
     pub fn choices(&self) -> impl Iterator<Item = (JobId, &Choice)> {
         self.choices.iter().map(|(&id, choice)| (id, &**choice))
     }

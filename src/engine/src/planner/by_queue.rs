@@ -60,7 +60,7 @@ impl ByQueue {
                 }
                 _ if plan.is_done => {}
                 Next::WaitUntil(deadline) => self.wake_at.bring_forward(deadline),
-                Next::Warn => self.propose(job, Change::Warn),
+                Next::Warn(_) => self.propose(job, Change::Warn),
                 Next::End | Next::Nothing => self.propose(job, Change::End),
             }
         }

@@ -3,7 +3,7 @@
 //! From a job that lacks room to its victims, or to the reason why it can have none.
 
 use super::context::Context;
-use super::room::{Room, choice_of};
+use super::room::{Posed, choice_of};
 use super::{Choice, Preemptor, Snapshot, View, order};
 use crate::model::job_id::JobId;
 use crate::model::time::{Duration, Instant};
@@ -79,7 +79,7 @@ impl Selector {
         cx: &Context,
         job: &Preemptor,
         own: &[JobId],
-        room: Room,
+        room: Posed,
         has_plan: impl Fn(JobId) -> bool,
     ) -> Result<Choice, Reason> {
         let reach = cx.reach(job).await;
@@ -108,12 +108,12 @@ impl Selector {
         cx: &Context,
         job: &Preemptor,
         warned: &JobSet,
-        room: Option<Room>,
+        room: Option<Posed>,
         reach: &Reach,
         has_plan: impl Fn(JobId) -> bool,
     ) -> Result<Choice, Reason> {
         let refit = |victims: Vec<JobId>| {
-            cx.over_jobs(move |view| view.refit(job, view.room(job), &victims))
+            cx.over_jobs(move |view| view.refit(job, view.pose(job), &victims))
         };
         let warned = Vec::from_iter(warned.iter().copied());
         if !warned.is_empty()
@@ -158,7 +158,7 @@ impl Selector {
         &self,
         cx: &Context,
         job: &Preemptor,
-        room: Option<Room>,
+        room: Option<Posed>,
         reach: &Reach,
         has_plan: impl Fn(JobId) -> bool,
     ) -> Problem {
@@ -192,7 +192,7 @@ impl Selector {
         };
         let returns = cx.returns(job, |view, _, it| until(view, it, cx.now + patience)).await;
         let time = returns.time_to_fit()?;
-        let mut room = cx.over_nodes(|view| view.room(job)).await;
+        let mut room = cx.over_nodes(|view| view.pose(job)).await;
         let add = |view: View, id, running: &Running| {
             if until(view, running, time) < Instant::NEVER {
                 room.add(view, job, (id, running), cost::rate(running.size));

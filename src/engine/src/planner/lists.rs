@@ -1,20 +1,26 @@
 // SPDX-License-Identifier: LGPL-3.0-only
 
-//! The jobs that a pass could not serve, and what they mean for those behind them in each list.
+//! The jobs that a pass could not serve: what they claim, and for which of the jobs behind them
+//! room may still be made.
 
+use super::claimant::{self, Wait};
 use super::context::Context;
-use super::reservations::{Passage, Reservation, Reservations};
-use super::{Claim, Preemptor, Protection, Snapshot, View};
+use super::{Preemptor, Snapshot, View};
+use crate::claims::{Claim, Contender, OpenTo, Room};
 use crate::model::job_id::JobId;
 use crate::model::time::{Duration, Instant};
 use crate::policy::timing;
 use crate::reason::Reason;
 use crate::scheduler::List;
-use crate::state::{Job, JobSet, Place};
+use crate::state::{Job, Place};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// Of the blocked jobs that cannot be reserved.
 const MOST_UNCOUNTED: usize = 256;
+/// Nodes and jobs that a pass may have examined, and still work out a claim that the scheduler makes
+/// no reservation for. Each takes two sweeps, so this is a few dozen in all but the largest clusters.
+const MOST_WORK: usize = 500_000;
 
 /// How far one list is blocked.
 struct Blockage {
@@ -23,140 +29,136 @@ struct Blockage {
     yields_below: Duration,
     /// Those that count against the scheduler's depth.
     jobs: usize,
+    reservations: usize,
     /// The first only has to wait for `kill-after`.
     is_ripening: bool,
     /// One of them is, and no hold could keep it from what is freed behind it.
     is_expedited: bool,
 }
 
+struct Blocked {
+    claim: Claim,
+    /// It is one of those that its list backfills around.
+    is_reserved: bool,
+    is_ripening: bool,
+    yields_below: Duration,
+    /// What is left of its spare room for the jobs that are yet to be served.
+    unplanned: Option<Room>,
+}
+
+/// The job that another may not pass.
+pub struct Blocker {
+    pub job: JobId,
+    /// Only `kill-after` or patience keeps it waiting.
+    pub is_ripening: bool,
+}
+
+/// How a job gets past the blocked ones.
+pub struct Passage {
+    /// With only the nodes that it may use.
+    pub job: Preemptor,
+    /// It needs room that a claim can spare. Whether the scheduler agrees is unknown.
+    pub is_beside: bool,
+    /// It passes a job that yields to it, and that the scheduler would not let it pass.
+    pub jumps: bool,
+    /// The job whose nodes it must keep off.
+    pub kept_off: Option<JobId>,
+    /// What each of those claims could then still spare.
+    spares: Vec<(usize, u64)>,
+}
+
 #[derive(Default)]
 pub struct Lists {
-    reservations: Reservations,
-    /// Reservations of first-come lists, which the scheduler keeps by passing nobody.
-    heads_of_line: Vec<Reservation>,
     blockages: BTreeMap<List, Blockage>,
-    heads: BTreeMap<List, Place>,
-    /// Jobs that cannot start yet, each with the count of reservations ahead of it.
-    waiting: Vec<(Preemptor, usize)>,
-    claims: Vec<Claim>,
-    /// Jobs that have passed others that yield to them.
-    jumpers: JobSet,
+    blocked: Vec<Blocked>,
 }
 
 impl Lists {
-    pub fn note_head(&mut self, list: &List, job: &Job) {
-        self.heads.entry(list.clone()).or_insert(job.place());
-    }
-
     pub fn backfills(&self, view: View, list: &List) -> bool {
         view.instance.scheduler.backfills(list)
             && !self.blockages.get(list).is_some_and(|it| it.is_expedited)
     }
 
-    /// Lets a job past the blocked ones, or gives the one that it may not pass, and whether that
-    /// only has to wait for `kill-after`.
-    pub fn pass(&self, view: View, job: &Preemptor) -> Result<Passage, (JobId, bool)> {
-        if let Some(claim) = self.claims.iter().find(|it| !it.has_room && binds(it, view.now, job))
-        {
-            return Err((claim.job(), claim.is_ripening));
+    /// Whether room may be made for a job, and where.
+    pub fn pass(&self, view: View, job: &Preemptor) -> Result<Passage, Blocker> {
+        let yields = |to: Place, below| job.place.level() == to.level() && job.delay < below;
+        let blockage = self
+            .blockages
+            .get(&job.list)
+            .filter(|it| !self.backfills(view, &job.list) && it.first.is_listed_before(job.place));
+        if let Some(it) = blockage.filter(|it| !yields(it.first, it.yields_below)) {
+            return Err(Blocker { job: it.first.job, is_ripening: it.is_ripening });
         }
-        let blockage = self.blockages.get(&job.list).filter(|_| !self.backfills(view, &job.list));
-        let yields =
-            |it: &Blockage| job.place.level() == it.first.level() && job.delay < it.yields_below;
-        if let Some(it) = blockage.filter(|it| !yields(it)) {
-            return Err((it.first.job, it.is_ripening));
+        let mut passage = Passage {
+            job: job.clone(),
+            is_beside: false,
+            jumps: blockage.is_some(),
+            kept_off: None,
+            spares: Vec::new(),
+        };
+        for (at, it) in self.blocked.iter().enumerate() {
+            if !is_outstayed(view, it, &passage.job) {
+                continue;
+            } else if yields(it.claim.owner.turn.place, it.yields_below) {
+                passage.jumps = true;
+            } else if !go_around(view, (at, it), &mut passage) {
+                return Err(Blocker { job: it.claim.owner.id(), is_ripening: it.is_ripening });
+            }
         }
-        let mut passage =
-            self.reservations.pass(view, job, |_| true).map_err(|it| (it.job(), it.is_ripening))?;
-        passage.jumps |= blockage.is_some();
         Ok(passage)
     }
 
     pub fn charge(&mut self, passage: &Passage) {
-        self.reservations.charge(passage);
-        self.jumpers.extend(passage.jumps.then_some(passage.job.id()));
-    }
-
-    /// A job that has been served will have its room by `begins`.
-    pub fn claim_room(&mut self, view: View, job: &Preemptor, begins: Instant, has_room: bool) {
-        let passes_peers = has_room && self.jumpers.contains(&job.id());
-        if job.place.has_priority() && (passes_peers || has_lower_tiers(view, job)) {
-            let mut claim = Claim::new(job, begins);
-            (claim.has_room, claim.passes_peers) = (has_room, passes_peers);
-            if !self.claims.iter_mut().any(|it| it.absorb(&claim)) {
-                self.claims.push(claim);
+        for &(at, spare) in &passage.spares {
+            if let Some(room) = &mut self.blocked[at].unplanned {
+                room.set_spare(spare);
             }
         }
     }
 
-    /// Room that a job fits on is for a lower tier, however briefly, only once the scheduler has
-    /// passed that job over.
-    pub async fn claim_if_untried(
-        &mut self,
-        cx: &Context,
-        snapshot: &Snapshot,
-        job: &Preemptor,
-        is_held: bool,
-    ) {
-        if !cx.read(|view| has_lower_tiers(view, job))
-            || !cx.over_nodes(|view| view.fits_without(job, &[])).await
-        {
-            return;
-        }
-        let is_idle = |view: View| view.fits_beside(job, &view.instance.cluster.busy());
-        if is_held || snapshot.held.contains(&job.id()) || !cx.over_nodes(is_idle).await {
-            let mut claim = Claim::new(job, Instant::EPOCH);
-            claim.is_in_list = !is_held;
-            self.claims.push(claim);
-        }
-    }
-
-    pub fn is_claimed_against(&self, now: Instant, job: &Preemptor) -> bool {
-        self.claims.iter().any(|it| binds(it, now, job))
-    }
-
-    /// Returns the claim of a blocked job, if it needs one of its own.
-    fn claim_for(&mut self, view: View, job: &Preemptor, reason: &Reason) -> Option<Claim> {
-        let is_worthwhile =
-            !matches!(reason, Reason::NotStarting { .. }) && has_lower_tiers(view, job);
-        let claim = is_worthwhile.then(|| Claim::new(job, Instant::EPOCH))?;
-        let is_new = !self.claims.iter_mut().any(|it| it.absorb(&claim));
-        (is_new && view.could_ever_fit(job)).then_some(claim)
-    }
-
+    /// Notes a job that cannot be served, and gives it its claim.
     pub async fn block(
         &mut self,
         cx: &Context,
         snapshot: &Snapshot,
-        job: &Job,
-        preemptor: Option<Preemptor>,
+        (job, preemptor): (&Job, Option<&Preemptor>),
         reason: &Reason,
     ) {
-        let list = cx.read(|view| view.instance.list_of(job));
-        let is_first = !self.blockages.contains_key(&list);
-        let depth = cx.read(|view| view.instance.scheduler.reservation_depth(&list));
-        let may_reserve = self.reservations.count_in(&list) < depth;
-        let claim =
-            preemptor.as_ref().and_then(|it| cx.read(|view| self.claim_for(view, it, reason)));
-        let is_of_use = snapshot.has_parked
-            || !snapshot.plans.is_empty()
-            || cx.read(|view| view.instance.settings.has_delays_by_queue());
-        let presses = match reason {
-            Reason::NoRoom
-            | Reason::Promised { .. }
-            | Reason::TooSoon { .. }
-            | Reason::Behind { .. } => cx.read(|view| snapshot.presses_from(view.instance, job)),
-            Reason::Patient { until, .. } => Instant::from_seconds(*until),
-            _ => Instant::NEVER,
-        };
-        let mut reservation = match &preemptor {
-            _ if !(may_reserve || (is_first && is_of_use) || claim.is_some()) => None,
-            None => cx.read(|view| Reservation::unmodelled(view, job)),
-            Some(it) => Reservation::reckon(cx, it, presses).await,
-        };
-        let is_ripening = reservation.as_ref().is_some_and(|it| it.is_ripening);
+        let mut claim = Claim::new(cx.read(|view| view.contender(job, preemptor)));
+        let list = claim.owner.list.clone();
+        let blockage = self.blockages.get(&list);
+        let (is_first, reservations) =
+            (blockage.is_none(), blockage.map_or(0, |it| it.reservations));
+        let may_reserve =
+            reservations < cx.read(|view| view.instance.scheduler.reservation_depth(&list));
+        let mut is_ripening = false;
+        match preemptor {
+            None if may_reserve => {
+                if let Some(time) = cx.read(|view| claimant::estimate(view, job.facts.id)) {
+                    (claim.from, claim.reserved_from) = (time, time);
+                }
+            }
+            // There was room for it, so the scheduler knows something that we do not.
+            Some(_) if matches!(reason, Reason::NotStarting { .. }) && !may_reserve => {}
+            Some(preemptor) if may_reserve || self.is_worth_sizing(cx, snapshot, job, is_first) => {
+                let wait = cx.read(|view| Wait {
+                    presses: presses_from(view, snapshot, job, reason),
+                    earliest: self.earliest_start(view, &claim.owner, reason),
+                    is_reserved: may_reserve,
+                });
+                let ahead = Vec::from_iter(self.blocked.iter().map(|it| &it.claim));
+                is_ripening = claimant::size(cx, preemptor, wait, &ahead, &mut claim).await;
+            }
+            _ => {}
+        }
+        let has_time = claim.room.is_some() && claim.from < Instant::NEVER;
+        let is_reserved = may_reserve && (has_time || claim.reserved_from < Instant::NEVER);
+        // The scheduler would let jobs in until its own reservation. Later ones are left to it.
+        if is_reserved && reservations == 0 && claim.from < claim.reserved_from {
+            claim.open_to = OpenTo::JobsGoneInTime;
+        }
         // One user's cap, or one queue's long delay, must not keep the others' jobs from preempting.
-        let yields_below = match (reason, &preemptor) {
+        let yields_below = match (reason, preemptor) {
             (Reason::UserKillCap { .. }, _) => Duration::FOREVER,
             (Reason::TooSoon { .. } | Reason::Patient { .. }, Some(it))
                 if is_ripening || !is_first =>
@@ -166,21 +168,22 @@ impl Lists {
             (Reason::Behind { .. }, Some(it)) if is_ripening => it.delay,
             _ => Duration::ZERO,
         };
-        reservation.iter_mut().for_each(|it| it.yields_below = yields_below);
-        self.claims.extend(claim.map(|mut claim| {
-            claim.begins = reservation.as_ref().map_or(Instant::EPOCH, |it| it.begins);
-            claim.is_ripening = is_ripening;
-            claim
-        }));
-        self.waiting.extend(preemptor.map(|job| (job, self.reservations.len())));
-        let first = Blockage {
+        let unplanned = claim.room.clone();
+        self.blocked.push(Blocked { claim, is_reserved, is_ripening, yields_below, unplanned });
+        let blockage = self.blockages.entry(list).or_insert(Blockage {
             first: job.place(),
             yields_below,
             jobs: 0,
+            reservations: 0,
             is_ripening,
             is_expedited: false,
-        };
-        let blockage = self.blockages.entry(list).or_insert(first);
+        });
+        // A job of a lower tier may be ahead in the list. It is held, and so blocks only its own tier.
+        if job.place().is_listed_before(blockage.first) {
+            (blockage.first, blockage.yields_below, blockage.is_ripening) =
+                (job.place(), yields_below, is_ripening);
+        }
+        blockage.reservations += usize::from(is_reserved);
         blockage.is_expedited |= job.expedited;
         if job.expedited {
             blockage.yields_below = Duration::ZERO;
@@ -188,13 +191,39 @@ impl Lists {
             blockage.yields_below = blockage.yields_below.min(yields_below);
         }
         // Fluxion looks past a job that it cannot reserve. So that a pass ends, few go uncounted.
-        blockage.jobs += usize::from(
-            !may_reserve || reservation.is_some() || self.waiting.len() > MOST_UNCOUNTED,
-        );
-        match reservation {
-            Some(reservation) if may_reserve => self.reservations.push(reservation),
-            reservation => self.heads_of_line.extend(reservation),
-        }
+        blockage.jobs +=
+            usize::from(!may_reserve || is_reserved || self.blocked.len() > MOST_UNCOUNTED);
+    }
+
+    /// Whether any decision of this pass could rest on the room that a job claims.
+    fn is_worth_sizing(
+        &self,
+        cx: &Context,
+        snapshot: &Snapshot,
+        job: &Job,
+        is_first: bool,
+    ) -> bool {
+        let is_of_use = |View { instance, .. }: View| {
+            let (cluster, settings) = (&instance.cluster, &instance.settings);
+            let lowest = cluster.jobs.pending().normal().last();
+            let has_idle_cores = cluster.ledger().cores() < cluster.nodes.size().1;
+            lowest.is_some_and(|it| it.level() < job.place().level())
+                || (has_idle_cores && (snapshot.holds.any_normal_held || snapshot.holds.any_parked))
+                || (is_first && (!snapshot.plans.is_empty() || settings.has_delays_by_queue()))
+        };
+        (is_first || cx.slices().work() < MOST_WORK) && cx.read(is_of_use)
+    }
+
+    /// A job that is stuck behind another in its list starts no sooner than that one.
+    fn earliest_start(&self, view: View, job: &Contender, reason: &Reason) -> Instant {
+        let scheduler = &view.instance.scheduler;
+        let is_in_its_way = |claim: &&Claim| {
+            let binds_by_time = !scheduler.reserves_nodes()
+                && *reason == Reason::Behind { job: Some(claim.owner.id()) };
+            claim.owner.is_listed_before(job) && (!scheduler.backfills(&job.list) || binds_by_time)
+        };
+        let ahead = self.blocked.iter().map(|it| &it.claim).filter(is_in_its_way);
+        ahead.map(|claim| claim.from).max().unwrap_or(Instant::EPOCH)
     }
 
     pub fn is_too_deep(&self, view: View, list: &List) -> bool {
@@ -211,57 +240,60 @@ impl Lists {
         self.blockages.iter().map(|(list, it)| (list.clone(), it.first.job)).collect()
     }
 
-    /// Adds the hidden reservations, and says which of the blocked jobs would delay any.
-    pub async fn protect(
-        &mut self,
-        cx: &Context,
-        snapshot: &Snapshot,
-        protection: &mut Protection,
-    ) {
-        let waiting = std::mem::take(&mut self.waiting);
-        for (job, ahead) in &waiting {
-            cx.slices().spend(4 + protection.reservations.len()).await;
-            let is_threat = cx.read(|view| {
-                protection.reservations.iter().any(|it| it.is_threatened_by(view, job))
-            });
-            let would_delay = is_threat
-                || self.is_claimed_against(cx.now, job)
-                || !self.reservations.tolerate(cx, job, *ahead);
-            protection.would_delay.insert(job.id(), would_delay);
-            self.claim_if_untried(cx, snapshot, job, would_delay).await;
-        }
-        self.waiting = waiting;
-        protection.reservations.extend(self.reservations.hidden().cloned());
-        protection.claims = std::mem::take(&mut self.claims);
-    }
-
-    pub fn waiting(&self) -> impl Iterator<Item = &Preemptor> {
-        self.waiting.iter().map(|it| &it.0)
-    }
-
-    /// The blocked jobs that only a hold of ours may be keeping from starting.
-    pub fn held(&self, protection: &Protection) -> Vec<Preemptor> {
-        let is_held = |job: &&Preemptor| protection.would_delay.get(&job.id()) == Some(&true);
-        self.waiting().filter(is_held).cloned().collect()
-    }
-
-    /// What binds standby jobs, and the first normal job of each list.
-    pub fn for_standby(mut self, view: View) -> (Reservations, BTreeMap<List, Place>) {
-        let horizon = view.now + timing::imminent(&view.instance.settings);
-        let imminent =
-            self.heads_of_line.into_iter().filter(|it| it.is_ripening || it.begins <= horizon);
-        imminent.for_each(|it| self.reservations.push_for_standby(it));
-        (self.reservations, self.heads)
+    pub fn into_claims(self) -> impl Iterator<Item = Claim> {
+        self.blocked.into_iter().map(|it| it.claim)
     }
 }
 
-fn binds(claim: &Claim, now: Instant, job: &Preemptor) -> bool {
-    claim.binds(now, &job.facts, job.place, &job.list, Some(&job.nodes))
+fn presses_from(view: View, snapshot: &Snapshot, job: &Job, reason: &Reason) -> Instant {
+    match *reason {
+        Reason::NoRoom
+        | Reason::Promised { .. }
+        | Reason::TooSoon { .. }
+        | Reason::Behind { .. } => snapshot.presses_from(view.instance, job),
+        Reason::Patient { until, .. } => Instant::from_seconds(until),
+        _ => Instant::NEVER,
+    }
 }
 
-/// Whether any job that is not standby lies below this one, or is likely to arrive.
-fn has_lower_tiers(View { instance, .. }: View, job: &Preemptor) -> bool {
-    let jobs = &instance.cluster.jobs;
-    let lowest = || jobs.pending().normal().last().map_or(0, |place| place.level().min(0));
-    jobs.ranking().has_tiers() && job.place.level() > lowest()
+/// sched-backfill's reservation is only a time, and so is what Fluxion tells of an unmodelled job's.
+fn binds_every_node(view: View, blocked: &Blocked, job: &Preemptor) -> bool {
+    let Claim { owner, room, .. } = &blocked.claim;
+    blocked.is_reserved
+        && (room.is_none() || !view.instance.scheduler.reserves_nodes())
+        && owner.list == job.list
+        && owner.turn.place.is_listed_before(job.place)
+}
+
+/// Whether a job could still be running when a blocked one is due the same nodes.
+fn is_outstayed(view: View, blocked: &Blocked, job: &Preemptor) -> bool {
+    let (claim, contender) = (&blocked.claim, &job.contender);
+    let binds =
+        claim.room.is_some() && (blocked.is_reserved || contender.level < claim.owner.level);
+    (binds_every_node(view, blocked, job) || (binds && !job.nodes.is_disjoint(&claim.owner.nodes)))
+        && view.now > claim.open_until(contender, timing::imminent(&view.instance.settings))
+}
+
+/// Has a job take what a claim can spare, or else keep off its owner's nodes. Returns whether it can.
+fn go_around(view: View, (at, blocked): (usize, &Blocked), passage: &mut Passage) -> bool {
+    let (claim, job) = (&blocked.claim, &mut passage.job);
+    let Some(room) = blocked.unplanned.as_ref().filter(|_| !binds_every_node(view, blocked, job))
+    else {
+        return false;
+    };
+    let is_whole = view.instance.scheduler.takes_whole_nodes(job.request.shape);
+    if let Some(spare) = room.spare_beside(job.request.shape, &job.nodes, is_whole) {
+        passage.spares.push((at, spare));
+        passage.is_beside = true;
+        return true;
+    }
+    // After a kill it is not held, so it must be unable to land there, or be kept off by the scheduler.
+    let open = |rank| view.available.unoccupied(&view.instance.cluster, rank);
+    let is_kept_off = blocked.is_reserved && claim.reserved_from <= claim.from;
+    if !is_kept_off && view.could_land(job, claim.owner.nodes.ones(), open) {
+        return false;
+    }
+    passage.kept_off = Some(claim.owner.id());
+    Arc::make_mut(&mut job.nodes).difference_with(&claim.owner.nodes);
+    job.nodes.count_ones(..) >= job.least_nodes()
 }

@@ -10,42 +10,44 @@ mod availability;
 mod by_queue;
 mod careful;
 mod choice;
-mod claims;
+mod claimant;
 mod context;
 mod expedited;
 mod lists;
 mod order;
 mod patience;
 mod plan_builder;
-mod protector;
-mod reservations;
+mod releases;
 mod returns;
 mod room;
 mod sequence;
+mod served;
 mod slices;
+mod steering;
 mod walk;
 
 pub use availability::Availability;
 pub use careful::Caution;
-pub use claims::Claim;
-pub use reservations::Reservation;
 pub use returns::Returns;
 pub use room::{Preemptor, View};
 
-use crate::job::Warning;
-use crate::model::accounting::Usage;
+use crate::claims::{self, Claim, Idle};
+use crate::job::{JobFacts, Warning};
+use crate::model::accounting::{Accounting, Usage};
 use crate::model::attributes::Wishes;
+use crate::model::idset::IdSet;
 use crate::model::job_id::JobId;
-use crate::model::resources::{Amount, NodeAmount};
+use crate::model::resources::NodeAmount;
 use crate::model::time::Instant;
 use crate::policy::cap::Allowance;
 use crate::policy::timing;
-use crate::reason::Reason;
+use crate::reason::{Hold, Reason};
 use crate::record::Outcome;
 use crate::scheduler::{List, SchedulerModel};
 use crate::search::Chooser;
 use crate::settings::{Handler, Settings};
 use crate::state::{Association, Cluster, Job, JobMap, JobSet, JobTable, Revision};
+use fixedbitset::FixedBitSet;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -67,6 +69,17 @@ impl Instance {
     /// Of a job that is in the table.
     pub fn wishes_of(&self, id: JobId) -> Wishes {
         self.settings.wishes_of(&self.cluster.jobs[id].facts)
+    }
+
+    pub fn claims_view<'a>(&'a self, now: Instant, idle: Option<&'a Idle>) -> claims::View<'a> {
+        let imminent = timing::imminent(&self.settings);
+        claims::View {
+            now,
+            imminent,
+            scheduler: &*self.scheduler,
+            nodes: &self.cluster.nodes,
+            idle,
+        }
     }
 
     pub fn list_of(&self, job: &Job) -> List {
@@ -128,7 +141,8 @@ pub struct Setbacks {
 
 /// What is next for a plan's running victims.
 enum Next {
-    Warn,
+    /// With the deadline that they would then have.
+    Warn(Instant),
     WaitUntil(Instant),
     End,
     Nothing,
@@ -157,7 +171,7 @@ impl Snapshot {
             None => Next::Nothing,
             Some(time) if time <= self.now || instance.settings.dry_run => Next::End,
             Some(time) if is_told => Next::WaitUntil(time),
-            Some(_) => reprieved.map_or(Next::Warn, |&time| Next::WaitUntil(time)),
+            Some(deadline) => reprieved.map_or(Next::Warn(deadline), |&time| Next::WaitUntil(time)),
         }
     }
 }
@@ -173,19 +187,54 @@ pub enum Limit {
     Unknown,
 }
 
+/// The holds, when a pass began.
+#[derive(Default)]
+pub struct HoldsSnapshot {
+    pub any_normal_held: bool,
+    /// Or any standby job is on trial.
+    pub any_parked: bool,
+    /// The jobs whose room was kept from their peers.
+    pub guarded: JobSet,
+    /// The claims that stand for all normal jobs, however deep.
+    pub waiting: Vec<Claim>,
+    /// The jobs that the last pass let go, and those of them that the scheduler has left waiting.
+    pub on_trial: JobSet,
+    pub refused: JobSet,
+    /// Those that have failed to start too often to be tried now.
+    pub resting: JobSet,
+    /// The nodes of the jobs that have no time limit, and are neither held nor steered.
+    pub exposed: FixedBitSet,
+    /// The ranks that each steered job keeps off.
+    pub steered: JobMap<IdSet>,
+    /// The job for which each was last steered.
+    pub steered_for: JobMap<JobId>,
+}
+
+/// What flux-accounting has lately said of its limits on pending jobs.
+#[derive(Clone, Debug, Default)]
+pub struct PendingLimits {
+    /// It is of the survey that began this pass.
+    pub is_fresh: bool,
+    /// None if it is not loaded, or was not asked.
+    pub answer: Option<Result<Rc<Accounting>, ()>>,
+}
+
+impl PendingLimits {
+    /// Whether none is known to apply to a job.
+    fn spare(&self, job: &JobFacts) -> bool {
+        let spares = |it: &Rc<Accounting>| it.lets_any_number_wait(job.user, &job.bank, &job.queue);
+        self.answer.as_ref().is_none_or(|answer| answer.as_ref().is_ok_and(spares))
+    }
+}
+
 #[derive(Default)]
 pub struct Snapshot {
     pub now: Instant,
     pub plans: JobMap<PlanSnapshot>,
     /// The warnings that stand, by victim.
     pub warnings: Rc<JobMap<Warning>>,
-    /// Whether any standby job is parked, and those that did not start when they were let go.
-    pub has_parked: bool,
-    pub refused: JobSet,
-    /// The first few normal jobs that are held.
-    pub held: Vec<JobId>,
-    /// No normal job has been pending for a while.
-    pub is_quiet: bool,
+    pub holds: HoldsSnapshot,
+    pub pending_limits: PendingLimits,
     pub setbacks: JobMap<Setbacks>,
     /// Running jobs that could not be ended, and are left alone for now.
     pub immune: JobSet,
@@ -224,37 +273,25 @@ pub enum Change {
     Explain(Option<Reason>),
 }
 
-/// A job for which others have been ended, or are about to be.
-#[derive(Debug)]
-pub struct Handover {
-    pub job: Preemptor,
-    pub choice: Rc<Choice>,
+#[derive(Debug, PartialEq)]
+pub struct Steering {
+    pub avoid: IdSet,
+    /// Of the claim that it keeps off.
+    pub owner: JobId,
 }
 
-/// What the plans and reservations need from holds.
+/// What a pass has made of the claims.
 #[derive(Debug, Default)]
-pub struct Protection {
-    /// Each comes before the next, and all before every other job.
-    pub handovers: Vec<Handover>,
-    /// The handovers that could be kept waiting where a shorter job behind them would start.
-    pub hemmed_in: JobSet,
-    /// Those that the scheduler does not know of.
-    pub reservations: Vec<Reservation>,
+pub struct Verdicts {
+    /// In turn.
     pub claims: Vec<Claim>,
-    /// For each job that the pass has judged, whether it would delay one of them.
-    pub would_delay: JobMap<bool>,
-    /// The other jobs that it has judged, if they could not start at this moment.
-    pub roomless: JobSet,
-    /// All that is free or coming, and on how many nodes.
-    pub slack: (Amount, u32),
-    /// The standby jobs that may start.
-    pub admitted: JobSet,
-}
-
-impl Protection {
-    fn is_empty(&self) -> bool {
-        self.handovers.is_empty() && self.reservations.is_empty() && self.claims.is_empty()
-    }
+    /// The jobs that may start now.
+    pub trials: JobMap<Option<Steering>>,
+    pub holds: JobMap<Hold>,
+    /// Idle cores that held jobs could have had.
+    pub withheld_cores: u64,
+    /// A job could be steered if flux-accounting were asked about it.
+    pub wants_limits: bool,
 }
 
 /// The result of a pass.
@@ -262,7 +299,7 @@ impl Protection {
 pub struct Proposals {
     /// In the order in which the jobs were served. A plan that none mentions stands.
     pub changes: Vec<Proposal>,
-    pub protection: Protection,
+    pub verdicts: Verdicts,
     /// The first job that cannot be served, in each list.
     pub blockers: BTreeMap<List, JobId>,
     /// When the passing of time alone may change the answer.

@@ -57,11 +57,11 @@ impl PlanBuilder<'_> {
             return (!is_next).then_some(Ok(plan));
         }
         let is_allowed = |kills| plan.handover.is_some() || self.selector.allows(preemptor, kills);
-        // Room that has come meanwhile is its own before it is a later job's.
+        // Posed that has come meanwhile is its own before it is a later job's.
         let stands = async || {
             matches!(next, Next::WaitUntil(_))
                 && is_allowed(running)
-                && !cx.over_nodes(|view| view.room(preemptor).suffices()).await
+                && !cx.over_nodes(|view| view.pose(preemptor).suffices()).await
         };
         if is_open && (plan.is_done || stands().await) {
             return Some(Ok(plan));
@@ -69,17 +69,17 @@ impl PlanBuilder<'_> {
         if plan.is_done {
             cx.assume(id, Some(Rc::new(Choice { placement: Vec::new(), ..(*old).clone() })));
             let placed =
-                cx.over_nodes(|view| view.refit(preemptor, view.room(preemptor), &[])).await;
+                cx.over_nodes(|view| view.refit(preemptor, view.pose(preemptor), &[])).await;
             cx.assume(id, None);
             let choice = Rc::new(Choice { placement: placed?.placement, ..(*old).clone() });
             return Some(Ok(PlanSnapshot { choice, ..plan }));
         }
         let refitted =
-            cx.over_jobs(|view| view.refit(preemptor, view.room(preemptor), &old.victims)).await;
+            cx.over_jobs(|view| view.refit(preemptor, view.pose(preemptor), &old.victims)).await;
         let mut choice = match refitted.filter(|it| is_allowed(it.victims.len())) {
             Some(choice) => choice,
             None => {
-                let room = cx.over_nodes(|view| view.room(preemptor)).await;
+                let room = cx.over_nodes(|view| view.pose(preemptor)).await;
                 let has_plan = |id| self.snapshot.plans.contains_key(&id);
                 match self.selector.find(cx, preemptor, &old.victims, room, has_plan).await {
                     Ok(choice) => choice,
@@ -110,7 +110,7 @@ impl PlanBuilder<'_> {
             return Err(Reason::NotStarting { until: setbacks.resting_until.seconds() });
         }
         let (room, presses) = (
-            cx.over_nodes(|view| view.room(preemptor)).await,
+            cx.over_nodes(|view| view.pose(preemptor)).await,
             cx.read(|view| self.snapshot.presses_from(view.instance, job)),
         );
         let choice = if room.suffices() {

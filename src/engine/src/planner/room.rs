@@ -3,9 +3,11 @@
 //! Poses the search's problem: where could this job run, and who is in its way?
 
 use super::{Availability, Choice, Instance, order};
+use crate::claims::{Contender, site};
 use crate::job::JobFacts;
 use crate::model::accounting::{LIMITS, Usage};
 use crate::model::class::Precedence;
+use crate::model::constraint::Constraint;
 use crate::model::job_id::JobId;
 use crate::model::request::{Request, Shape};
 use crate::model::resources::{Amount, NodeAmount};
@@ -40,8 +42,8 @@ pub struct Preemptor {
     pub list: List,
     /// The usable nodes that satisfy its constraints, and are large enough.
     pub nodes: NodeSet,
-    /// The same, whatever it is to keep off: the scheduler may put it on any of these.
-    pub all_nodes: NodeSet,
+    /// With all its nodes, whatever it is to keep off: the scheduler may put it on any of them.
+    pub contender: Contender,
     /// Those nodes are all of one size.
     pub uniform: bool,
     /// Their mean size, in cores and weighted GPUs.
@@ -70,7 +72,7 @@ impl Preemptor {
             request,
             place: job.place(),
             list: instance.list_of(job),
-            all_nodes: nodes.clone(),
+            contender: Contender::new(job, instance.list_of(job), nodes.clone()),
             nodes,
             uniform,
             node_size: cost::rate(total) / count.max(1) as f64,
@@ -88,7 +90,7 @@ impl Preemptor {
 }
 
 /// A problem, to which candidates can be added.
-pub struct Room {
+pub struct Posed {
     pub problem: Problem,
     pub(super) layout: Layout,
     revision: Revision,
@@ -127,7 +129,7 @@ impl Layout {
     }
 }
 
-impl Room {
+impl Posed {
     pub fn suffices(&self) -> bool {
         self.problem.shortfall() == 0
     }
@@ -159,23 +161,6 @@ impl Room {
     }
 }
 
-/// What one node can give a request, or None if it never could.
-fn site(
-    shape: Shape,
-    whole_nodes: bool,
-    rank: u32,
-    capacity: Amount,
-    free: Amount,
-) -> Option<Site> {
-    let (step, max_steps, worth) = match shape {
-        Shape::Nodes { exclusive, .. } if exclusive || whole_nodes => (capacity, 1, 1),
-        Shape::Nodes { each, .. } => (each, 1, 1),
-        Shape::Slots { each, .. } if whole_nodes => (capacity, 1, capacity.holds(each).into()),
-        Shape::Slots { each, .. } => (each, u32::MAX, 1),
-    };
-    capacity.covers(shape.each()).then_some(Site { rank: Some(rank), free, step, max_steps, worth })
-}
-
 /// The instance as it would be after some choices.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
@@ -185,21 +170,19 @@ pub struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    pub fn room(self, job: &Preemptor) -> Room {
-        self.room_in(job, |rank| self.available.on(&self.instance.cluster, rank))
+    pub fn pose(self, job: &Preemptor) -> Posed {
+        self.pose_in(job, |rank| self.available.on(&self.instance.cluster, rank))
     }
 
     /// With `free` on each rank.
-    pub fn room_in(self, job: &Preemptor, free: impl Fn(usize) -> Amount) -> Room {
+    pub fn pose_in(self, job: &Preemptor, free: impl Fn(usize) -> Amount) -> Posed {
         let (shape, whole_nodes) = (job.request.shape, self.instance.scheduler.whole_nodes());
         let nodes = &self.instance.cluster.nodes;
         let mut problem = Problem { need: shape.count().into(), ..Problem::default() };
         let mut site_of_rank = vec![NO_SITE; nodes.len()];
         problem.sites.reserve(job.nodes.count_ones(..));
         for rank in job.nodes.ones() {
-            if let Some(site) =
-                site(shape, whole_nodes, rank as u32, nodes.capacity(rank), free(rank))
-            {
+            if let Some(site) = site(shape, whole_nodes, rank, nodes.capacity(rank), free(rank)) {
                 site_of_rank[rank] = problem.sites.len() as u32;
                 problem.sites.push(site);
             }
@@ -214,38 +197,40 @@ impl<'a> View<'a> {
             problem.sites.len() as u32 - 1
         });
         let revision = self.instance.cluster.jobs.revision();
-        Room { problem, layout: Layout { site_of_rank, site_of_limit }, revision }
+        Posed { problem, layout: Layout { site_of_rank, site_of_limit }, revision }
     }
 
     /// A room from an earlier slice, or a new one if jobs have come or gone since.
-    pub fn current(self, room: Option<Room>, job: &Preemptor) -> Room {
+    pub fn current(self, room: Option<Posed>, job: &Preemptor) -> Posed {
         let revision = self.instance.cluster.jobs.revision();
-        room.filter(|room| room.revision == revision).unwrap_or_else(|| self.room(job))
+        room.filter(|room| room.revision == revision).unwrap_or_else(|| self.pose(job))
     }
 
     /// Whether the job would fit if every usable node were empty.
     pub fn could_ever_fit(self, job: &Preemptor) -> bool {
-        self.room_in(job, |rank| self.instance.cluster.nodes.capacity(rank)).suffices()
+        self.pose_in(job, |rank| self.instance.cluster.nodes.capacity(rank)).suffices()
     }
 
     /// Whether the job fits on what is not `busy`.
     pub fn fits_beside(self, job: &Preemptor, busy: &Ledger) -> bool {
         let nodes = &self.instance.cluster.nodes;
-        self.room_in(job, |rank| nodes.capacity(rank) - busy.on(rank)).suffices()
+        self.pose_in(job, |rank| nodes.capacity(rank) - busy.on(rank)).suffices()
     }
 
-    /// On what is neither `busy` nor set aside.
-    pub fn spare_room(self, job: &Preemptor, busy: &Ledger) -> Room {
-        let cluster = &self.instance.cluster;
-        let idle = |rank| cluster.nodes.capacity(rank) - busy.on(rank);
-        self.room_in(job, |rank| idle(rank).min(self.available.on(cluster, rank)))
+    /// An unmodelled job may want any node.
+    pub fn contender(self, job: &Job, modelled: Option<&Preemptor>) -> Contender {
+        let all = || self.instance.cluster.nodes.matching(&Constraint::default()).nodes;
+        modelled.map_or_else(
+            || Contender::new(job, self.instance.list_of(job), all()),
+            |it| it.contender.clone(),
+        )
     }
 
     /// Whether the job would fit with these gone, were nothing set aside.
     pub fn fits_without(self, job: &Preemptor, victims: &[JobId]) -> bool {
         let (cluster, mut freed) = (&self.instance.cluster, Ledger::default());
         cluster.jobs.running_among(victims).for_each(|(_, it)| freed.add(&it.shares));
-        self.room_in(job, |rank| self.available.unoccupied(cluster, rank) + freed.on(rank))
+        self.pose_in(job, |rank| self.available.unoccupied(cluster, rank) + freed.on(rank))
             .suffices()
     }
 
@@ -264,7 +249,7 @@ impl<'a> View<'a> {
     /// How victims are priced. `has_plan` is true for a pending job that needs no more of them.
     pub fn pricing(
         self,
-        room: &Room,
+        room: &Posed,
         preemptor: &Preemptor,
         is_candidate: impl Fn(JobId, &Running) -> bool,
         has_plan: impl Fn(JobId) -> bool,
@@ -284,7 +269,7 @@ impl<'a> View<'a> {
         let Instance { settings, cluster, .. } = self.instance;
         let reach =
             Reach::new(&preemptor.facts, preemptor.precedence, settings.scope, &cluster.jobs);
-        let mut room = self.room(preemptor);
+        let mut room = self.pose(preemptor);
         let pricing =
             self.pricing(&room, preemptor, |_, job| self.may_choose(&reach, job), |_| false);
         for (id, job) in self.staying().filter(|(_, job)| self.may_choose(&reach, job)) {
@@ -295,7 +280,7 @@ impl<'a> View<'a> {
     }
 
     /// Only the next jobs of the same queue are sure to be after the same nodes.
-    fn demand(self, room: &Room, job: &Preemptor, has_plan: impl Fn(JobId) -> bool) -> Demand {
+    fn demand(self, room: &Posed, job: &Preemptor, has_plan: impl Fn(JobId) -> bool) -> Demand {
         let size = |shape: Shape, count: u64| {
             let each = match shape {
                 Shape::Nodes { .. } if self.instance.scheduler.takes_whole_nodes(shape) => {
@@ -327,9 +312,8 @@ impl<'a> View<'a> {
     ) -> bool {
         let (nodes, whole_nodes) =
             (&self.instance.cluster.nodes, self.instance.scheduler.whole_nodes());
-        let site = |rank| {
-            site(job.request.shape, whole_nodes, rank as u32, nodes.capacity(rank), free(rank))
-        };
+        let site =
+            |rank| site(job.request.shape, whole_nodes, rank, nodes.capacity(rank), free(rank));
         ranks
             .filter(|&rank| job.nodes.contains(rank))
             .filter_map(site)
@@ -355,7 +339,7 @@ impl<'a> View<'a> {
 
     /// Places a job with no victims but some of these, and spares those that it can, dearest
     /// first. None if they do not suffice. The view must not count them as gone.
-    pub fn refit(self, job: &Preemptor, mut room: Room, victims: &[JobId]) -> Option<Choice> {
+    pub fn refit(self, job: &Preemptor, mut room: Posed, victims: &[JobId]) -> Option<Choice> {
         let Instance { settings, cluster, .. } = self.instance;
         let reach = (!victims.is_empty())
             .then(|| Reach::new(&job.facts, job.precedence, settings.scope, &cluster.jobs));
@@ -402,7 +386,7 @@ mod tests {
         let (available, now) = (&Availability::new(&instance, at(60.0), []), at(60.0));
         let view = View { instance: &instance, available, now };
         let job = Preemptor::new(&instance, &instance.cluster.jobs[JobId(9)]).unwrap();
-        view.refit(&job, view.room(&job), &[JobId(0), JobId(1)]).unwrap().victims
+        view.refit(&job, view.pose(&job), &[JobId(0), JobId(1)]).unwrap().victims
     }
 
     #[test]

@@ -36,7 +36,9 @@ fn interchangeable(view: View, first: &Preemptor, second: &Preemptor, open: &Fix
         (_, Shape::Slots { each, .. }) => each == Amount::new(1, 0),
         _ => false,
     };
-    alike && !first.request.elastic && (&*first.all_nodes & open).is_subset(&second.all_nodes)
+    alike
+        && !first.request.elastic
+        && (&*first.contender.nodes & open).is_subset(&second.contender.nodes)
 }
 
 #[derive(Default)]
@@ -62,13 +64,16 @@ impl Sequence {
                 .usable()
                 .filter(|&rank| view.available.unoccupied(cluster, rank) != Amount::ZERO),
         );
-        let own = &*job.all_nodes & &open;
+        let own = &*job.contender.nodes & &open;
         let in_order = !scheduler.backfills(&job.list) || !scheduler.reserves_nodes();
         self.0.iter().all(|Kind { job: earlier, has_kills, under_way, yet_to_free }| {
             // Its guard would hold this job for as long as it takes.
-            if *has_kills && !under_way && !earlier.all_nodes.is_disjoint(&job.all_nodes) {
+            if *has_kills
+                && !under_way
+                && !earlier.contender.nodes.is_disjoint(&job.contender.nodes)
+            {
                 return false;
-            } else if earlier.all_nodes.is_disjoint(&own) {
+            } else if earlier.contender.nodes.is_disjoint(&own) {
                 // Once it had victims it would not be held, and that job would wait for them too.
                 let would_block = *has_kills && job.place.is_listed_before(earlier.place);
                 return ((*under_way && !would_block) || !in_order || earlier.list != job.list)

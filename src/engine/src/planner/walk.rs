@@ -5,10 +5,11 @@
 use super::admission::Admission;
 use super::choice::Selector;
 use super::context::Context;
-use super::lists::Lists;
+use super::lists::{Blocker, Lists};
 use super::plan_builder::PlanBuilder;
-use super::protector::Protector;
+use super::releases::Releases;
 use super::sequence::Sequence;
+use super::served::{Progress, Served};
 use super::slices::Reader;
 use super::{
     Change, Choice, Instance, Limit, Next, PlanSnapshot, Preemptor, Proposal, Proposals, Snapshot,
@@ -35,7 +36,7 @@ struct Walk {
     sequence: Sequence,
     lists: Lists,
     seen: JobSet,
-    protector: Protector,
+    served: Served,
     proposals: Proposals,
 }
 
@@ -58,7 +59,7 @@ pub async fn run(
         sequence: Sequence::default(),
         lists: Lists::default(),
         seen: JobSet::default(),
-        protector: Protector::default(),
+        served: Served::default(),
         proposals: Proposals::default(),
         snapshot,
     };
@@ -73,12 +74,13 @@ pub async fn run(
     for (id, limit) in surveyed.dependents {
         walk.serve_dependent(id, limit).await;
     }
-    // 4. Standby jobs get what is left.
+    // 4. Every job is judged by the claims ahead of it, and standby jobs get what is left.
     walk.finish(&surveyed.queues).await
 }
 
 impl Walk {
-    /// It keeps off the room of the `later` ones if it can.
+    /// Rechecks the plan of a job whose victims have been ended. The job takes nodes that are promised
+    /// to `later` plans only if it cannot fit without them.
     async fn see_through(&mut self, id: JobId, later: &[JobId], surveyed: &Surveyed) {
         let Some(job) = self.cx.read(|view| view.instance.cluster.jobs.get(id).cloned()) else {
             return;
@@ -130,10 +132,11 @@ impl Walk {
                 return self.proposals.is_cut_short = true;
             } else if self.is_stopped(&job) {
                 self.close(&job, Outcome::Left);
-                stopped.next().into_iter().for_each(|_| self.explain(&job, Reason::QueueStopped));
+                if stopped.next().is_some() {
+                    self.explain(&job, Reason::QueueStopped);
+                }
                 continue;
             }
-            self.lists.note_head(&list, &job);
             if self.seen.contains(&job.facts.id) {
                 continue;
             } else if self.cx.read(|view| self.lists.is_too_deep(view, &list)) {
@@ -146,7 +149,9 @@ impl Walk {
                     usize::from(matches!(reason, Reason::Patient { .. }));
                 self.explain(&job, reason.clone());
                 self.close(&job, Outcome::Overtaken);
-                self.lists.block(&self.cx, &self.snapshot, &job, preemptor.ok(), &reason).await;
+                self.lists
+                    .block(&self.cx, &self.snapshot, (&job, preemptor.ok().as_ref()), &reason)
+                    .await;
             }
             self.seen.insert(job.facts.id);
         }
@@ -167,7 +172,9 @@ impl Walk {
             Limit::Exceeded(_) if first.is_some() => Some(Reason::Behind { job: first }),
             Limit::Exceeded(excess) => {
                 let mut preemptor = self.cx.preemptor(&job).await;
-                preemptor.iter_mut().for_each(|it| it.excess = excess);
+                if let Ok(preemptor) = &mut preemptor {
+                    preemptor.excess = excess;
+                }
                 let Err(reason) = self.serve(&job, preemptor).await else { return };
                 Some(reason)
             }
@@ -201,12 +208,12 @@ impl Walk {
                     .all(|it| passage.job.nodes.contains(it));
                 (if is_within { passage.job.clone() } else { preemptor }, Some(passage))
             }
-            (Err((_, true)), Some(plan)) => {
+            (Err(Blocker { is_ripening: true, .. }), Some(plan)) => {
                 self.note_plan(job, preemptor, plan, false).await;
                 return Ok(());
             }
             (Err(_), Some(_)) if backfills => (preemptor, None),
-            (Err((blocker, _)), _) => return Err(Reason::Behind { job: Some(blocker) }),
+            (Err(Blocker { job, .. }), _) => return Err(Reason::Behind { job: Some(job) }),
         };
 
         let mended = match standing {
@@ -241,6 +248,9 @@ impl Walk {
                 return Err(Reason::Behind { job: passage.kept_off });
             }
             self.lists.charge(&passage);
+            if passage.jumps {
+                self.served.note_jump(id);
+            }
             // With nothing to end for it, whether it starts is the scheduler's own affair.
             if passage.is_beside
                 && !passage.jumps
@@ -248,12 +258,10 @@ impl Walk {
                 && job.is_pending()
             {
                 self.close(job, Outcome::Overtaken);
-                let would_delay =
-                    self.protector.judge(&self.cx, preemptor.clone(), &plan.choice, false);
-                self.lists
-                    .claim_if_untried(&self.cx, &self.snapshot, &preemptor, would_delay)
-                    .await;
                 self.propose(job, Change::Explain(None));
+                self.served
+                    .add(&self.cx, &self.snapshot, (job, &preemptor), &plan.choice, Progress::Free)
+                    .await;
                 return Ok(());
             }
         }
@@ -298,30 +306,24 @@ impl Walk {
             _ if plan.is_done => (None, None),
             Next::Nothing => (None, None),
             // A warning harms nothing, so graces run side by side.
-            Next::Warn => (may_end.then_some(Change::Warn), Some(self.cx.now)),
+            Next::Warn(deadline) => (may_end.then_some(Change::Warn), Some(deadline)),
             Next::WaitUntil(deadline) => (None, Some(deadline)),
             Next::End if self.cx.over_nodes(is_next).await => (Some(Change::End), None),
             Next::End => (Some(Change::Defer), Some(self.cx.now)),
         };
         let has_kills = plan.handover.is_some() || step == Some(Change::End);
-        step.into_iter().for_each(|step| self.propose(job, step));
+        if let Some(step) = step {
+            self.propose(job, step);
+        }
         self.cx.wake_by(ends_at.filter(|&time| time > self.cx.now).unwrap_or(Instant::NEVER));
         let under_way = ends_at.is_none() && choice.awaited.is_empty();
         self.cx.read(|view| self.sequence.push(view, &preemptor, &choice, has_kills, under_way));
-        self.cx.read(|view| {
-            let awaited = view.instance.cluster.jobs.running_among(&choice.awaited);
-            let begins = awaited.map(|it| it.1.expires).chain(ends_at).max();
-            self.lists.claim_room(
-                view,
-                &preemptor,
-                begins.unwrap_or(Instant::EPOCH),
-                begins.is_none(),
-            );
-        });
-        match has_kills {
-            true => self.protector.add_handover(preemptor, choice),
-            false => self.protector.add(&self.cx, preemptor, &choice, ends_at),
-        }
+        let progress = match ends_at {
+            _ if has_kills => Progress::Killed,
+            Some(deadline) => Progress::KillsAt(deadline),
+            None => Progress::Free,
+        };
+        self.served.add(&self.cx, &self.snapshot, (job, &preemptor), &choice, progress).await;
     }
 
     fn close(&mut self, job: &Job, outcome: Outcome) {
@@ -365,22 +367,26 @@ impl Walk {
 
     async fn finish(mut self, surveyed: &[Arc<str>]) -> Proposals {
         let cx = &self.cx;
-        let mut protection = self.protector.finish(cx, &self.snapshot, &mut self.lists).await;
         self.proposals.blockers = self.lists.blockers();
-        if self.snapshot.has_parked && !self.proposals.is_cut_short {
-            let handed_over =
-                protection.handovers.iter().flat_map(|it| resources::ranks(&it.choice.placement));
-            let held = self.lists.held(&protection);
-            let (reservations, heads) = cx.read(|view| self.lists.for_standby(view));
-            let admission = Admission {
-                snapshot: &self.snapshot,
-                reservations,
-                heads,
-                held,
-                handed_over: handed_over.collect(),
-            };
-            protection.admitted = admission.run(cx, surveyed).await;
+        let mut claims = Vec::from_iter(self.served.into_claims().chain(self.lists.into_claims()));
+        claims.sort_by_key(|claim| claim.owner.turn);
+        let judged = claims.iter().map(|claim| claim.owner.id()).collect();
+        let mut releases = Releases::new(cx, &self.snapshot).await;
+        for claim in claims {
+            releases.add_claim(claim).await;
         }
+        if !releases.is_full() && !self.proposals.is_cut_short {
+            let holds = &self.snapshot.holds;
+            let any_normal_held = holds.any_normal_held || releases.holds_any();
+            let mut admission = Admission::new(cx, &mut releases, judged);
+            if any_normal_held {
+                admission.offer_normal_jobs(surveyed).await;
+            }
+            if holds.any_parked {
+                admission.offer_standby_jobs(surveyed).await;
+            }
+        }
+        let verdicts = releases.finish();
         cx.read(|View { instance, now, .. }| {
             let overdue = instance
                 .cluster
@@ -391,7 +397,7 @@ impl Walk {
         Proposals {
             wake_at: Some(cx.wake_at()),
             work: cx.slices().work(),
-            protection,
+            verdicts,
             ..self.proposals
         }
     }

@@ -26,6 +26,10 @@ pub struct Waiting {
 }
 
 impl Waiting {
+    pub fn new(now: Instant) -> Self {
+        Self { counted_to: now, ..Self::default() }
+    }
+
     /// So many normal jobs have waited since the last call.
     pub fn count(&mut self, now: Instant, jobs: usize) {
         let seconds = now.since(std::mem::replace(&mut self.counted_to, now)).seconds();

@@ -242,7 +242,7 @@ impl Plans {
             let is_kill = self.journal.record_stop(instance, now, (id, notice), order);
             preemptor = (is_kill && stands).then_some(notice.warning.waiter);
         }
-        // Room that the last pass did not expect yet may spare the victims of other plans.
+        // Posed that the last pass did not expect yet may spare the victims of other plans.
         if !stop.is_some_and(|(notice, _)| notice.is_ended && !notice.is_by_order(id)) {
             self.doubt.note_change();
         }
@@ -436,6 +436,7 @@ impl Plans {
         let (job, doubt) = (&instance.cluster.jobs[id], self.doubt);
         match change {
             Change::Open(choice) => {
+                self.close(now, id, Outcome::Overtaken);
                 self.plans.insert(id, Plan::new(instance, now, id, choice.clone()));
                 if instance.settings.handler != Handler::Minkill {
                     self.periods
@@ -624,7 +625,7 @@ impl Plans {
         let choices = ahead.chain(freeing.map(|plan| (plan.preemptor, plan.choice.clone())));
         let view = View { instance, available: &Availability::new(instance, now, choices), now };
         let needs_all = || {
-            let refitted = view.refit(&job, view.room(&job), &plan.choice.victims);
+            let refitted = view.refit(&job, view.pose(&job), &plan.choice.victims);
             refitted.is_some_and(|it| {
                 it.victims.len() == jobs.running_among(&plan.choice.victims).count()
             })
@@ -675,7 +676,7 @@ impl Plans {
         // If there is room and the job has not started, the model is wrong about it.
         let view = View { instance, available: &self.availability(instance, now), now };
         let job = Preemptor::new(instance, &instance.cluster.jobs[id]);
-        let has_room = is_done && job.is_ok_and(|job| view.room(&job).suffices());
+        let has_room = is_done && job.is_ok_and(|job| view.pose(&job).suffices());
         if (has_room || was_never_next) && instance.settings.handler == Handler::Minkill {
             self.history.note_stall(
                 now,

@@ -9,12 +9,12 @@ pub mod why;
 use crate::accounting::Gates;
 use crate::audit::Audit;
 use crate::explanations::Explanations;
+use crate::holds::Holds;
 use crate::model::duration;
 use crate::model::job_id::JobId;
 use crate::model::time::Instant;
 use crate::planner::Instance;
 use crate::preemption::Plans;
-use crate::priority::Overrides;
 use crate::view::{Counters, Terms};
 
 /// All that the answers are drawn from.
@@ -23,7 +23,7 @@ pub struct Sources<'a> {
     pub now: Instant,
     pub instance: &'a Instance,
     pub plans: &'a Plans,
-    pub overrides: &'a Overrides,
+    pub holds: &'a Holds,
     pub gates: &'a Gates,
     pub explanations: &'a Explanations,
     pub audit: &'a Audit,

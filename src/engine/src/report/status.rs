@@ -38,7 +38,7 @@ pub fn status(from: Sources, user: Option<u32>) -> Status {
         tally_running(now, job, queues.entry(&job.queue).or_default());
     }
     let plans = || from.plans.all().filter(|plan| is_shown(jobs[plan.preemptor].facts.user));
-    let (held, parked) = if user.is_none() { from.overrides.count() } else { (0, 0) };
+    let (held, parked, steered) = if user.is_none() { from.holds.count() } else { (0, 0, 0) };
     Status {
         time: now.seconds(),
         settings: instance.settings.clone(),
@@ -67,8 +67,8 @@ pub fn status(from: Sources, user: Option<u32>) -> Status {
         notices: Vec::new(),
         held: held + parked,
         parked,
-        withheld_cores: 0,
-        steered: 0,
+        withheld_cores: if user.is_none() { from.holds.withheld_cores() } else { 0 },
+        steered,
         gated: if user.is_none() { from.gates.count() } else { 0 },
     }
 }

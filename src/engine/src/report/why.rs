@@ -8,7 +8,7 @@ use crate::model::time::Instant;
 use crate::planner::{Caution, Preemptor, Returns, View};
 use crate::policy::displacement::Reach;
 use crate::policy::{admission, timing};
-use crate::reason::Reason;
+use crate::reason::{Hold, HoldCause, Reason};
 use crate::settings::Admission;
 use crate::state::{Job, Stage};
 use crate::view::Why;
@@ -25,13 +25,15 @@ pub fn why(from: Sources, id: JobId) -> Why {
     let Some(job) = instance.cluster.jobs.get(id).filter(|job| job.stage != Stage::Cleanup) else {
         return Why::Gone;
     };
-    if let Some(plan) = plans.get(id) {
+    if let Some(plan) =
+        plans.get(id).filter(|it| !it.choice.victims.is_empty() || !from.holds.holds(id))
+    {
         return Why::Planned { plan: plan.status(instance) };
     }
-    if from.overrides.holds(id) || from.gates.is_gated(id) {
+    if from.holds.holds(id) || from.gates.is_gated(id) {
         return Why::Yields;
     }
-    if from.overrides.parks(id) {
+    if from.holds.parks(id) {
         return Why::Waits {
             reason: why_parked(from, job).unwrap_or(Reason::Parked),
             estimate: None,
@@ -40,6 +42,15 @@ pub fn why(from: Sources, id: JobId) -> Why {
     let Some(reason) = reason_for(from, job) else { return Why::Queued };
     let estimate = (reason == Reason::NoRoom).then(|| estimate(from, job)).flatten();
     Why::Waits { reason, estimate: estimate.map(Instant::seconds) }
+}
+
+pub fn hold(from: Sources, id: JobId) -> Option<Hold> {
+    let job = from.instance.cluster.jobs.get(id)?;
+    if from.gates.is_gated(id) {
+        let job = from.plans.for_limits(from.instance).get(&job.association()).copied();
+        return Some(Hold { job, cause: HoldCause::Allowance });
+    }
+    from.holds.why(from.instance, from.now, job)
 }
 
 /// What careful admission has against a job, if anything.
@@ -124,7 +135,7 @@ mod tests {
             now: at(1.0),
             instance: &instance,
             plans: &Default::default(),
-            overrides: &Default::default(),
+            holds: &Default::default(),
             gates: &Default::default(),
             explanations: &Default::default(),
             audit: &Default::default(),

@@ -33,6 +33,10 @@ impl SchedulerModel for Backfill {
         MOST_DEPTH
     }
 
+    fn sight(&self, _: &List) -> usize {
+        usize::MAX
+    }
+
     fn whole_nodes(&self) -> bool {
         self.whole_nodes
     }

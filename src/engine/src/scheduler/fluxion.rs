@@ -28,6 +28,14 @@ impl SchedulerModel for Fluxion {
         self.1.depths.get(&list.0).map_or(USUAL_DEPTH, |depths| depths.queue.clamp(1, MOST_DEPTH))
     }
 
+    fn sight(&self, list: &List) -> usize {
+        self.1.depths.get(&list.0).map_or(USUAL_DEPTH, |depths| depths.queue)
+    }
+
+    fn rejects_jobs_on_filled_nodes(&self) -> bool {
+        true
+    }
+
     fn reserves_nodes(&self) -> bool {
         true
     }

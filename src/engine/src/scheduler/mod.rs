@@ -36,6 +36,16 @@ pub trait SchedulerModel {
         USUAL_DEPTH
     }
 
+    /// How many of a list's jobs the scheduler itself looks at, which may be far more.
+    fn sight(&self, list: &List) -> usize {
+        self.queue_depth(list)
+    }
+
+    /// Whether it rejects a constrained job whose nodes are filled by jobs with no time limit.
+    fn rejects_jobs_on_filled_nodes(&self) -> bool {
+        false
+    }
+
     /// Whether a reservation is of certain nodes. Otherwise it is only a time, and binds every job.
     fn reserves_nodes(&self) -> bool {
         false

@@ -29,6 +29,11 @@ pub struct Place {
 }
 
 impl Place {
+    /// Ahead of every job of a level.
+    pub(super) fn head_of(level: i64) -> Self {
+        Self { level: Reverse(level), priority: Reverse(u32::MAX), area: 0, job: JobId(0) }
+    }
+
     pub fn level(self) -> i64 {
         self.level.0
     }
@@ -36,10 +41,6 @@ impl Place {
     /// Core-seconds, for a standby job under careful admission.
     pub fn area(self) -> u64 {
         self.area
-    }
-
-    pub fn has_priority(self) -> bool {
-        self.priority.0 > 0
     }
 
     /// In the order of the scheduler, which knows only priorities and ids.
@@ -134,6 +135,7 @@ pub struct JobTable {
     /// Running jobs whose time limits have been extended.
     extended: JobSet,
     revision: Revision,
+    stops: u64,
     /// Jobs share their queue's name, which a sweep then finds in the cache.
     queue_names: BTreeSet<Arc<str>>,
 }
@@ -200,6 +202,11 @@ impl JobTable {
 
     pub fn has_extended_limits(&self) -> bool {
         !self.extended.is_empty()
+    }
+
+    /// How many jobs have stopped running.
+    pub fn stops(&self) -> u64 {
+        self.stops
     }
 
     pub fn revision(&self) -> Revision {
@@ -333,6 +340,7 @@ impl JobTable {
     pub(super) fn stop(&mut self, now: Instant, id: JobId, allocation: Option<Allocation>) {
         self.extended.swap_remove(&id);
         let running = self.running.swap_remove(&id).map(|job| job.shares);
+        self.stops += u64::from(running.is_some());
         if let Some(shares) = running.or(allocation.map(|allocation| allocation.shares.into())) {
             self.cleanup.insert(id, Cleanup { since: now, shares });
         }

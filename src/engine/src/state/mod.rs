@@ -16,7 +16,8 @@ mod running;
 pub use jobs::{Association, Job, JobTable, Place, Revision, Stage};
 pub use ledger::Ledger;
 pub use nodes::{Inventory, Matching, NodeSet, Nodes};
-pub use ranking::Ranking;
+pub use pending::Pending;
+pub use ranking::{Groups, Ranking};
 pub use running::Running;
 
 use crate::job::{Allocation, History};

@@ -15,7 +15,8 @@ pub struct Pending {
     /// By queue.
     backlog: BTreeMap<Arc<str>, Backlog>,
     by_wait: BTreeSet<(Instant, JobId)>,
-    queues: BTreeMap<Arc<str>, usize>,
+    /// The normal jobs again, by queue.
+    queues: BTreeMap<Arc<str>, BTreeSet<Place>>,
 }
 
 #[derive(Debug, Default)]
@@ -40,10 +41,25 @@ impl Pending {
         self.backlog.values().flat_map(|it| &it.by_place)
     }
 
-    pub fn backlog_after(&self, queue: &str, last: Option<Place>) -> impl Iterator<Item = Place> {
+    /// A queue's standby jobs, or its normal ones.
+    pub fn in_queue_after(
+        &self,
+        queue: &str,
+        is_standby: bool,
+        last: Option<Place>,
+    ) -> impl Iterator<Item = Place> + use<'_> {
         let after = last.map_or(Bound::Unbounded, Bound::Excluded);
-        let places = self.backlog.get(queue).map(|it| it.by_place.range((after, Bound::Unbounded)));
-        places.unwrap_or_default().copied()
+        let places = match is_standby {
+            true => self.backlog.get(queue).map(|it| &it.by_place),
+            false => self.queues.get(queue),
+        };
+        places.map(|it| it.range((after, Bound::Unbounded))).unwrap_or_default().copied()
+    }
+
+    /// Whether a normal job of this level waits in a queue.
+    pub fn has_level(&self, queue: &str, level: i64) -> bool {
+        let first = self.queues.get(queue).and_then(|it| it.range(Place::head_of(level)..).next());
+        first.is_some_and(|place| place.level() == level)
     }
 
     /// A queue's next standby job in order of age, with when it began to wait.
@@ -94,7 +110,11 @@ impl Pending {
         if !job.is_standby() {
             set(&mut self.by_wait, (since, job.facts.id), listed);
         }
-        count(&mut self.queues, job.facts.queue.clone(), listed);
+        let queue = self.queues.entry(job.facts.queue.clone()).or_default();
+        set(queue, job.place(), listed);
+        if queue.is_empty() {
+            self.queues.remove(&job.facts.queue);
+        }
     }
 }
 

@@ -5,41 +5,59 @@ use crate::job::JobFacts;
 use crate::model::class::{Precedence, Role};
 use crate::model::time::Duration;
 use crate::settings::{Admission, Settings};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 /// A longer time limit, or none, counts as this many seconds in a job's area.
 const LONGEST_LIMIT: f64 = 7.0 * 86_400.0;
 
+/// What the host has found out about the queues and banks that the settings name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Groups {
+    /// Without flux-accounting a user may name any bank.
+    pub has_accounting: bool,
+    /// No job can be in these, so their tiers must not decide which tier is standby.
+    pub absent_queues: BTreeSet<String>,
+    pub absent_banks: BTreeSet<String>,
+}
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Ranking {
     settings: Settings,
-    /// Without flux-accounting a user may name any bank.
-    has_accounting: bool,
+    groups: Groups,
     lowest_tier: Option<i32>,
 }
 
 impl Ranking {
-    pub fn new(settings: &Settings, has_accounting: bool) -> Self {
-        let of_queues = settings.queues.values().filter_map(|it| it.tier);
-        let of_banks = settings.banks.values().filter(|_| has_accounting).map(|it| it.tier);
-        let lowest_tier = of_queues.chain(of_banks).min();
-        Self { settings: settings.clone(), has_accounting, lowest_tier }
+    pub fn new(settings: &Settings, groups: Groups) -> Self {
+        let queues = settings.queues.iter().filter(|it| !groups.absent_queues.contains(it.0));
+        let banks = settings
+            .banks
+            .iter()
+            .filter(|it| groups.has_accounting && !groups.absent_banks.contains(it.0));
+        let lowest_tier = queues.filter_map(|it| it.1.tier).chain(banks.map(|it| it.1.tier)).min();
+        Self { settings: settings.clone(), groups, lowest_tier }
     }
 
-    pub fn has_accounting(&self) -> bool {
-        self.has_accounting
+    pub fn groups(&self) -> &Groups {
+        &self.groups
     }
 
     pub fn has_tiers(&self) -> bool {
         self.lowest_tier.is_some()
     }
 
-    /// Standby jobs are those that can displace no other.
+    /// A standby job has no tier and no promise, or is of the lowest tier if that is below 0.
     pub fn precedence_of(&self, job: &JobFacts) -> Precedence {
-        let tier = self.settings.tier_of(&job.queue, self.has_accounting.then_some(&job.bank));
-        let role = match (self.lowest_tier.filter(|&lowest| lowest < 0), tier) {
-            (None, None) => Role::new(job.class),
-            (lowest, tier) if lowest == tier => Role::Standby,
-            _ => Role::Normal,
+        let tier =
+            self.settings.tier_of(&job.queue, self.groups.has_accounting.then_some(&job.bank));
+        let role = match tier {
+            None => Role::new(job.class),
+            Some(tier) if tier < 0 && self.lowest_tier.is_none_or(|lowest| tier <= lowest) => {
+                Role::Standby
+            }
+            Some(_) => Role::Normal,
         };
         Precedence { tier, class: job.class(), role }
     }
@@ -68,7 +86,11 @@ mod tests {
     fn precedence(table: Value, has_accounting: bool, job: JobFacts) -> (Option<i32>, Role) {
         let settings = Settings::from_tables([&table]).unwrap();
         let job = JobFacts { queue: "q".into(), bank: "b".into(), ..job };
-        let precedence = Ranking::new(&settings, has_accounting).precedence_of(&job);
+        let precedence = Ranking::new(
+            &settings,
+            Groups { has_accounting, absent_queues: ["typo".into()].into(), ..Groups::default() },
+        )
+        .precedence_of(&job);
         (precedence.tier, precedence.role)
     }
 
@@ -84,10 +106,18 @@ mod tests {
     }
 
     #[test]
+    fn only_a_queue_that_exists_can_have_the_lowest_tier() {
+        let role = |other: &str| {
+            precedence(json!({"queues.q.tier": -1, other: -2}), false, normal(1, 1)).1
+        };
+        assert_eq!(["queues.x.tier", "queues.typo.tier"].map(role), [Role::Normal, Role::Standby]);
+    }
+
+    #[test]
     fn the_lowest_tier_below_zero_is_standby_whatever_the_class() {
         assert_eq!(precedence(json!({"queues.q.tier": -1}), false, normal(1, 1)).1, Role::Standby);
         assert_eq!(precedence(json!({"queues.q.tier": 0}), false, standby(1, 1)).1, Role::Normal);
-        assert_eq!(precedence(json!({"queues.x.tier": -1}), false, standby(1, 1)).1, Role::Normal);
+        assert_eq!(precedence(json!({"queues.x.tier": -1}), false, standby(1, 1)).1, Role::Standby);
         assert_eq!(precedence(json!({"queues.x.tier": 1}), false, standby(1, 1)).1, Role::Standby);
     }
 }

@@ -6,8 +6,8 @@ use killbot_engine::model::request::Request;
 use killbot_engine::model::resources::NodeAmount;
 use killbot_engine::settings::{AUTO, Admission};
 use killbot_engine::{
-    Action, Allocation, Engine, Inventory, JobFacts, JobId, LimitSurvey, Query, Settings, State,
-    Survey,
+    Action, Allocation, Engine, Groups, Inventory, JobFacts, JobId, LimitSurvey, Query, Settings,
+    State, Survey,
 };
 
 use rustc_hash::FxHashMap;
@@ -38,14 +38,15 @@ impl Killbot {
             .filter(|(queue, list)| queue != list)
             .collect();
         let engine = config.policy.handler().map(|handler| {
-            let mut settings = Settings { handler, ..config.settings.clone() };
+            // The models of the schedulers know no constraints.
+            let mut settings = Settings { handler, steer: false, ..config.settings.clone() };
             if config.policy.is_model() {
                 withhold_levers(&mut settings);
             }
             let mut engine = Engine::with_chooser(settings, config.policy.chooser());
             engine.set_inventory(Inventory::uniform(config.cluster.nodes, config.cluster.node()));
             engine.set_scheduler_details(details);
-            engine.set_accounting(true);
+            engine.set_groups(Groups { has_accounting: true, ..Groups::default() });
             engine
         });
         Self {

@@ -90,7 +90,7 @@ fn is_delayed_in(scene: &Scene, rng: &mut Rng, ahead: &[&Job], extra: &Stay) -> 
             let competes = other.demand.allowed & ranks_of(&extra.nodes) != 0;
             if competes
                 && other.level() > job.level()
-                && (!other.may_displace(job) || presses.is_infinite())
+                && (!other.may_displace(job) || other.is_standby() || presses.is_infinite())
             {
                 return true;
             }

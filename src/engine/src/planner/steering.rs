@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: LGPL-3.0-only
+
+//! Whether it is safe to steer a job. docs/operators.md gives the dangers.
+
+use super::{HoldsSnapshot, Instance, PendingLimits};
+use crate::claims::Contender;
+use crate::model::idset::IdSet;
+use crate::model::job_id::JobId;
+use crate::model::time::Duration;
+use fixedbitset::FixedBitSet;
+
+/// Each steered job costs two or three events, and cannot be moved to another queue meanwhile.
+const MOST_AT_ONCE: usize = 32;
+/// Keeps a constraint well within what the plugin reads back.
+const MOST_RANGES: usize = 4096;
+
+pub struct Steerer<'a> {
+    holds: &'a HoldsSnapshot,
+    limits: &'a PendingLimits,
+    /// The nodes that jobs with no time limit could fill.
+    exposed: FixedBitSet,
+    count: usize,
+    /// A job could be steered if flux-accounting were asked about it.
+    pub wants_limits: bool,
+}
+
+impl<'a> Steerer<'a> {
+    pub fn new(holds: &'a HoldsSnapshot, limits: &'a PendingLimits) -> Self {
+        let (exposed, count) = (holds.exposed.clone(), holds.steered.len());
+        Self { holds, limits, exposed, count, wants_limits: false }
+    }
+
+    /// The scheduler can see this job, or is about to.
+    pub fn note_let_go(&mut self, job: &Contender) {
+        if job.time_limit == Duration::FOREVER {
+            self.exposed.union_with(&job.nodes);
+        }
+    }
+
+    /// The nodes that a steered job could count on, whatever the others do.
+    pub fn safe_nodes(&self, instance: &Instance, job: &Contender, avoid: &IdSet) -> FixedBitSet {
+        let is_exposed =
+            |rank| instance.scheduler.rejects_jobs_on_filled_nodes() && self.exposed.contains(rank);
+        job.nodes.ones().filter(|&rank| !avoid.contains(rank as u32) && !is_exposed(rank)).collect()
+    }
+
+    /// The ranks to steer a job off, so that it keeps off `avoid` for `owner`. None if it may not be.
+    pub fn steer(
+        &mut self,
+        instance: &Instance,
+        job: &Contender,
+        (avoid, owner): (&FixedBitSet, JobId),
+        fits_on: impl Fn(FixedBitSet) -> bool,
+    ) -> Option<IdSet> {
+        let fits_off = |ranks: &IdSet| fits_on(self.safe_nodes(instance, job, ranks));
+        let present = self.holds.steered.get(&job.id());
+        if let Some(ranks) = present
+            && avoid.ones().all(|rank| ranks.contains(rank as u32))
+            && fits_off(ranks)
+        {
+            return instance.settings.steer.then(|| ranks.clone());
+        }
+        let ranks = IdSet::from_iter(avoid.ones().map(|rank| rank as u32));
+        let is_safe = instance.settings.steer
+            && job.request.is_some()
+            && self.count < MOST_AT_ONCE
+            && ranks.ranges().len() <= MOST_RANGES
+            && self.holds.steered_for.get(&job.id()) != Some(&owner)
+            && fits_off(&ranks)
+            && self.has_no_pending_limit(instance, job.id());
+        self.count += usize::from(is_safe && present.is_none());
+        is_safe.then_some(ranks)
+    }
+
+    /// flux-accounting counts a pending job again at each update, and never forgets that. Only an
+    /// answer from this pass's own survey will do, for a limit can be set at any time.
+    fn has_no_pending_limit(&mut self, instance: &Instance, id: JobId) -> bool {
+        let Some(job) = instance.cluster.jobs.get(id) else { return false };
+        if job.facts.bank.is_empty() {
+            return true;
+        }
+        let is_unlimited = self.limits.spare(&job.facts);
+        self.wants_limits |= is_unlimited && !self.limits.is_fresh;
+        is_unlimited && self.limits.is_fresh
+    }
+}
