@@ -6,7 +6,7 @@ use crate::model::attributes::Wishes;
 use crate::model::class::{Class, Promise, Role};
 use crate::model::duration::maybe_infinite;
 use crate::model::job_id::JobId;
-use crate::model::request::Request;
+use crate::model::request::{Request, Shape};
 use crate::model::resources::NodeAmount;
 use crate::model::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
@@ -51,14 +51,14 @@ impl JobFacts {
         Role::new(self.class) == Role::Standby
     }
 
-    /// What it counts against the accounting limits that hold `other` back.
+    /// What it counts against the accounting limits that hold `other` back. An unmodelled job counts
+    /// for no less than this.
     pub(crate) fn charge_against(&self, other: &Self) -> Usage {
-        match &self.request {
-            Ok(request) if self.user == other.user && self.bank == other.bank => {
-                accounting::charge(request.shape, self.queue == other.queue)
-            }
-            _ => Usage::default(),
+        if (self.user, &self.bank) != (other.user, &other.bank) {
+            return Usage::default();
         }
+        let shape = self.request.as_ref().map_or(Shape::ONE_CORE, |request| request.shape);
+        accounting::charge(shape, self.queue == other.queue)
     }
 
     /// Whether a plan for the job would be of no use after this update.

@@ -4,16 +4,13 @@
 
 use super::{Claim, Contender, OpenTo, Status, site};
 use crate::model::request::Shape;
-use crate::model::resources::{Amount, NodeAmount};
+use crate::model::resources::NodeAmount;
 use crate::model::time::{Duration, Instant};
 use crate::reason::{Hold, HoldCause};
 use crate::scheduler::SchedulerModel;
 use crate::search::Site;
 use crate::state::{Cluster, Ledger, Nodes};
 use fixedbitset::FixedBitSet;
-
-/// An unmodelled job is offered any idle core, and the scheduler has the last word.
-const ONE_CORE: Shape = Shape::Slots { count: 1, each: Amount::new(1, 0) };
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Decision {
@@ -92,7 +89,10 @@ pub fn decide<'a>(
     let (mut avoid, mut steered_for) = (FixedBitSet::new(), None);
     for claim in in_the_way {
         let Some(room) = &claim.room else { continue };
-        let ranks = room.ranks_to_avoid(job, view);
+        let mut ranks = room.ranks_to_avoid(job, view);
+        if has_first_call(job, claim, view) {
+            ranks.extend(view.landings(job).filter(|&rank| view.landing(&claim.owner, rank).is_some()));
+        }
         if ranks.is_clear() {
             continue;
         }
@@ -113,6 +113,17 @@ pub fn decide<'a>(
         Some(hold) => Decision::Avoid(avoid, hold),
         None => Decision::ReleaseNow(avoid),
     }
+}
+
+/// Whether the scheduler's own reservations leave a job no room, wherever it has put them.
+/// sched-backfill's is only a time, and binds every node.
+pub fn is_reserved_out(job: &Contender, claims: &[Claim], view: &View) -> bool {
+    let outstays = |it: &&Claim| it.is_reserved_against(job) && view.now + job.time_limit > it.reserved_from;
+    claims.iter().filter(outstays).any(|claim| match &claim.room {
+        _ if !view.scheduler.reserves_nodes() => true,
+        Some(room) if claim.reserved_from <= claim.from => view.place(job, &room.ranks_to_avoid(job, view)).is_none(),
+        _ => false,
+    })
 }
 
 /// A job is let go, off the ranks that it is to `avoid`. No other may use the same spare room.
@@ -170,7 +181,7 @@ fn demand(job: &Contender, claim: &Claim, view: &View) -> Demand {
     // 2. Gone in time.
     let could_use =
         |ranks: &FixedBitSet| job.nodes.intersection(ranks).any(|it| owner.nodes.contains(it));
-    if claim.room.as_ref().is_some_and(|room| could_use(&room.ranks))
+    if claim.room.as_ref().is_some_and(|room| could_use(&room.ranks) || has_first_call(job, claim, view))
         && view.now > claim.open_until(job, view.imminent)
     {
         Demand::LeaveRoom
@@ -179,6 +190,13 @@ fn demand(job: &Contender, claim: &Claim, view: &View) -> Demand {
     } else {
         Demand::Nothing
     }
+}
+
+/// Whether the owner is due now, and is to start on whichever room comes back first, though the
+/// scheduler may come to the job before it.
+fn has_first_call(job: &Contender, claim: &Claim, view: &View) -> bool {
+    let passes_held = claim.status == Status::Held && job.list == claim.owner.list;
+    claim.from <= view.now && (job.level < claim.owner.level || passes_held)
 }
 
 fn takes_allowance(job: &Contender, claim: &Claim) -> bool {
@@ -213,14 +231,15 @@ impl View<'_> {
         (job.nodes.contains(rank) && open.cores > 0 && site.steps(open) > 0).then_some(site)
     }
 
-    pub(super) fn landings(&self, job: &Contender) -> impl Iterator<Item = Site> {
+    pub(super) fn landings(&self, job: &Contender) -> impl Iterator<Item = usize> {
         let ranks = self.idle.into_iter().flat_map(|idle| &idle.ranks);
-        ranks.filter_map(|&rank| self.landing(job, rank))
+        ranks.copied().filter(|&rank| self.landing(job, rank).is_some())
     }
 
-    /// Where a job could start now, off the ranks that it is to `avoid`.
+    /// Where a job could start now, off the ranks that it is to `avoid`. An unmodelled job is offered any
+    /// idle core, and the scheduler has the last word.
     pub fn place(&self, job: &Contender, avoid: &FixedBitSet) -> Option<Vec<NodeAmount>> {
-        let (idle, shape) = (self.idle?, job.request.as_ref().map_or(ONE_CORE, |it| it.shape));
+        let (idle, shape) = (self.idle?, job.request.as_ref().map_or(Shape::ONE_CORE, |it| it.shape));
         let (mut missing, mut placement) = (u64::from(shape.count()), Vec::new());
         for &rank in idle.ranks.iter().filter(|&&it| job.nodes.contains(it) && !avoid.contains(it))
         {

@@ -8,7 +8,7 @@
 mod decide;
 mod room;
 
-pub use decide::{Decision, Idle, View, charge, decide};
+pub use decide::{Decision, Idle, View, charge, decide, is_reserved_out};
 pub use room::{Room, site};
 
 use crate::model::class::{LOWEST_NORMAL_LEVEL, Precedence, Promise};
@@ -19,6 +19,9 @@ use crate::scheduler::{List, SchedulerModel};
 use crate::state::{Association, Job, NodeSet, Place};
 use std::cmp::Reverse;
 use std::sync::Arc;
+
+/// A claim often begins one time limit from now, and a job with the same limit must not flicker.
+const ROUNDING: Duration = Duration::from_seconds(0.001);
 
 /// The order of claims: those with a kill, then by tier, then as the scheduler has them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -194,14 +197,14 @@ impl Claim {
             let keeps_it_off = job.level < self.owner.level && !displaces;
             return if keeps_it_off { Instant::LONG_AGO } else { Instant::NEVER };
         }
-        let by_limit = self.from - job.time_limit;
+        let by_limit = self.from + ROUNDING - job.time_limit;
         if !displaces {
             return by_limit;
         }
         let mut by_preemption = self.from - imminent.max(job.promise.length());
         // The scheduler would not start it, for it knows only of time limits.
         if self.is_reserved_against(job) {
-            by_preemption.bring_forward(self.reserved_from - job.time_limit);
+            by_preemption.bring_forward(self.reserved_from + ROUNDING - job.time_limit);
         }
         by_limit.max(by_preemption)
     }

@@ -115,7 +115,6 @@ impl Room {
         let Some(pool) = &self.pool else {
             return view
                 .landings(job)
-                .map(|site| rank_of(&site))
                 .filter(|&it| self.ranks.contains(it))
                 .collect();
         };

@@ -157,7 +157,7 @@ impl Holds {
         self.claims.begin_pass();
         let any_held = !self.held.is_empty() || self.manages_backlog();
         let (mut exposed, mut last) = (FixedBitSet::new(), None);
-        let steered: JobMap<_> = self.changes.steered().map(|it| (it.0, it.1.clone())).collect();
+        let steered: JobMap<_> = self.changes.steered().filter(|it| it.2 > now).map(|it| (it.0, it.1.clone())).collect();
         for (_, nodes) in self.endless.iter().filter(|it| any_held && !steered.contains_key(it.0)) {
             if last.replace(nodes).is_none_or(|last| !Arc::ptr_eq(last, nodes)) {
                 exposed.union_with(nodes);

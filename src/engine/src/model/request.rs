@@ -17,6 +17,9 @@ pub enum Shape {
 }
 
 impl Shape {
+    /// The least that any job takes.
+    pub const ONE_CORE: Self = Self::Slots { count: 1, each: Amount::new(1, 0) };
+
     pub fn count(self) -> u32 {
         let (Self::Slots { count, .. } | Self::Nodes { count, .. }) = self;
         count

@@ -184,7 +184,7 @@ impl<'a, 'b> Admission<'a, 'b> {
         let contender = cx.read(|view| view.contender(job, preemptor.as_ref()));
         let outcome = match (&preemptor, caution) {
             (Some(it), Some(caution)) if !self.meets(caution, it).await => Outcome::Refused,
-            _ => self.releases.judge(&contender, false).await,
+            _ => self.releases.judge(&contender).await,
         };
         if outcome == Outcome::Starts {
             return outcome;

@@ -10,19 +10,31 @@ use super::{Choice, Preemptor, View};
 use crate::claims::{Claim, Room};
 use crate::model::class::Precedence;
 use crate::model::job_id::JobId;
+use crate::model::resources::Amount;
 use crate::model::time::{Duration, Instant};
 use crate::state::{Ledger, Running};
 
 /// Fluxion counts in whole seconds.
 const ROUNDING: Duration = Duration::from_seconds(2.0);
 
-/// The room of a job whose choice the view counts. It can spare whatever else will be free then.
-pub fn planned_room(view: View, job: &Preemptor, choice: &Choice) -> Room {
-    let (cluster, mut own) = (&view.instance.cluster, Ledger::default());
-    if view.available.has_choice(job.id()) {
-        own.add(&choice.placement);
+/// The room of a job whose choice the view counts, and what else will be free by then. If it `is_due`,
+/// other jobs' cleanups do not count: waiting for one after another, it might never start.
+pub fn planned_room(view: View, job: &Preemptor, choice: &Choice, is_due: bool) -> Room {
+    let (cluster, mut own, mut late) = (&view.instance.cluster, Ledger::default(), Ledger::default());
+    own.add(&choice.placement);
+    if is_due {
+        for (_, amounts) in cluster.returning() {
+            late.add(amounts);
+        }
+        for victim in choice.victims.iter().filter_map(|&id| cluster.jobs.in_cleanup(id)) {
+            late.subtract(&victim.shares);
+        }
     }
-    let pool = view.pose_in(job, |rank| view.available.on(cluster, rank) + own.on(rank));
+    let is_counted = view.available.has_choice(job.id());
+    let pool = view.pose_in(job, |rank| {
+        let others = view.available.on(cluster, rank) - if is_counted { Amount::ZERO } else { own.on(rank) };
+        own.on(rank) + (others - late.on(rank))
+    });
     let need = job.request.shape.count().into();
     let mut room = Room::new(choice.placement.clone(), pool.problem.sites, need);
     room.is_freed_at_once = choice.is_freed_at_once(&cluster.jobs);

@@ -144,7 +144,8 @@ impl Lists {
                 let wait = cx.read(|view| Wait {
                     presses: presses_from(view, snapshot, job, reason),
                     earliest: self.earliest_start(view, &claim.owner, reason),
-                    is_reserved: may_reserve,
+                    // sched-backfill reserves for its first job or for none.
+                    is_reserved: may_reserve && (is_first || view.instance.scheduler.reserves_nodes()),
                 });
                 let ahead = Vec::from_iter(self.blocked.iter().map(|it| &it.claim));
                 is_ripening = claimant::size(cx, preemptor, wait, &ahead, &mut claim).await;
@@ -220,7 +221,7 @@ impl Lists {
         let is_in_its_way = |claim: &&Claim| {
             let binds_by_time = !scheduler.reserves_nodes()
                 && *reason == Reason::Behind { job: Some(claim.owner.id()) };
-            claim.owner.is_listed_before(job) && (!scheduler.backfills(&job.list) || binds_by_time)
+            claim.owner.is_listed_before(job) && (!self.backfills(view, &job.list) || binds_by_time)
         };
         let ahead = self.blocked.iter().map(|it| &it.claim).filter(is_in_its_way);
         ahead.map(|claim| claim.from).max().unwrap_or(Instant::EPOCH)

@@ -8,8 +8,8 @@ use super::steering::Steerer;
 use super::{Snapshot, Steering, Verdicts};
 use crate::claims::{self, Claim, Contender, Decision, Idle, OpenTo, Status, decide};
 use crate::model::resources::{self, NodeAmount};
-use crate::model::time::Duration;
-use crate::reason::Hold;
+use crate::model::time::{Duration, Instant};
+use crate::reason::{Hold, HoldCause};
 use crate::scheduler::List;
 use crate::state::{Ledger, Place};
 use fixedbitset::FixedBitSet;
@@ -83,16 +83,21 @@ impl<'a> Releases<'a> {
         self.heads.get(list).is_some_and(|&head| !place.is_listed_before(head))
     }
 
-    /// Judges a claim's owner, and then has the claim bind the jobs behind it. It comes as `Starting`
-    /// if the pass has served the owner.
+    /// Judges a claim's owner, and then has the claim bind the jobs behind it.
     pub async fn add_claim(&mut self, mut claim: Claim) {
         if claim.status != Status::Held {
-            let outcome = self.judge(&claim.owner, claim.status == Status::Blocked).await;
+            let outcome = self.judge(&claim.owner).await;
             claim.status = match outcome {
                 _ if self.verdicts.holds.contains_key(&claim.owner.id()) => Status::Held,
                 Outcome::Starts => Status::Starting,
                 _ => Status::Blocked,
             };
+            // It may have room and still be unable to start before the job that it is held for.
+            if let Some(&Hold { cause: HoldCause::WouldDelay { from }, .. }) = self.verdicts.holds.get(&claim.owner.id())
+                && outcome == Outcome::Withheld
+            {
+                claim.from = claim.from.max(from.map_or(Instant::NEVER, Instant::from_seconds));
+            }
         }
         self.keep(claim);
     }
@@ -115,13 +120,14 @@ impl<'a> Releases<'a> {
         self.verdicts.trials.insert(job.id(), None);
     }
 
-    /// A job `is_behind` if the pass expects the scheduler to keep it behind a reservation.
-    pub async fn judge(&mut self, job: &Contender, is_behind: bool) -> Outcome {
+    pub async fn judge(&mut self, job: &Contender) -> Outcome {
         self.cx.slices().spend(4 + self.idle.ranks.len() + self.claims().len() / 4).await;
         let (id, holds, anywhere) = (job.id(), &self.snapshot.holds, FixedBitSet::new());
-        let is_tried = self.is_tried(job);
-        let fits = is_tried && self.look(true, |view| view.place(job, &anywhere)).is_some();
-        let waits = if is_tried && !fits { Outcome::HasNoRoom } else { Outcome::Refused };
+        let has_room = self.look(true, |view| view.place(job, &anywhere)).is_some();
+        let fits = has_room
+            && !self.is_stuck_in_list(&job.list, job.turn.place)
+            && !self.look(true, |view| claims::is_reserved_out(job, self.claims(), view));
+        let waits = if has_room { Outcome::Refused } else { Outcome::HasNoRoom };
         let is_resting = holds.resting.contains(&id);
         let claims = self.claims().iter().chain(&holds.waiting);
         let outcome = match self.look(fits && !is_resting, |view| decide(job, claims, view)) {
@@ -130,7 +136,7 @@ impl<'a> Releases<'a> {
                 self.verdicts.holds.insert(id, hold);
                 waits
             }
-            Decision::Release if !fits || is_behind => {
+            Decision::Release if !fits => {
                 // A standby job stays parked.
                 if !job.is_standby() {
                     self.note_loose(job);
@@ -149,16 +155,6 @@ impl<'a> Releases<'a> {
             self.heads.insert(job.list.clone(), job.turn.place);
         }
         outcome
-    }
-
-    /// Whether the scheduler would look for room for it. sched-backfill's reservation is only a time.
-    fn is_tried(&self, job: &Contender) -> bool {
-        let outstays = |it: &Claim| {
-            it.is_reserved_against(job) && self.cx.now + job.time_limit > it.reserved_from
-        };
-        let reserves_nodes = self.cx.read(|view| view.instance.scheduler.reserves_nodes());
-        !self.is_stuck_in_list(&job.list, job.turn.place)
-            && (reserves_nodes || !self.claims().iter().any(outstays))
     }
 
     fn withhold_for(&mut self, job: &Contender, hold: Hold) -> Outcome {
@@ -187,17 +183,17 @@ impl<'a> Releases<'a> {
                 let job = Contender { nodes: nodes.into(), ..job.clone() };
                 judge.place(&job, &FixedBitSet::new()).is_some()
             };
-            let ranks = self.steerer.steer(instance, job, (avoid, owner), fits_on)?;
+            let steering = self.steerer.steer(instance, job, (avoid, owner), fits_on)?;
             let guarded = instance.scheduler.rejects_jobs_on_filled_nodes();
-            Some((guarded.then(|| self.steerer.safe_nodes(instance, job, &ranks)), ranks))
+            Some((guarded.then(|| self.steerer.safe_nodes(instance, job, &steering.avoid)), steering))
         });
-        let Some((guarded, ranks)) = steered else { return self.withhold_for(job, hold) };
-        let avoid = FixedBitSet::from_iter(ranks.iter().map(|rank| rank as usize));
+        let Some((guarded, steering)) = steered else { return self.withhold_for(job, hold) };
+        let avoid = FixedBitSet::from_iter(steering.avoid.iter().map(|rank| rank as usize));
         if let Some(nodes) = guarded {
             let claim = Claim::new(Contender { nodes: nodes.into(), ..job.clone() });
             self.verdicts.claims.push(Claim { open_to: OpenTo::JobsWithTimeLimits, ..claim });
         }
-        self.let_go(job, &avoid, Some(Steering { avoid: ranks, owner }))
+        self.let_go(job, &avoid, Some(steering))
     }
 
     fn let_go(

@@ -42,8 +42,9 @@ impl Served {
         choice: &Choice,
         progress: Progress,
     ) {
+        let is_due = !matches!(progress, Progress::KillsAt(_)) && choice.awaited.is_empty();
         let room = match self.claims.len() < MOST_POOLS {
-            true => cx.over_nodes(|view| claimant::planned_room(view, preemptor, choice)).await,
+            true => cx.over_nodes(|view| claimant::planned_room(view, preemptor, choice, is_due)).await,
             false => Room::exactly(choice.placement.clone()),
         };
         let needs_allowance = job.stage == Stage::Depend;
@@ -51,7 +52,7 @@ impl Served {
             room: Some(room),
             from: cx.now,
             needs_allowance,
-            status: if needs_allowance { Status::Held } else { Status::Starting },
+            status: if needs_allowance { Status::Held } else { Status::Blocked },
             is_planned: true,
             ..Claim::new(preemptor.contender.clone())
         };

@@ -2,7 +2,7 @@
 
 //! Whether it is safe to steer a job. docs/operators.md gives the dangers.
 
-use super::{HoldsSnapshot, Instance, PendingLimits};
+use super::{HoldsSnapshot, Instance, PendingLimits, Steering};
 use crate::claims::Contender;
 use crate::model::idset::IdSet;
 use crate::model::job_id::JobId;
@@ -44,21 +44,22 @@ impl<'a> Steerer<'a> {
         job.nodes.ones().filter(|&rank| !avoid.contains(rank as u32) && !is_exposed(rank)).collect()
     }
 
-    /// The ranks to steer a job off, so that it keeps off `avoid` for `owner`. None if it may not be.
+    /// How to steer a job, so that it keeps off `avoid` for `owner`. None if it may not be.
     pub fn steer(
         &mut self,
         instance: &Instance,
         job: &Contender,
         (avoid, owner): (&FixedBitSet, JobId),
         fits_on: impl Fn(FixedBitSet) -> bool,
-    ) -> Option<IdSet> {
+    ) -> Option<Steering> {
         let fits_off = |ranks: &IdSet| fits_on(self.safe_nodes(instance, job, ranks));
         let present = self.holds.steered.get(&job.id());
         if let Some(ranks) = present
             && avoid.ones().all(|rank| ranks.contains(rank as u32))
             && fits_off(ranks)
         {
-            return instance.settings.steer.then(|| ranks.clone());
+            let owner = self.holds.steered_for[&job.id()];
+            return instance.settings.steer.then(|| Steering { avoid: ranks.clone(), owner });
         }
         let ranks = IdSet::from_iter(avoid.ones().map(|rank| rank as u32));
         let is_safe = instance.settings.steer
@@ -69,7 +70,7 @@ impl<'a> Steerer<'a> {
             && fits_off(&ranks)
             && self.has_no_pending_limit(instance, job.id());
         self.count += usize::from(is_safe && present.is_none());
-        is_safe.then_some(ranks)
+        is_safe.then_some(Steering { avoid: ranks, owner })
     }
 
     /// flux-accounting counts a pending job again at each update, and never forgets that. Only an

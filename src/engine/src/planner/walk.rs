@@ -388,6 +388,10 @@ impl Walk {
         }
         let verdicts = releases.finish();
         cx.read(|View { instance, now, .. }| {
+            // A standby job has come to a queue that the survey did not ask about.
+            if instance.cluster.jobs.pending().backlog_queues().any(|it| surveyed.binary_search(it).is_err()) {
+                cx.wake_by(now);
+            }
             let overdue = instance
                 .cluster
                 .returning()

@@ -13,7 +13,7 @@ use killbot_engine::model::request::{Request, Shape};
 use killbot_engine::model::resources::{Amount, Execution, NodeAmount};
 use killbot_engine::stored::{self, Entry, Mark, Versioned};
 use killbot_engine::{
-    Action, Allocation, Engine, Eviction, Housekeeping, Inventory, JobFacts, JobId, Query,
+    Action, Allocation, Engine, Eviction, Hold, Housekeeping, Inventory, JobFacts, JobId, Query,
     SchedulerDetails, State, Survey,
 };
 use serde::Deserialize;
@@ -215,6 +215,10 @@ impl Host {
         let informs = self.asked.take_if(|asked| *asked == ticket).is_some() && content.is_ok();
         self.tell(world, |engine, now| engine.handle_survey(now, ticket, content.map(|c| *c)));
         informs
+    }
+
+    pub fn hold_of(&self, id: JobId) -> Option<Hold> {
+        self.engine.as_ref()?.hold_of(id)
     }
 
     /// When the engine next wants to be polled, in true time.

@@ -72,6 +72,7 @@ pub struct Job {
     pub chosen_for: Option<JobId>,
     /// The ranks that the plugin's constraint keeps it off.
     pub avoids: Ranks,
+    pub was_steered: bool,
     pub is_unmodelled: bool,
     /// An operator's orders: the earliest time for its end, and whether any may break its promise.
     pub order: Option<(f64, bool)>,
@@ -104,6 +105,7 @@ impl Job {
             has_failed_kill: false,
             chosen_for: None,
             avoids: 0,
+            was_steered: false,
             is_unmodelled: false,
             order: None,
             futile_plans: 0,

@@ -95,13 +95,19 @@ impl Simulation {
                 return Ok(());
             }
         }
+        for job in self.world.in_line().filter(|job| job.is_held()) {
+            trace::line(&self.world, || format!("j{} = {:?}", job.id().0, self.host.hold_of(job.id())));
+        }
         self.show(Seen::Rest);
-        self.show(Seen::Change);
-        self.host.submit_probe(&self.world);
-        let probed = self.world.time + self.world.plugin.settings.kill_after + 2.0;
-        while self.step(probed)? {}
-        if let Some(free) = self.host.believed_free(&self.world) {
-            self.show(Seen::Ledger(&free));
+        // Otherwise the engine makes no survey, or would end jobs for the probe.
+        if self.world.plugin.is_in_charge() {
+            self.show(Seen::Change);
+            self.host.submit_probe(&self.world);
+            let probed = self.world.time + self.world.plugin.settings.kill_after + 2.0;
+            while self.step(probed)? {}
+            if let Some(free) = self.host.believed_free(&self.world) {
+                self.show(Seen::Ledger(&free));
+            }
         }
         self.unload();
         Ok(())
@@ -438,6 +444,7 @@ impl Simulation {
         if self.world.job(id).phase == Phase::Sched {
             let job = self.world.job_mut(id);
             (job.avoids, job.priority) = (avoids, job.own_priority);
+            job.was_steered = true;
             self.host.report_update(&mut self.world, id);
             self.wake_scheduler();
         }

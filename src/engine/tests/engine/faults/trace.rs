@@ -148,6 +148,18 @@ pub fn strike(world: &World, strike: &Strike) {
     });
 }
 
+/// With every job that is then waiting or placed.
 pub fn violation(world: &World, Violation { rule, job }: Violation) {
+    if !*IS_ON {
+        return;
+    }
+    for job in world.jobs() {
+        let state = match job.phase {
+            Phase::Sched => format!("own {} off {}", job.own_priority, ranks(job.avoids)),
+            phase => format!("{phase:?} {} for {:.0}", ranks(ranks_of(&job.shares)), job.expires() - world.time),
+        };
+        request(world, &format!("= {state}:"), job);
+    }
+    line(world, || format!("= down {} {}", ranks(world.cluster.down), settings(&world.plugin.settings)));
     line(world, || format!("BROKEN {rule:?}{}", job.map_or("".into(), |id| format!(" j{}", id.0))));
 }

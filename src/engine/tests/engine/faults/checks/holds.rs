@@ -16,19 +16,27 @@ use killbot_engine::settings::Admission;
 ///
 /// | Excuse | Why |
 /// |---|---|
-/// | A job ahead in its first-come list is held, and has no room | Flux alone would not start it either |
+/// | A job ahead in its first-come list would not start if let go | Flux alone would not start it either |
 /// | It is unmodelled, and a job is ahead of it | The engine cannot tell what it would take |
 /// | It is standby under careful admission, and an older one waits | The site asked for that order |
 pub struct Holds;
 
-fn is_excused(Scene { world, scheduler, .. }: &Scene, job: &Job) -> bool {
+/// If it alone were let go, and kept to these nodes.
+fn would_start(Scene { world, scheduler, .. }: &Scene, job: &Job, usable: Ranks) -> bool {
+    let is_it = |it: &Job| it.id() == job.id();
+    let priority = |it: &Job| if is_it(it) { it.own_priority } else { it.priority };
+    let open = |it: &Job| if is_it(it) { usable } else { world.open_to(it) };
+    scheduler.pass_on(world, priority, &open).iter().any(|start| start.0 == job.id())
+}
+
+fn is_excused(scene: &Scene, job: &Job) -> bool {
+    let Scene { world, scheduler, .. } = scene;
     let is_careful = world.plugin.settings.admission == Admission::Careful && job.is_standby();
-    let nodes = world.nodes(|_| true);
     world.in_line().any(|other| {
         let blocks_list = !scheduler.backfills(job)
             && scheduler.share_a_list(job, other)
             && other.own_place() < job.own_place()
-            && !world.fits(other, &nodes);
+            && !would_start(scene, other, world.usable_by(other));
         let is_older = other.is_standby() && other.waiting_since <= job.waiting_since;
         (other.outranks(job) && (blocks_list || job.is_unmodelled))
             || (is_careful && is_older && other.id() != job.id())
@@ -36,12 +44,9 @@ fn is_excused(Scene { world, scheduler, .. }: &Scene, job: &Job) -> bool {
 }
 
 fn is_needless(scene: &Scene, job: &Job) -> bool {
-    let (world, own) = (scene.world, scene.world.usable_by(job));
+    let own = scene.world.usable_by(job);
     let is_harmless_on = |usable: Ranks| {
-        let is_it = |it: &Job| it.id() == job.id();
-        let priority = |it: &Job| if is_it(it) { it.own_priority } else { it.priority };
-        let open = |it: &Job| if is_it(it) { usable } else { world.open_to(it) };
-        scene.scheduler.pass_on(world, priority, &open).iter().any(|start| start.0 == job.id())
+        would_start(scene, job, usable)
             && !placements(scene, job, usable).iter().any(|it| would_delay(scene, job, it))
     };
     let can_be_steered = || {

@@ -23,7 +23,8 @@ const MOMENT: f64 = 0.25;
 /// - `StablePlan`: no victim is reprieved, and within a `MOMENT` warned again for the same
 ///   preemptor. Neither counts a plan that a change of the settings has just overtaken.
 /// - `Rest`: no job's priority is set more than `MOST_CHANGES` times. After `SETTLING` there is no
-///   priority change, nudge, gate, warning, end or decision at all.
+///   priority change, steering, nudge, gate, warning, end or decision at all. A dry run frees
+///   nothing, and so records its decision again after each `plan-timeout`.
 #[derive(Default)]
 pub struct Rest {
     quiet_since: f64,
@@ -71,9 +72,9 @@ impl Checker for Rest {
                 findings.require(*changes <= MOST_CHANGES, Rule::Rest, world.job(job));
                 job
             }
-            Action::Nudge { job, .. } | Action::Gate { job, .. } | Action::End { job, .. } => job,
+            Action::Nudge { job, .. } | Action::Steer { job, .. } | Action::Gate { job, .. } | Action::End { job, .. } => job,
             Action::Record(ref record) => match record.event {
-                Event::Decision { id, .. } => id.waiter,
+                Event::Decision { id, dry_run: false, .. } => id.waiter,
                 _ => return,
             },
             _ => return,

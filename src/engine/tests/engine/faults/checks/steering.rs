@@ -17,13 +17,15 @@ fn is_allowed(scene: &Scene) -> bool {
     scene.settings().steer && scene.accounting.limits.is_none_or(|it| it.pending.is_none())
 }
 
-/// Whether a held job could safely be kept to these nodes.
+/// Whether a held job could safely be kept to these nodes. One that was steered and did not start is
+/// not tried again, for each try adds to its eventlog.
 pub fn may_be_steered(scene: &Scene, job: &Job, ranks: Ranks) -> bool {
     let could_fill_them = |other: &Job| {
         !other.is_held() && other.facts.time_limit.is_none() && other.demand.allowed & ranks != 0
     };
     is_allowed(scene)
         && !job.is_unmodelled
+        && !job.was_steered
         && !(scene.scheduler.is_fluxion() && scene.world.in_line().any(could_fill_them))
 }
 
