@@ -24,7 +24,7 @@ use crate::scheduler::model_of;
 use crate::search::{Cheapest, Chooser, Problem};
 use crate::settings::Settings;
 use crate::state::{Cluster, Groups, Inventory, Job, Ranking, Stage};
-use crate::survey::{LimitSurvey, Query, Scheduler, SchedulerDetails, Survey};
+use crate::survey::{LimitSurvey, Policy, Query, Scheduler, SchedulerDetails, Survey};
 use crate::view::{Counters, JobSnapshot, Page, Preemptible, Status, Terms, Why};
 use std::rc::Rc;
 
@@ -65,8 +65,11 @@ impl Engine {
 
     /// An engine that differs only in its choice of victims.
     pub fn with_chooser(settings: Settings, chooser: Box<dyn Chooser>) -> Self {
-        let (cluster, scheduler) =
-            (Cluster::default(), model_of(&Scheduler::default(), &SchedulerDetails::default()));
+        // Until the first survey, no job is taken to keep another behind it.
+        let (mut cluster, scheduler) =
+            (Cluster::default(), Scheduler { policy: Policy::Backfill, ..Scheduler::default() });
+        cluster.set_survey(Survey { scheduler, ..Survey::default() });
+        let scheduler = model_of(&cluster.survey().scheduler, &SchedulerDetails::default());
         let mut engine = Self {
             now: Instant::EPOCH,
             instance: Rc::new(Instance { settings, paused: false, cluster, scheduler }),

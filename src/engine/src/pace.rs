@@ -140,10 +140,8 @@ impl Pace {
     /// `kill-after`, for its reservation must be kept from the start; so must the order of tiers.
     fn notice_after(&self, instance: &Instance) -> Duration {
         let (jobs, scheduler) = (&instance.cluster.jobs, &instance.scheduler);
-        let may_backfill = || {
-            self.tickets == 0
-                || jobs.pending().queues().any(|it| scheduler.backfills(&scheduler.list_of(it)))
-        };
+        let may_backfill =
+            || jobs.pending().queues().any(|it| scheduler.backfills(&scheduler.list_of(it)));
         let is_early = instance.may_hold()
             && (jobs.ranking().has_tiers() || (jobs.runs_any_preemptible_job() && may_backfill()));
         let latest = if is_early { START_TAKES } else { Duration::FOREVER };

@@ -2,7 +2,7 @@
 
 //! Whether a job is let go, steered or held. docs/operators.md gives the same rules, by number.
 
-use super::{Claim, Contender, OpenTo, Status, site};
+use super::{Claim, Contender, OpenTo, Room, Status, site};
 use crate::model::request::Shape;
 use crate::model::resources::NodeAmount;
 use crate::model::time::{Duration, Instant};
@@ -24,7 +24,7 @@ pub enum Decision {
 }
 
 /// What is not in use.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Idle {
     /// The ranks that running jobs do not fill.
     pub ranks: Vec<usize>,
@@ -87,11 +87,18 @@ pub fn decide<'a>(
     }
     // 3 and 4. Room to spare, or none of it can be taken now.
     let (mut avoid, mut steered_for) = (FixedBitSet::new(), None);
+    // A claim that can spare some room has a choice of which, and so chooses after those that cannot.
+    in_the_way.sort_by_key(|claim| claim.room.as_ref().map(Room::spare));
     for claim in in_the_way {
         let Some(room) = &claim.room else { continue };
-        let mut ranks = room.ranks_to_avoid(job, view);
-        if has_first_call(job, claim, view) {
-            ranks.extend(view.landings(job).filter(|&rank| view.landing(&claim.owner, rank).is_some()));
+        // A standby job is not worth the kill of another.
+        let may_use_spare =
+            !(job.is_standby() && room.spare_costs_kills && claim.from <= view.now + view.imminent);
+        let mut ranks = room.ranks_to_avoid(job, &avoid, may_use_spare, view);
+        if has_first_call(job, claim) {
+            ranks.extend(
+                view.landings(job).filter(|&rank| view.landing(&claim.owner, rank).is_some()),
+            );
         }
         if ranks.is_clear() {
             continue;
@@ -118,10 +125,13 @@ pub fn decide<'a>(
 /// Whether the scheduler's own reservations leave a job no room, wherever it has put them.
 /// sched-backfill's is only a time, and binds every node.
 pub fn is_reserved_out(job: &Contender, claims: &[Claim], view: &View) -> bool {
-    let outstays = |it: &&Claim| it.is_reserved_against(job) && view.now + job.time_limit > it.reserved_from;
+    let outstays =
+        |it: &&Claim| it.is_reserved_against(job) && view.now + job.time_limit > it.reserved_from;
     claims.iter().filter(outstays).any(|claim| match &claim.room {
         _ if !view.scheduler.reserves_nodes() => true,
-        Some(room) if claim.reserved_from <= claim.from => view.place(job, &room.ranks_to_avoid(job, view)).is_none(),
+        Some(room) if claim.reserved_from <= claim.from => {
+            view.place(job, &room.ranks_to_avoid(job, &FixedBitSet::new(), true, view)).is_none()
+        }
         _ => false,
     })
 }
@@ -181,7 +191,7 @@ fn demand(job: &Contender, claim: &Claim, view: &View) -> Demand {
     // 2. Gone in time.
     let could_use =
         |ranks: &FixedBitSet| job.nodes.intersection(ranks).any(|it| owner.nodes.contains(it));
-    if claim.room.as_ref().is_some_and(|room| could_use(&room.ranks) || has_first_call(job, claim, view))
+    if claim.room.as_ref().is_some_and(|room| could_use(&room.ranks) || has_first_call(job, claim))
         && view.now > claim.open_until(job, view.imminent)
     {
         Demand::LeaveRoom
@@ -192,11 +202,11 @@ fn demand(job: &Contender, claim: &Claim, view: &View) -> Demand {
     }
 }
 
-/// Whether the owner is due now, and is to start on whichever room comes back first, though the
+/// Whether the owner is to start on whichever room comes back first, though the
 /// scheduler may come to the job before it.
-fn has_first_call(job: &Contender, claim: &Claim, view: &View) -> bool {
+fn has_first_call(job: &Contender, claim: &Claim) -> bool {
     let passes_held = claim.status == Status::Held && job.list == claim.owner.list;
-    claim.from <= view.now && (job.level < claim.owner.level || passes_held)
+    claim.is_due && (job.level < claim.owner.level || passes_held)
 }
 
 fn takes_allowance(job: &Contender, claim: &Claim) -> bool {
@@ -239,7 +249,8 @@ impl View<'_> {
     /// Where a job could start now, off the ranks that it is to `avoid`. An unmodelled job is offered any
     /// idle core, and the scheduler has the last word.
     pub fn place(&self, job: &Contender, avoid: &FixedBitSet) -> Option<Vec<NodeAmount>> {
-        let (idle, shape) = (self.idle?, job.request.as_ref().map_or(Shape::ONE_CORE, |it| it.shape));
+        let (idle, shape) =
+            (self.idle?, job.request.as_ref().map_or(Shape::ONE_CORE, |it| it.shape));
         let (mut missing, mut placement) = (u64::from(shape.count()), Vec::new());
         for &rank in idle.ranks.iter().filter(|&&it| job.nodes.contains(it) && !avoid.contains(it))
         {

@@ -144,6 +144,8 @@ pub struct Claim {
     /// The owner waits on flux-accounting's limits, which its association's other jobs could fill.
     pub needs_allowance: bool,
     pub status: Status,
+    /// Only a cleanup, or a hold that is about to end, keeps the owner from starting.
+    pub is_due: bool,
     /// Its room is that of a plan, and is set aside already.
     pub is_planned: bool,
 }
@@ -170,6 +172,7 @@ impl Claim {
             may_preempt: false,
             needs_allowance: false,
             status: Status::Blocked,
+            is_due: false,
             is_planned: false,
         }
     }

@@ -105,22 +105,29 @@ impl Room {
         self.spare.checked_sub(all.min(worst * u64::from(shape.count())))
     }
 
+    pub fn spare(&self) -> u64 {
+        self.spare
+    }
+
     pub fn set_spare(&mut self, spare: u64) {
         self.spare = spare;
     }
 
-    /// The ranks that a job must keep off if it starts now. There are none if the owner has enough
+    /// The ranks that a job must keep off if it starts now, besides those `avoided`. There are none if the owner has enough
     /// wherever it lands.
-    pub(super) fn ranks_to_avoid(&self, job: &Contender, view: &View) -> FixedBitSet {
+    pub(super) fn ranks_to_avoid(
+        &self,
+        job: &Contender,
+        avoided: &FixedBitSet,
+        may_use_spare: bool,
+        view: &View,
+    ) -> FixedBitSet {
         let Some(pool) = &self.pool else {
-            return view
-                .landings(job)
-                .filter(|&it| self.ranks.contains(it))
-                .collect();
+            return view.landings(job).filter(|&it| self.ranks.contains(it)).collect();
         };
         let (mut losses, mut spare) = (losses(pool, job, view), self.spare);
-        // A standby job is not worth another's kill.
-        if self.spare_costs_kills && job.is_standby() {
+        losses.retain(|loss| !avoided.contains(loss.rank));
+        if !may_use_spare {
             losses.retain(|loss| self.ranks.contains(loss.rank));
             spare = 0;
         }

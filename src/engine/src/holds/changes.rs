@@ -105,7 +105,8 @@ impl Changes {
                     self.steered.swap_remove(&id);
                     Action::Unsteer { job: id }
                 }
-                (Change::Release(_), Wanted::Steered(it @ Steering { avoid, owner })) if !self.has(id, it) =>
+                (Change::Release(_), Wanted::Steered(it @ Steering { avoid, owner }))
+                    if !self.has(id, it) =>
                 {
                     self.steered.insert(id, (avoid.clone(), now + STEERING_LASTS));
                     self.steered_for.insert(id, *owner);
@@ -125,7 +126,8 @@ impl Changes {
     }
 
     fn has(&self, id: JobId, Steering { avoid, owner }: &Steering) -> bool {
-        self.steered.get(&id).is_some_and(|it| it.0 == *avoid) && self.steered_for.get(&id) == Some(owner)
+        self.steered.get(&id).is_some_and(|it| it.0 == *avoid)
+            && self.steered_for.get(&id) == Some(owner)
     }
 
     /// A job that is recalled keeps its constraint for a while, as it may be let go again at once.
@@ -141,9 +143,7 @@ impl Changes {
             }
             (Wanted::Free, _) if steered_until.is_some() => Some(Change::Unsteer(place)),
             // The scheduler could still grant the old request, so only a held job is steered.
-            (Wanted::Steered(it), false) if !self.has(id, it) => {
-                Some(Change::Hold(Reverse(place)))
-            }
+            (Wanted::Steered(it), false) if !self.has(id, it) => Some(Change::Hold(Reverse(place))),
             (_, is_held) => is_held.then_some(Change::Release(place)),
         }
     }

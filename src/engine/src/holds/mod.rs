@@ -157,7 +157,8 @@ impl Holds {
         self.claims.begin_pass();
         let any_held = !self.held.is_empty() || self.manages_backlog();
         let (mut exposed, mut last) = (FixedBitSet::new(), None);
-        let steered: JobMap<_> = self.changes.steered().filter(|it| it.2 > now).map(|it| (it.0, it.1.clone())).collect();
+        let steered: JobMap<_> =
+            self.changes.steered().filter(|it| it.2 > now).map(|it| (it.0, it.1.clone())).collect();
         for (_, nodes) in self.endless.iter().filter(|it| any_held && !steered.contains_key(it.0)) {
             if last.replace(nodes).is_none_or(|last| !Arc::ptr_eq(last, nodes)) {
                 exposed.union_with(nodes);
@@ -244,16 +245,29 @@ impl Holds {
 
     /// A job has entered SCHED, has a new priority of its own, or has been updated.
     pub fn job_moved(&mut self, instance: &Instance, now: Instant, job: &Job) {
-        let (jobs, level) = (&instance.cluster.jobs, job.place().level());
-        let outranks = job.is_pending() && !job.is_in_backlog();
-        let is_affected = |id| id == job.facts.id || (outranks && jobs[id].place().level() < level);
-        self.unjudged.extend(self.trials.recall(now, is_affected));
-        self.reasons.swap_remove(&job.facts.id);
+        let id = job.facts.id;
+        self.unjudged.extend(self.trials.recall(now, |it| it == id));
+        self.reasons.swap_remove(&id);
         self.claims.prune(instance);
         if self.claims.note_move(job.place()) {
             self.judge_normal_after(None);
         }
         self.judge(instance, now, job, true);
+        self.recall_behind(instance, now, job);
+    }
+
+    /// A normal job must have its chance before those that it outranks, or that could pass it while
+    /// it is held.
+    fn recall_behind(&mut self, instance: &Instance, now: Instant, job: &Job) {
+        let (place, is_held) = (job.place(), self.holds(job.facts.id));
+        let is_behind = |id| {
+            let other = instance.cluster.jobs[id].place();
+            other.level() < place.level()
+                || (is_held && place < other && self.claims.turn_of(id).is_none())
+        };
+        if job.is_pending() && !job.is_in_backlog() {
+            self.unjudged.extend(self.trials.recall(now, is_behind));
+        }
     }
 
     /// A job has been through PRIORITY and is as it was, but for our hold.
@@ -308,6 +322,12 @@ impl Holds {
             if let Some(action) = self.changes.make(now, job.map(|job| (job, wanted))) {
                 self.news.any_held |= matches!(action, Action::SetPriority { priority: HELD, .. });
                 self.news.needs_pass |= !jobs[id].is_in_backlog();
+                if matches!(
+                    action,
+                    Action::Steer { .. } | Action::SetPriority { priority: 1.., .. }
+                ) {
+                    self.recall_behind(instance, now, &jobs[id]);
+                }
                 return Some(action);
             }
         }

@@ -20,7 +20,8 @@ const ROUNDING: Duration = Duration::from_seconds(2.0);
 /// The room of a job whose choice the view counts, and what else will be free by then. If it `is_due`,
 /// other jobs' cleanups do not count: waiting for one after another, it might never start.
 pub fn planned_room(view: View, job: &Preemptor, choice: &Choice, is_due: bool) -> Room {
-    let (cluster, mut own, mut late) = (&view.instance.cluster, Ledger::default(), Ledger::default());
+    let (cluster, mut own, mut late) =
+        (&view.instance.cluster, Ledger::default(), Ledger::default());
     own.add(&choice.placement);
     if is_due {
         for (_, amounts) in cluster.returning() {
@@ -32,7 +33,8 @@ pub fn planned_room(view: View, job: &Preemptor, choice: &Choice, is_due: bool) 
     }
     let is_counted = view.available.has_choice(job.id());
     let pool = view.pose_in(job, |rank| {
-        let others = view.available.on(cluster, rank) - if is_counted { Amount::ZERO } else { own.on(rank) };
+        let others =
+            view.available.on(cluster, rank) - if is_counted { Amount::ZERO } else { own.on(rank) };
         own.on(rank) + (others - late.on(rank))
     });
     let need = job.request.shape.count().into();

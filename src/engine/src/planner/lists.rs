@@ -116,13 +116,15 @@ impl Lists {
         }
     }
 
-    /// Notes a job that cannot be served, and gives it its claim.
+    /// Notes a job that cannot be served, and gives it its claim. With `any_held`, the claims of the
+    /// jobs that were served may hold it.
     pub async fn block(
         &mut self,
         cx: &Context,
         snapshot: &Snapshot,
         (job, preemptor): (&Job, Option<&Preemptor>),
         reason: &Reason,
+        any_held: bool,
     ) {
         let mut claim = Claim::new(cx.read(|view| view.contender(job, preemptor)));
         let list = claim.owner.list.clone();
@@ -140,14 +142,24 @@ impl Lists {
             }
             // There was room for it, so the scheduler knows something that we do not.
             Some(_) if matches!(reason, Reason::NotStarting { .. }) && !may_reserve => {}
-            Some(preemptor) if may_reserve || self.is_worth_sizing(cx, snapshot, job, is_first) => {
+            Some(preemptor)
+                if may_reserve || self.is_worth_sizing(cx, snapshot, job, is_first, any_held) =>
+            'sized: {
+                let earliest = cx.read(|view| self.earliest_start(view, &claim.owner, reason));
+                let Some(earliest) = earliest else { break 'sized };
                 let wait = cx.read(|view| Wait {
                     presses: presses_from(view, snapshot, job, reason),
-                    earliest: self.earliest_start(view, &claim.owner, reason),
+                    earliest,
                     // sched-backfill reserves for its first job or for none.
-                    is_reserved: may_reserve && (is_first || view.instance.scheduler.reserves_nodes()),
+                    is_reserved: may_reserve
+                        && (is_first || view.instance.scheduler.reserves_nodes()),
                 });
-                let ahead = Vec::from_iter(self.blocked.iter().map(|it| &it.claim));
+                // As in the scheduler, a reservation makes way only for others, and for higher tiers.
+                let goes_first = |it: &&Blocked| {
+                    !may_reserve || it.is_reserved || it.claim.owner.level > claim.owner.level
+                };
+                let ahead =
+                    Vec::from_iter(self.blocked.iter().filter(goes_first).map(|it| &it.claim));
                 is_ripening = claimant::size(cx, preemptor, wait, &ahead, &mut claim).await;
             }
             _ => {}
@@ -203,28 +215,33 @@ impl Lists {
         snapshot: &Snapshot,
         job: &Job,
         is_first: bool,
+        any_held: bool,
     ) -> bool {
+        let any_held = any_held || self.blocked.iter().any(|it| it.claim.binds_peers());
         let is_of_use = |View { instance, .. }: View| {
             let (cluster, settings) = (&instance.cluster, &instance.settings);
             let lowest = cluster.jobs.pending().normal().last();
             let has_idle_cores = cluster.ledger().cores() < cluster.nodes.size().1;
             lowest.is_some_and(|it| it.level() < job.place().level())
-                || (has_idle_cores && (snapshot.holds.any_normal_held || snapshot.holds.any_parked))
+                || (has_idle_cores && (any_held || snapshot.holds.any_parked))
                 || (is_first && (!snapshot.plans.is_empty() || settings.has_delays_by_queue()))
         };
         (is_first || cx.slices().work() < MOST_WORK) && cx.read(is_of_use)
     }
 
-    /// A job that is stuck behind another in its list starts no sooner than that one.
-    fn earliest_start(&self, view: View, job: &Contender, reason: &Reason) -> Instant {
+    /// A job that is stuck behind another in its list starts no sooner than that one. None if there is no
+    /// telling when that will be.
+    fn earliest_start(&self, view: View, job: &Contender, reason: &Reason) -> Option<Instant> {
         let scheduler = &view.instance.scheduler;
         let is_in_its_way = |claim: &&Claim| {
             let binds_by_time = !scheduler.reserves_nodes()
                 && *reason == Reason::Behind { job: Some(claim.owner.id()) };
             claim.owner.is_listed_before(job) && (!self.backfills(view, &job.list) || binds_by_time)
         };
-        let ahead = self.blocked.iter().map(|it| &it.claim).filter(is_in_its_way);
-        ahead.map(|claim| claim.from).max().unwrap_or(Instant::EPOCH)
+        let is_known = |claim: &Claim| claim.room.is_some() || claim.reserved_from < Instant::NEVER;
+        let mut ahead = self.blocked.iter().map(|it| &it.claim).filter(is_in_its_way);
+        ahead
+            .try_fold(Instant::EPOCH, |time, claim| is_known(claim).then_some(time.max(claim.from)))
     }
 
     pub fn is_too_deep(&self, view: View, list: &List) -> bool {

@@ -34,6 +34,8 @@ pub struct Releases<'a> {
     snapshot: &'a Snapshot,
     verdicts: Verdicts,
     idle: Idle,
+    /// The same, before any job was counted as placed.
+    untouched: Idle,
     steerer: Steerer<'a>,
     /// The job past which the scheduler will not look, in each first-come list.
     heads: BTreeMap<List, Place>,
@@ -54,6 +56,7 @@ impl<'a> Releases<'a> {
             cx,
             snapshot,
             verdicts: Verdicts::default(),
+            untouched: idle.clone(),
             idle,
             steerer: Steerer::new(&snapshot.holds, &snapshot.pending_limits),
             heads: BTreeMap::new(),
@@ -93,13 +96,29 @@ impl<'a> Releases<'a> {
                 _ => Status::Blocked,
             };
             // It may have room and still be unable to start before the job that it is held for.
-            if let Some(&Hold { cause: HoldCause::WouldDelay { from }, .. }) = self.verdicts.holds.get(&claim.owner.id())
+            if let Some(&Hold { cause: HoldCause::WouldDelay { from }, .. }) =
+                self.verdicts.holds.get(&claim.owner.id())
                 && outcome == Outcome::Withheld
             {
                 claim.from = claim.from.max(from.map_or(Instant::NEVER, Instant::from_seconds));
             }
+            // The jobs ahead may land elsewhere than they are counted, and leave it room after all.
+            if outcome == Outcome::HasNoRoom
+                && !self.verdicts.trials.is_empty()
+                && self.had_room(&claim.owner)
+            {
+                claim.from = self.cx.now;
+                claim.room.get_or_insert_default();
+            }
+            claim.is_due =
+                claim.room.is_some() && claim.from <= self.cx.now && outcome != Outcome::Refused;
         }
         self.keep(claim);
+    }
+
+    fn had_room(&self, job: &Contender) -> bool {
+        let place = |view: claims::View| view.place(job, &FixedBitSet::new()).is_some();
+        self.cx.read(|view| place(view.instance.claims_view(view.now, Some(&self.untouched))))
     }
 
     pub fn keep(&mut self, mut claim: Claim) {
@@ -185,7 +204,10 @@ impl<'a> Releases<'a> {
             };
             let steering = self.steerer.steer(instance, job, (avoid, owner), fits_on)?;
             let guarded = instance.scheduler.rejects_jobs_on_filled_nodes();
-            Some((guarded.then(|| self.steerer.safe_nodes(instance, job, &steering.avoid)), steering))
+            Some((
+                guarded.then(|| self.steerer.safe_nodes(instance, job, &steering.avoid)),
+                steering,
+            ))
         });
         let Some((guarded, steering)) = steered else { return self.withhold_for(job, hold) };
         let avoid = FixedBitSet::from_iter(steering.avoid.iter().map(|rank| rank as usize));
@@ -226,7 +248,8 @@ impl<'a> Releases<'a> {
             self.claims().iter().filter(|it| it.binds_peers() || job.level < it.owner.level)
         {
             let until = claim.open_until(job, imminent);
-            if until >= self.cx.now {
+            // A claim that begins one time limit from now moves on as fast as time does.
+            if until > self.cx.now + MOMENT {
                 self.cx.wake_by(until + MOMENT);
             }
         }

@@ -34,6 +34,10 @@ impl Served {
         self.jumpers.insert(id);
     }
 
+    pub fn bind_peers(&self) -> bool {
+        self.claims.iter().any(Claim::binds_peers)
+    }
+
     pub async fn add(
         &mut self,
         cx: &Context,
@@ -44,7 +48,9 @@ impl Served {
     ) {
         let is_due = !matches!(progress, Progress::KillsAt(_)) && choice.awaited.is_empty();
         let room = match self.claims.len() < MOST_POOLS {
-            true => cx.over_nodes(|view| claimant::planned_room(view, preemptor, choice, is_due)).await,
+            true => {
+                cx.over_nodes(|view| claimant::planned_room(view, preemptor, choice, is_due)).await
+            }
             false => Room::exactly(choice.placement.clone()),
         };
         let needs_allowance = job.stage == Stage::Depend;
@@ -53,6 +59,7 @@ impl Served {
             from: cx.now,
             needs_allowance,
             status: if needs_allowance { Status::Held } else { Status::Blocked },
+            is_due: needs_allowance && is_due,
             is_planned: true,
             ..Claim::new(preemptor.contender.clone())
         };

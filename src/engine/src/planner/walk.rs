@@ -150,7 +150,13 @@ impl Walk {
                 self.explain(&job, reason.clone());
                 self.close(&job, Outcome::Overtaken);
                 self.lists
-                    .block(&self.cx, &self.snapshot, (&job, preemptor.ok().as_ref()), &reason)
+                    .block(
+                        &self.cx,
+                        &self.snapshot,
+                        (&job, preemptor.ok().as_ref()),
+                        &reason,
+                        self.served.bind_peers(),
+                    )
                     .await;
             }
             self.seen.insert(job.facts.id);
@@ -389,7 +395,13 @@ impl Walk {
         let verdicts = releases.finish();
         cx.read(|View { instance, now, .. }| {
             // A standby job has come to a queue that the survey did not ask about.
-            if instance.cluster.jobs.pending().backlog_queues().any(|it| surveyed.binary_search(it).is_err()) {
+            if instance
+                .cluster
+                .jobs
+                .pending()
+                .backlog_queues()
+                .any(|it| surveyed.binary_search(it).is_err())
+            {
                 cx.wake_by(now);
             }
             let overdue = instance

@@ -347,13 +347,15 @@ impl Plans {
         if !self.victims.has_spare() {
             return;
         }
-        let planned = self.plans.values().flat_map(|plan| &plan.choice.victims).copied();
+        let plans = self.plans.values().filter(|_| !instance.settings.dry_run);
+        let planned = plans.flat_map(|plan| &plan.choice.victims).copied();
         let fate = |job, warning: Warning| {
             let latest = Instant::from_seconds(warning.deadline)
                 + Duration::from_seconds(instance.settings.longest_grace()) * GRACES_KEPT;
             let comeback = self.overtaken.get(&warning.waiter).copied().unwrap_or(Instant::EPOCH);
             match self.plans.get(&warning.waiter) {
                 _ if self.orders.is_told(job) => Fate::Ordered,
+                _ if instance.settings.dry_run => Fate::KeptUntil(Instant::EPOCH),
                 Some(plan) if plan.handover.is_none() => Fate::KeptUntil(latest),
                 Some(_) => Fate::KeptUntil(Instant::EPOCH),
                 None => Fate::KeptUntil(latest.min(comeback)),

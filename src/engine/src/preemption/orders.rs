@@ -113,6 +113,8 @@ impl Orders {
             deadline: deadline.seconds(),
         };
         let mut action = Action::Yield;
+        // A plan whose kill failed has taken the warning back.
+        order.is_told &= victims.notice(id).is_some();
         // A plan's kill may yet fail, and no event tells when a prolog will end.
         if victims.is_ended(id) || job.is_in_prolog {
             order.due = now + PROLOG_RECHECK;
@@ -124,8 +126,8 @@ impl Orders {
             (order.is_told, order.due) = (true, earliest.max(from + grace));
             order.eviction.deadline = order.due.seconds();
             action = victims.warn(instance, id, warning(order.due));
-        } else if promise_ends > now {
-            order.due = promise_ends;
+        } else if earliest > now {
+            order.due = earliest;
         } else {
             (order.is_told, order.due) = (true, Instant::NEVER);
             action = victims.end(id, warning(now));

@@ -96,7 +96,9 @@ impl Simulation {
             }
         }
         for job in self.world.in_line().filter(|job| job.is_held()) {
-            trace::line(&self.world, || format!("j{} = {:?}", job.id().0, self.host.hold_of(job.id())));
+            trace::line(&self.world, || {
+                format!("j{} = {:?}", job.id().0, self.host.hold_of(job.id()))
+            });
         }
         self.show(Seen::Rest);
         // Otherwise the engine makes no survey, or would end jobs for the probe.
@@ -351,6 +353,9 @@ impl Simulation {
             return;
         }
         trace::action(&self.world, &action);
+        if let Action::SetPriority { job, priority: 0 } = action {
+            trace::line(&self.world, || format!("    {:?}", self.host.hold_of(job)));
+        }
         self.show(match action {
             Action::Warn { job, warning: Warning { waiter, .. }, .. }
             | Action::Reprieve { job, waiter }

@@ -156,10 +156,16 @@ pub fn violation(world: &World, Violation { rule, job }: Violation) {
     for job in world.jobs() {
         let state = match job.phase {
             Phase::Sched => format!("own {} off {}", job.own_priority, ranks(job.avoids)),
-            phase => format!("{phase:?} {} for {:.0}", ranks(ranks_of(&job.shares)), job.expires() - world.time),
+            phase => format!(
+                "{phase:?} {} for {:.0}",
+                ranks(ranks_of(&job.shares)),
+                job.expires() - world.time
+            ),
         };
         request(world, &format!("= {state}:"), job);
     }
-    line(world, || format!("= down {} {}", ranks(world.cluster.down), settings(&world.plugin.settings)));
+    line(world, || {
+        format!("= down {} {}", ranks(world.cluster.down), settings(&world.plugin.settings))
+    });
     line(world, || format!("BROKEN {rule:?}{}", job.map_or("".into(), |id| format!(" j{}", id.0))));
 }

@@ -124,10 +124,15 @@ pub fn would_delay(scene: &Scene, job: &Job, nodes: &[NodeAmount]) -> bool {
     (0..FUTURES).any(|seed| is_delayed_in(scene, &mut Rng::with_seed(seed), &ahead, &extra))
 }
 
-/// Where the scheduler might put a job now, on some of `usable`. In a small world these are all the
-/// ways that there are.
-pub fn placements(scene: &Scene, job: &Job, usable: Ranks) -> Vec<Vec<NodeAmount>> {
-    let (nodes, mut found) = (scene.world.nodes(|_| true), Vec::new());
+/// Where the scheduler might put a job, on some of `usable`, beside the jobs that `stay`. In a small
+/// world these are all the ways that there are.
+fn placements_beside(
+    scene: &Scene,
+    job: &Job,
+    usable: Ranks,
+    stay: fn(&Job) -> bool,
+) -> Vec<Vec<NodeAmount>> {
+    let (nodes, mut found) = (scene.world.nodes(stay), Vec::new());
     for seed in 0..PLACEMENTS {
         let rng = &mut Rng::with_seed(seed);
         let placed = scene.world.cluster.place_at_random(rng, job.demand.shape, &nodes, usable);
@@ -136,7 +141,13 @@ pub fn placements(scene: &Scene, job: &Job, usable: Ranks) -> Vec<Vec<NodeAmount
     found
 }
 
-/// Whether some placement of a job would delay one ahead.
+pub fn placements(scene: &Scene, job: &Job, usable: Ranks) -> Vec<Vec<NodeAmount>> {
+    placements_beside(scene, job, usable, |_| true)
+}
+
+/// Whether some placement of a job would delay one ahead. A cleanup may end before it is placed.
 pub fn is_in_the_way(scene: &Scene, job: &Job) -> bool {
-    placements(scene, job, scene.world.usable_by(job)).iter().any(|it| would_delay(scene, job, it))
+    let usable = scene.world.usable_by(job);
+    let later = placements_beside(scene, job, usable, |it| it.phase == Phase::Run);
+    placements(scene, job, usable).iter().chain(&later).any(|it| would_delay(scene, job, it))
 }

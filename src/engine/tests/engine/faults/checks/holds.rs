@@ -18,6 +18,7 @@ use killbot_engine::settings::Admission;
 /// |---|---|
 /// | A job ahead in its first-come list would not start if let go | Flux alone would not start it either |
 /// | It is unmodelled, and a job is ahead of it | The engine cannot tell what it would take |
+/// | An unmodelled job is ahead of it | The engine cannot tell when the jobs behind that one will start |
 /// | It is standby under careful admission, and an older one waits | The site asked for that order |
 pub struct Holds;
 
@@ -38,7 +39,7 @@ fn is_excused(scene: &Scene, job: &Job) -> bool {
             && other.own_place() < job.own_place()
             && !would_start(scene, other, world.usable_by(other));
         let is_older = other.is_standby() && other.waiting_since <= job.waiting_since;
-        (other.outranks(job) && (blocks_list || job.is_unmodelled))
+        (other.outranks(job) && (blocks_list || job.is_unmodelled || other.is_unmodelled))
             || (is_careful && is_older && other.id() != job.id())
     })
 }

@@ -72,7 +72,10 @@ impl Checker for Rest {
                 findings.require(*changes <= MOST_CHANGES, Rule::Rest, world.job(job));
                 job
             }
-            Action::Nudge { job, .. } | Action::Steer { job, .. } | Action::Gate { job, .. } | Action::End { job, .. } => job,
+            Action::Nudge { job, .. }
+            | Action::Steer { job, .. }
+            | Action::Gate { job, .. }
+            | Action::End { job, .. } => job,
             Action::Record(ref record) => match record.event {
                 Event::Decision { id, dry_run: false, .. } => id.waiter,
                 _ => return,

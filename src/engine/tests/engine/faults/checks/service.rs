@@ -16,6 +16,7 @@ use crate::faults::job::{Job, Phase};
 /// | It has room, and another list that backfills wants its nodes | The scheduler's reservation keeps it waiting |
 /// | An expedited job of such a list wants its nodes | No hold can undo that reservation |
 /// | It is over a limit, and a normal job is in SCHED, or an older one of its bank in DEPEND | That one goes first |
+/// | It is over a limit, and an unmodelled job of its bank runs | What that counts against the limit is unknown |
 /// | It is unmodelled, or `max-plans` of its plans were in vain | Nothing is preempted for it |
 /// | The plugin is not in charge, or has a scope or a cap | The kills may be forbidden |
 pub struct Service;
@@ -41,6 +42,7 @@ fn is_neglected_over_limit(Scene { world, accounting, .. }: &Scene, job: &Job) -
             other.facts.bank == job.facts.bank && other.id() < job.id() && !other.is_standby()
         }
         Phase::Sched => counts(other),
+        Phase::Run => other.is_unmodelled && other.facts.bank == job.facts.bank,
         _ => false,
     };
     job.over_limit

@@ -5,7 +5,7 @@
 use super::Rule;
 use super::scene::{Checker, Findings, Scene, Seen};
 use crate::faults::cluster::Ranks;
-use crate::faults::job::Job;
+use crate::faults::job::{Job, Phase};
 use killbot_engine::Action;
 
 /// `SteeringIsSafe`: a job is steered only if the site allows it, the job is held, and no limit on
@@ -21,12 +21,12 @@ fn is_allowed(scene: &Scene) -> bool {
 /// not tried again, for each try adds to its eventlog.
 pub fn may_be_steered(scene: &Scene, job: &Job, ranks: Ranks) -> bool {
     let could_fill_them = |other: &Job| {
-        !other.is_held() && other.facts.time_limit.is_none() && other.demand.allowed & ranks != 0
+        other.priority > 0 && other.facts.time_limit.is_none() && other.demand.allowed & ranks != 0
     };
     is_allowed(scene)
         && !job.is_unmodelled
         && !job.was_steered
-        && !(scene.scheduler.is_fluxion() && scene.world.in_line().any(could_fill_them))
+        && !(scene.scheduler.is_fluxion() && scene.world.jobs_in(Phase::Sched).any(could_fill_them))
 }
 
 impl Checker for Steering {
