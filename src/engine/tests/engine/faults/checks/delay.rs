@@ -70,6 +70,8 @@ fn is_delayed_in(scene: &Scene, rng: &mut Rng, ahead: &[&Job], extra: &Stay) -> 
         let ends = match job.phase {
             Phase::Run => job.expires(),
             _ if scene.is_overdue(job) => f64::INFINITY,
+            // No scheduler knows when a cleanup will end.
+            _ if rng.bool() => world.time + rng.f64(),
             _ => world.time,
         };
         Stay { job, begins: job.started, ends, nodes: job.shares.clone() }
