@@ -155,6 +155,7 @@ impl Holds {
     /// For a pass that begins.
     pub fn snapshot(&mut self, now: Instant) -> HoldsSnapshot {
         self.claims.begin_pass();
+        let is_normal = |id| !self.parking.loose().contains(&id);
         let any_held = !self.held.is_empty() || self.manages_backlog();
         let (mut exposed, mut last) = (FixedBitSet::new(), None);
         let steered: JobMap<_> =
@@ -167,7 +168,7 @@ impl Holds {
         let guarded = self.claims.sized().iter().filter(|it| it.open_to == OpenTo::JobsGoneInTime);
         HoldsSnapshot {
             any_parked: self.manages_backlog(),
-            any_normal_held: !self.held.is_empty(),
+            any_normal_bound: !self.held.is_empty() || self.trials.jobs().any(is_normal),
             guarded: guarded.map(|it| it.owner.id()).collect(),
             waiting: self.claims.waiting().into(),
             on_trial: self.trials.jobs().collect(),

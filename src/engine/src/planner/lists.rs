@@ -217,13 +217,16 @@ impl Lists {
         is_first: bool,
         any_held: bool,
     ) -> bool {
-        let any_held = any_held || self.blocked.iter().any(|it| it.claim.binds_peers());
+        let any_held = any_held
+            || snapshot.holds.any_normal_bound
+            || snapshot.holds.any_parked
+            || self.blocked.iter().any(|it| it.claim.binds_peers());
         let is_of_use = |View { instance, .. }: View| {
             let (cluster, settings) = (&instance.cluster, &instance.settings);
             let lowest = cluster.jobs.pending().normal().last();
             let has_idle_cores = cluster.ledger().cores() < cluster.nodes.size().1;
             lowest.is_some_and(|it| it.level() < job.place().level())
-                || (has_idle_cores && (any_held || snapshot.holds.any_parked))
+                || (has_idle_cores && any_held)
                 || (is_first && (!snapshot.plans.is_empty() || settings.has_delays_by_queue()))
         };
         (is_first || cx.slices().work() < MOST_WORK) && cx.read(is_of_use)

@@ -190,7 +190,8 @@ pub enum Limit {
 /// The holds, when a pass began.
 #[derive(Default)]
 pub struct HoldsSnapshot {
-    pub any_normal_held: bool,
+    /// A normal job is held, or on trial and so held again unless this pass lets it go.
+    pub any_normal_bound: bool,
     /// Or any standby job is on trial.
     pub any_parked: bool,
     /// The jobs whose room was kept from their peers.

@@ -383,9 +383,9 @@ impl Walk {
         }
         if !releases.is_full() && !self.proposals.is_cut_short {
             let holds = &self.snapshot.holds;
-            let any_normal_held = holds.any_normal_held || releases.holds_any();
+            let any_normal_bound = holds.any_normal_bound || releases.holds_any();
             let mut admission = Admission::new(cx, &mut releases, judged);
-            if any_normal_held {
+            if any_normal_bound {
                 admission.offer_normal_jobs(surveyed).await;
             }
             if holds.any_parked {
