@@ -67,3 +67,26 @@ fn every_other_held_job_is_gated_for_as_long_as_the_plan_lasts() {
     let actions = std::iter::from_fn(|| gates.next_action());
     assert_eq!(actions.filter(|action| matches!(action, Action::Ungate { .. })).count(), 2);
 }
+
+/// Accounting has let the gated job 7 go. It has room for one job, which the standby job 6 may take.
+#[test]
+fn a_gate_waits_for_no_job_that_is_parked() {
+    for (loose, stays_gated) in [(vec![JobId(6)], true), (vec![], false)] {
+        let (mut instance, mut limits, mut gates) =
+            (instance(2), Limits::default(), Gates::default());
+        let banked = |facts| JobFacts { bank: "b".into(), ..facts };
+        submit(&mut instance.cluster, banked(standby(6, 1)), 16);
+        instance.cluster.jobs.set_facts(banked(normal(7, 1)));
+        instance.cluster.jobs.enter_depend(at(0.0), JobId(7));
+        gates.recover(JobId(7), "killbot-gate".into());
+        let answer = json!({"queues": {}, "mf_priority_map": [{"userid": 0, "banks": [{
+            "bank_name": "b", "max_run_jobs": 1, "cur_run_jobs": 0, "max_nodes": 9, "cur_nodes": 0,
+            "max_cores": 99, "cur_cores": 0, "queue_usage": {}, "held_jobs": {},
+        }]}]});
+        limits.begin_survey(true);
+        let accounting = Some(Accounting::parse(&answer.to_string()));
+        limits.take_survey(at(0.0), LimitSurvey { accounting, ..LimitSurvey::default() });
+        gates.review(&instance, at(1.0), &limits, &BTreeMap::new(), &JobSet::from_iter(loose));
+        assert_eq!(gates.is_gated(JobId(7)), stays_gated);
+    }
+}

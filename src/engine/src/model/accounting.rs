@@ -234,6 +234,28 @@ mod tests {
         assert!(accounting.association(7, "b").or(accounting.association(8, "a")).is_none());
     }
 
+    #[test]
+    fn any_number_may_wait_only_if_every_limit_is_known_to_be_unset() {
+        let mut unlimited = answer();
+        unlimited["mf_priority_map"][0]["banks"][0]["max_sched_jobs"] = NO_LIMIT.into();
+        let of_queue = ["max_sched_jobs", "max_sched_nodes_per_assoc", "max_sched_cores_per_assoc"];
+        of_queue.iter().for_each(|key| unlimited["queues"]["small"][key] = NO_LIMIT.into());
+        let lets = |answer: &Value| {
+            Accounting::deserialize(answer).unwrap().lets_any_number_wait(7, "a", "small")
+        };
+        assert!(lets(&unlimited));
+        let limits = of_queue.map(|key| format!("/queues/small/{key}"));
+        for limit in
+            limits.iter().map(String::as_str).chain(["/mf_priority_map/0/banks/0/max_sched_jobs"])
+        {
+            for value in [json!(5), Value::Null] {
+                let mut answer = unlimited.clone();
+                *answer.pointer_mut(limit).unwrap() = value;
+                assert!(!lets(&answer), "{limit}");
+            }
+        }
+    }
+
     const ONE_NODE: Shape = Shape::Nodes { count: 1, each: Amount::ZERO, exclusive: true };
 
     /// With room for one more job, which 50 is to have.

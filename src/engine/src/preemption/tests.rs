@@ -56,3 +56,20 @@ fn a_job_that_ends_at_the_last_moment_halts_the_kills() {
     assert_eq!(told(&instance, &mut plans), []);
     assert!(plans.take_news().is_urgent);
 }
+
+#[test]
+fn a_plan_that_another_replaces_is_closed_first() {
+    let (instance, mut plans) = proceeding(5.0);
+    plans.adopt(&instance, at(1.0), PREEMPTOR, Change::Open(choice(&[1, 2], 1..3)));
+    plans.adopt(&instance, at(1.0), PREEMPTOR, Change::Warn);
+    let events = std::iter::from_fn(|| plans.next_action(&instance, at(1.0)));
+    let events = events.filter_map(|action| match action {
+        Action::Record(record) => match record.event {
+            Event::Decision { .. } => Some("decision"),
+            Event::Outcome { .. } => Some("outcome"),
+            _ => None,
+        },
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(events), ["decision", "outcome", "decision"]);
+}

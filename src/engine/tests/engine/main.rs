@@ -2,6 +2,7 @@
 
 mod by_queue;
 mod faults;
+mod holds;
 mod optimality;
 mod pace;
 mod placing;
@@ -10,3 +11,4 @@ mod pricing;
 mod rig;
 mod seeds;
 mod slices;
+mod warnings;

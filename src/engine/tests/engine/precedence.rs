@@ -1,7 +1,6 @@
 //! A job's plan never rests on the plan of a job behind it.
 
-use crate::rig::Rig;
-use killbot_engine::model::constraint::Constraint;
+use crate::rig::{Rig, bound, limited, queued};
 use killbot_engine::model::request::{Request, Shape};
 use killbot_engine::model::resources::{Amount, NodeAmount};
 use killbot_engine::view::Why;
@@ -57,7 +56,6 @@ fn under_backfill_a_job_with_a_plan_is_held_off_the_node_of_a_job_ahead() {
 /// 7 would not. That must not look different once victims have been chosen for job 7.
 #[test]
 fn a_reservation_counts_on_the_time_limits_of_a_later_jobs_victims() {
-    let limited = |limit, facts| JobFacts { time_limit: Some(limit), ..facts };
     let mut rig = backfilling(4);
     rig.start(limited(500.0, job(1, 0.0, 1, 2)), 16, vec![share(0, 2)]);
     rig.start(limited(500.0, job(2, 0.0, 1, 2)), 16, vec![share(0, 2)]);
@@ -75,17 +73,12 @@ fn a_reservation_counts_on_the_time_limits_of_a_later_jobs_victims() {
 /// The scheduler could give job 2's node to job 3, and job 3's to job 4.
 #[test]
 fn a_job_of_another_list_is_held_until_the_preemptor_has_its_node() {
-    let queued = |queue: &str, facts| JobFacts { queue: queue.into(), ..facts };
     let mut rig = Rig::new(Settings::default(), Inventory::uniform(2, Amount::new(4, 0)));
     rig.survey.scheduler.queue_policies = Some(Default::default());
     rig.start(job(1, 0.0, 2, 4), 16, vec![share(0, 4), share(1, 4)]);
     rig.submit(queued("b", job(2, f64::INFINITY, 1, 4)), 16);
     rig.submit(queued("a", job(3, f64::INFINITY, 1, 4)), 16);
-    let mut bound = queued("a", job(4, f64::INFINITY, 1, 4));
-    let constraint = Constraint::Ranks("1".parse().unwrap());
-    bound.request =
-        bound.request.map(|request| Request { constraint, ..(*request).clone() }.into());
-    rig.submit(bound, 16);
+    rig.submit(queued("a", bound("1", job(4, f64::INFINITY, 1, 4))), 16);
     rig.run_for(35.0);
     assert_eq!(rig.ended(), [1]);
     assert!(rig.actions.contains(&Action::SetPriority { job: JobId(3), priority: 0 }));
