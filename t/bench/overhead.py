@@ -1,23 +1,40 @@
 """The job manager's CPU time per job with the plugin, over that without it.
 
-Usage: overhead.py killbot.so [RUNNING [ROUNDS]]
-
 A shared machine's speed changes from one round to the next. The steadied ratio divides that out
 with the time of job-list, whose thread hears of the same jobs and nothing of the plugin.
+With --instructions the broker runs under callgrind, which counts the thread's instructions.
 """
 
+import argparse
+import os
+import re
+import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from statistics import mean, stdev
 
 from instance import Instance, enter, fake_nodes, jobspec, queues_on, wait_until
 
-RUNNING = int(sys.argv[2]) if len(sys.argv) > 2 else 10_000
-ROUNDS = int(sys.argv[3]) if len(sys.argv) > 3 else 10
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("plugin")
+parser.add_argument("--running", type=int, default=6000, help="as many will be pending")
+parser.add_argument("--rounds", type=int, default=10)
+parser.add_argument("--instructions", action="store_true")
+OPTIONS = parser.parse_args()
+RUNNING, ROUNDS = OPTIONS.running, OPTIONS.rounds
+JOBS = 60 if OPTIONS.instructions else 200
 # The jobs that are timed have a queue and nodes of their own. So they pass a blocked job, and
 # the plugin has no cause to keep them held for one.
 SPARE_NODES = 200
+
+
+def run_jobs(instance: Instance, spec: str, count: int) -> None:
+    before = instance.active_jobs()
+    instance.submit(spec, count)
+    wait_until(lambda: instance.active_jobs() == before, period=0.25)
 
 
 def per_job(instance: Instance, spec: str, count: int) -> tuple[float, float]:
@@ -25,11 +42,28 @@ def per_job(instance: Instance, spec: str, count: int) -> tuple[float, float]:
     modules = ("job-manager", "job-list")
     # Loading the plugin holds a backlog and removing it lets that go, which no job should pay for.
     instance.wait_until_quiet()
-    before, began = instance.active_jobs(), [instance.cpu_seconds(name) for name in modules]
-    instance.submit(spec, count)
-    wait_until(lambda: instance.active_jobs() == before, period=0.25)
+    began = [instance.cpu_seconds(name) for name in modules]
+    run_jobs(instance, spec, count)
     own, other = (instance.cpu_seconds(name) - at for name, at in zip(modules, began, strict=True))
     return own / count, own / other
+
+
+def instructions_per_job(instance: Instance, spec: str, count: int) -> float:
+    def callgrind(option: str) -> None:
+        command = ["callgrind_control", option, instance.handle.attr_get("broker.pid")]
+        subprocess.run(command, check=True, capture_output=True)
+
+    instance.wait_until_quiet()
+    callgrind("--instr=on")
+    callgrind("--zero")
+    run_jobs(instance, spec, count)
+    callgrind("--dump")
+    callgrind("--instr=off")
+    # There is a file for each thread and dump, and the latest are these.
+    dumps = sorted(Path(os.environ["CALLGRIND_DIR"]).glob("*-*"), key=os.path.getmtime)
+    texts = (dump.read_text(errors="replace") for dump in reversed(dumps))
+    own = next(text for text in texts if "/job-manager.so" in text)
+    return int(re.findall(r"^totals: (\d+)", own, re.MULTILINE)[0]) / count
 
 
 def ratio(loaded: Sequence[float], without: Sequence[float]) -> str:
@@ -38,7 +72,7 @@ def ratio(loaded: Sequence[float], without: Sequence[float]) -> str:
     return f"{mean(ratios):>8.3f} +- {stdev(ratios) / len(ratios) ** 0.5:.3f}"
 
 
-def compare(instance: Instance, case: str, spec: str, count: int) -> None:
+def compare_times(instance: Instance, case: str, spec: str, count: int) -> None:
     without, loaded = [per_job(instance, spec, count)], []
     for _ in range(ROUNDS):
         with instance.killbot(kill_after=0):
@@ -50,10 +84,26 @@ def compare(instance: Instance, case: str, spec: str, count: int) -> None:
     print(ratio(times, base_times) + ratio(steadied, base_steadied), flush=True)
 
 
+def compare_instructions(instance: Instance, case: str, spec: str, count: int) -> None:
+    without = instructions_per_job(instance, spec, count)
+    with instance.killbot(kill_after=0):
+        loaded = instructions_per_job(instance, spec, count)
+    print(f"{case:<28}{without:>13,.0f}{loaded:>13,.0f}{loaded / without:>17.3f}", flush=True)
+
+
+def under_callgrind() -> list[str]:
+    if "CALLGRIND_DIR" not in os.environ:
+        os.environ["CALLGRIND_DIR"] = tempfile.mkdtemp(prefix="callgrind-")
+    options = "--separate-threads=yes,--instr-atstart=no,--fair-sched=yes"
+    output = f"--callgrind-out-file={os.environ['CALLGRIND_DIR']}/out"
+    return [f"--wrap=valgrind,--quiet,--tool=callgrind,{options},{output}"]
+
+
 def main() -> None:
     nodes = range(SPARE_NODES + RUNNING + 1)
     queues = queues_on({"full": nodes[:-SPARE_NODES], "spare": nodes[-SPARE_NODES:]})
-    instance = enter([*fake_nodes(len(nodes)), *queues])
+    wrap = under_callgrind() if OPTIONS.instructions else []
+    instance = enter([*fake_nodes(len(nodes)), *queues, *wrap])
     instance.start_queues()
     normal = jobspec(queue="full")
     standby = jobspec(queue="full", preemptible_after=0)
@@ -62,16 +112,23 @@ def main() -> None:
 
     instance.start(normal)
     instance.start(standby, RUNNING)
-    print(f"CPU time per job, with {RUNNING} preemptible jobs running (means of {ROUNDS} rounds)")
-    print(f"{'':<28}{'no plugin':>13}{'killbot':>13}{'ratio':>17}{'steadied':>17}")
-    compare(instance, "no pressure", brief(), 200)
+    heading = f"{'':<28}{'no plugin':>13}{'killbot':>13}{'ratio':>17}"
+    if OPTIONS.instructions:
+        print(f"Instructions per job, with {RUNNING} preemptible jobs running\n{heading}")
+        print(f"The profiles stay in {os.environ['CALLGRIND_DIR']}", file=sys.stderr)
+        compare = compare_instructions
+    else:
+        print(f"CPU time per job, with {RUNNING} preemptible jobs running ({ROUNDS} rounds)")
+        print(f"{heading}{'steadied':>17}")
+        compare = compare_times
+    compare(instance, "no pressure", brief(), JOBS)
     compare(instance, "1 MB batch scripts", brief(files=script), 10)
     # It lacks one node, so every pass weighs every running job and ends none.
     instance.submit(jobspec(RUNNING + 1, queue="full"))
-    compare(instance, "pressure", brief(), 200)
+    compare(instance, "pressure", brief(), JOBS)
     instance.submit(normal, RUNNING // 2)
     instance.submit(standby, RUNNING // 2)
-    compare(instance, f"pressure, {RUNNING} pending", brief(), 200)
+    compare(instance, f"pressure, {RUNNING} pending", brief(), JOBS)
     instance.cancel_all()
 
 
