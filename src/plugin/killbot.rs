@@ -94,14 +94,13 @@ impl Plugin for Killbot {
         // For DEPEND and SCHED see `Priorities::hear_every_state`.
         c"job.state.[!ds]*",
         // A topic costs Flux one fnmatch for each pattern that it tries. So this one stands for
-        // `create`, `new` and `validate`, and takes in `inactive-add` to be rid of it.
-        c"job.[cinv]*",
-        c"job.priority.get",
+        // `create`, `new`, `priority.get` and `validate`, and takes in `inactive-add` to be rid of it.
+        c"job.[cinpv]*",
         c"job.update",
         c"job.update.attributes.system.preemptible-after",
         c"job.dependency.killbot-*",
-        c"conf.update",
-        c"plugin.query",
+        // `conf.update` and `plugin.query`.
+        c"[cp]*.[qu]*",
     ];
     const SERVICES: &[Service] = services::SERVICES;
 

@@ -14,13 +14,21 @@ use std::rc::Rc;
 /// Seconds between rounds of questions, and more for each job when there are thousands.
 const PERIOD: f64 = 0.1;
 const PERIOD_PER_JOB: f64 = 50e-6;
+/// A round skips a job that was last asked about less than this share of its prolog ago.
+const BACKOFF: f64 = 0.1;
 /// Jobs asked about in one go.
 const BATCH: usize = 256;
+
+struct Prolog {
+    job: JobId,
+    began: f64,
+    asked: f64,
+}
 
 pub struct Prologs {
     cx: Rc<Context>,
     /// In the order in which they began to run, if no round is under way.
-    jobs: RefCell<VecDeque<JobId>>,
+    jobs: RefCell<VecDeque<Prolog>>,
     left_in_round: Cell<usize>,
     next_round: Cell<f64>,
 }
@@ -45,7 +53,7 @@ impl Prologs {
         if jobs.is_empty() {
             self.next_round.set(now + PERIOD);
         }
-        jobs.push_back(id);
+        jobs.push_back(Prolog { job: id, began: now, asked: now });
     }
 
     pub fn due(&self) -> Option<f64> {
@@ -56,22 +64,30 @@ impl Prologs {
     pub fn ask_next(&self, now: f64) -> bool {
         let is_due = self.due().is_some_and(|due| due <= now);
         if is_due {
-            self.ask_now();
+            self.ask(BACKOFF);
         }
         is_due
     }
 
     /// For a decision or an answer that should not miss a job that has only just started.
     pub fn ask_now(&self) {
-        let mut jobs = self.jobs.borrow_mut();
+        self.ask(0.0);
+    }
+
+    fn ask(&self, backoff: f64) {
+        let (now, mut jobs) = (self.cx.now(), self.jobs.borrow_mut());
         let left = if self.left_in_round.get() > 0 { self.left_in_round.get() } else { jobs.len() };
         for _ in 0..left.min(BATCH) {
-            let unstarted = jobs.pop_front().filter(|&id| !self.is_over(id));
-            jobs.extend(unstarted);
+            let Some(prolog) = jobs.pop_front() else { break };
+            if now - prolog.asked < backoff * (now - prolog.began) {
+                jobs.push_back(prolog);
+            } else if !self.is_over(prolog.job) {
+                jobs.push_back(Prolog { asked: now, ..prolog });
+            }
         }
         self.left_in_round.set(left.saturating_sub(BATCH));
         if left <= BATCH {
-            self.next_round.set(self.cx.now() + PERIOD.max(jobs.len() as f64 * PERIOD_PER_JOB));
+            self.next_round.set(now + PERIOD.max(jobs.len() as f64 * PERIOD_PER_JOB));
         }
     }
 
