@@ -44,7 +44,8 @@ impl SchedulerModel for Fluxion {
         self.0.whole_nodes
     }
 
-    fn needs_nudges(&self, list: &List) -> bool {
-        self.backfills(list)
+    /// Under any policy, a queue can sleep through the end of another queue's jobs.
+    fn needs_nudges(&self, _list: &List) -> bool {
+        true
     }
 }
