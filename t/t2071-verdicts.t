@@ -132,8 +132,8 @@ test_expect_success 'a job that finishes during its grace is no kill, and loses 
 	kb log && says " finish +$victim +$preemptor " && omits " kill " " useful " &&
 	kb why $victim && says "finished by itself" && omits "was preempted"
 '
-test_expect_success 'it is requeued all the same, and leaves max-kills untouched' '
-	on_record ".event == \"requeue\" and .job == $(dec $victim)" &&
+test_expect_success 'it is not run again, and leaves max-kills untouched' '
+	flux killbot wait $victim && test_must_fail flux job info $victim killbot &&
 	flux cancel --all && flux queue drain &&
 	victim=$(until_told 3) && preemptor=$(submit -N2) && is_warned $victim
 '

@@ -63,13 +63,13 @@ test_expect_success 'a victim that becomes inactive between loads is requeued, o
 	unload && touch go && await $victim clean &&
 	load && new=$(successor $victim) && await $new clean &&
 	unload && flux kvs put killbot.state="{\"version\": 1, \"requeues\": [[$(flux job id $victim), 3]]}" &&
-	load && wait_until eval "flux kvs get killbot.state | jq -e \".requeues == []\"" &&
+	load && flux killbot wait $victim && status_is ".\"owed-requeue-count\" == 0" &&
 	test "$(flux jobs -a -n --name=slow | wc -l)" = 2
 '
 test_expect_success 'nor is it requeued again after a restart' '
 	unload && flux kvs put killbot.state="{\"version\": 1, \"requeues\": [[$(flux job id $victim), 3]]}" &&
 	start_instance simple -Sstatedir=state &&
-	load && wait_until eval "flux kvs get killbot.state | jq -e \".requeues == []\"" &&
+	load && flux killbot wait $victim && status_is ".\"owed-requeue-count\" == 0" &&
 	test "$(flux jobs -a -n --name=slow | wc -l)" = 2
 '
 test_expect_success 'a job that needs 8 s to save loses nothing under grace=15s' '

@@ -5,11 +5,18 @@ test_description='A requeue is owed until it is made, and is made once'
 . "$(dirname "$0")/setup.sh"
 
 AGAIN="$STANDBY -S killbot.requeue=3"
+WATCHES="-S killbot.signal=none"
 
 # until_told [OPTION...]: a real job that runs until the file `go` exists.
 until_told() {
 	rm -f go ready && flux submit -N1 "$STANDBY" --requeue "$@" \
 		sh -c 'touch ready; until test -e go; do sleep 0.1; done' && wait_until test -e ready
+}
+
+# is_last JOB STATUS: it ends so with no requeue, and has lost nothing.
+is_last() {
+	test_expect_code "$2" flux killbot wait "$1" && test_must_fail flux job info "$1" killbot &&
+		flux killbot pause && flux killbot resume && kb lost && omits "$1"
 }
 
 test_expect_success 'it waits for a disabled queue, shows in status and why, and lasts through a reload' '
@@ -26,11 +33,29 @@ test_expect_success 'it waits for a disabled queue, shows in status and why, and
 	flux queue enable a && starts $(successor $one) $(successor $two) &&
 	status_is ".\"owed-requeue-count\" == 0" && test "$(named twin)" = 4
 '
-test_expect_success 'it outlasts the purge of the old job' '
-	afresh && victim=$(start -q a -N1 $AGAIN --job-name=purged) &&
-	flux queue disable -m closed a && wait_until flux killbot preempt $victim && is_owed $victim closed &&
-	flux job purge --force $victim && flux queue enable a &&
-	on_record ".event == \"requeue\" and .job == $(dec $victim)" && wait_until eval "test \$(named purged) = 1"
+test_expect_success 'it outlasts the purge of the old job and a reload, and its first id still works' '
+	afresh && victim=$(start -q a -N1 $AGAIN --job-name=purged) && unwanted=$(start -q a -N1 $AGAIN) &&
+	flux queue disable -m closed a && wait_until flux killbot preempt $victim $unwanted &&
+	is_owed $victim closed && is_owed $unwanted closed &&
+	flux job purge --force $victim $unwanted && load && is_owed $victim closed &&
+	kb why $victim && says "purged.*requeue is owed.*closed" &&
+	flux killbot cancel $unwanted && test_expect_code 1 flux killbot wait $unwanted 2>err && grep "cancelled it" err &&
+	flux queue enable a && second=$(latest_run $victim 1) && test "$(named purged)" = 1 &&
+	third=$(evict $second) && flux job purge --force $second && load && test "$(latest_run $victim 2)" = $third &&
+	next=$(submit -q a -N1 --dependency=afterany:$victim --dependency=afterstart:$victim) &&
+	await $next killbot -m job=$third && flux killbot cancel $victim && starts $next
+'
+test_expect_success 'the debts of version 2 of the state are taken over' '
+	afresh && victim=$(start -q a -N1 $AGAIN) && flux queue disable -m closed a &&
+	wait_until flux killbot preempt $victim && is_owed $victim closed && unload && flux kvs unlink -R killbot &&
+	flux kvs put killbot.state="{\"version\": 2, \"requeues\": [[$(dec $victim), 3]]}" &&
+	load && is_owed $victim closed && load && flux queue enable a && starts $(successor $victim)
+'
+test_expect_success 'a job from before the upgrade keeps the default of its queue, and a later one has none' '
+	afresh && old=$(start -q a -N1 $STANDBY) && unload && flux kvs put killbot.state="{\"version\": 2}" &&
+	load queues.a.requeue=2 && new=$(FLUX_CLI_PLUGINPATH_OVERRIDE="" && export FLUX_CLI_PLUGINPATH_OVERRIDE && start -q a -N1 $STANDBY) &&
+	load queues.a.requeue=2 && kb why $new && says "will not be requeued, for it was not given its queue.s default" &&
+	evict $(evict $old) && wait_until flux killbot preempt $new && test_expect_code 143 flux killbot wait $new
 '
 test_expect_success 'cancel gives up one that is owed, and otherwise ends the latest job' '
 	afresh && first=$(start -q a -N1 $AGAIN) && second=$(evict $first) && third=$(evict $second) &&
@@ -74,17 +99,32 @@ test_expect_success FAULTS 'a guest whose signature has expired is told before t
 '
 test_expect_success 'a job that exits on its warning after a reprieve is requeued, and wait follows it' '
 	mkdir state && start_instance simple -Sstatedir=state && load grace=1h &&
-	victim=$(until_told) && preemptor=$(flux submit -N1 true) && is_warned $victim &&
+	victim=$(until_told $WATCHES) && preemptor=$(flux submit -N1 true) && is_warned $victim &&
 	flux cancel $preemptor && is_reprieved $victim && touch go &&
 	flux killbot wait $victim && await $(successor $victim) clean &&
 	kb why $victim && says "It was requeued as"
 '
 test_expect_success 'so is one that exits during its grace with no plugin loaded' '
-	victim=$(until_told) && wait_until flux killbot preempt $victim && is_warned $victim &&
+	victim=$(until_told $WATCHES) && wait_until flux killbot preempt $victim && is_warned $victim &&
 	unload && touch go && await $victim clean && load grace=1h && flux killbot wait $victim &&
 	successor $victim && kb why $victim && says "was preempted"
 '
-test_expect_success 'one that its owner cancels during its grace is not' '
+test_expect_success 'so is one that has reported a checkpoint since its warning, also before a reload' '
+	victim=$(until_told) && wait_until flux killbot preempt $victim && is_warned $victim &&
+	flux killbot checkpoint $victim && load grace=1h && touch go && flux killbot wait $victim && successor $victim
+'
+for between in true "flux killbot protect \$victim" unload; do
+	test_expect_success "one that was not told has finished, is not run again and is not billed (after $between)" '
+		victim=$(until_told) && flux killbot checkpoint $victim && next=$(submit -n1 --dependency=afterok:$victim) &&
+		wait_until flux killbot preempt $victim && is_warned $victim && eval "$between" && touch go &&
+		await $victim clean && load grace=1h && starts $next && flux cancel $next && is_last $victim 0
+	'
+done
+test_expect_success 'nor is one that its time limit ends in its grace' '
+	victim=$(until_told $WATCHES) && wait_until flux killbot preempt $victim && is_warned $victim &&
+	flux update $victim duration=5s && await $victim exception -m type=timeout && is_last $victim 142
+'
+test_expect_success 'one that its owner cancels during its grace is not requeued' '
 	victim=$(until_told --job-name=unwanted) && wait_until flux killbot preempt $victim && is_warned $victim &&
 	flux cancel $victim && test_expect_code 143 flux killbot wait $victim && test "$(named unwanted)" = 1
 '
@@ -95,7 +135,7 @@ test_expect_success 'one whose instance shuts down during its grace is' '
 '
 test_expect_success 'and one whose broker is killed, as far as the KVS was saved' '
 	victim=$(until_told --job-name=crash) && wait_until flux killbot preempt $victim && is_warned $victim &&
-	wait_until eval "flux kvs get killbot.state | grep -q $(dec $victim)" && flux kvs put --sync saved=yes &&
+	flux kvs put --sync saved=yes &&
 	crash_instance && touch go && start_instance simple -Sstatedir=state && load && flux queue start --quiet &&
 	await $(successor $victim) submit && test "$(named crash)" = 2
 '

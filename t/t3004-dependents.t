@@ -53,18 +53,24 @@ test_expect_success 'a job whose requeues are used up has failed' '
 	second=$(evict $first) && starts $second && wait_until flux killbot preempt $second &&
 	starts $except && is_failed $ok
 '
-test_expect_success 'they stay with the first id unless the job or the site says otherwise' '
+test_expect_success 'after a restart, a new dependent on the first id follows' '
+	flux queue stop --quiet && first=$(submit -n1 $STANDBY --requeue) && flux queue start --quiet && starts $first &&
+	flux queue stop --quiet && second=$(evict $first) && start_instance simple -Sstatedir=state && load &&
+	ok=$(after ok $first) && await $ok killbot -m job=$second && flux killbot cancel $first && is_failed $ok &&
+	flux queue start --quiet
+'
+test_expect_success 'they follow unless the job or the site says otherwise' '
+	afresh requeue-dependents=false &&
 	plain=$(start -n1 $STANDBY -S killbot.requeue=1) && ok=$(after ok $plain) && evict $plain && is_failed $ok &&
-	afresh requeue-dependents=true &&
-	stays=$(start -n1 $STANDBY -S killbot.requeue=1 -S killbot.dependents=stay) && ok=$(after ok $stays) &&
+	afresh && stays=$(start -n1 $STANDBY -S killbot.requeue=1 -S killbot.dependents=stay) && ok=$(after ok $stays) &&
 	evict $stays && is_failed $ok && flux killbot cancel $stays &&
-	plain=$(start -n1 $STANDBY -S killbot.requeue=1) && ok=$(after ok $plain) &&
+	plain=$(start -n1 $STANDBY -S killbot.requeue=1) && ok=$(after ok $plain) && any=$(after any $plain) &&
 	await $ok killbot -m job=$(evict $plain) && is_pending $ok
 '
-test_expect_success 'one whose target was purged unseen waits, and is named in status' '
+test_expect_success 'if the target was purged unseen, afterany is met and the others fail with the reason' '
 	unload && last=$(successor $plain) && flux cancel $last && await $last clean &&
-	flux job purge --force $last && load &&
-	wait_until answers ".notices | any(test(\"purged unseen.* $ok\"))" status && is_pending $ok
+	flux job purge --force $last && load && starts $any && is_failed $ok &&
+	flux job eventlog $ok | grep "purged while killbot was not loaded"
 '
 test_expect_success 'the scheme is of no use against the job of another user' '
 	start_cluster simple 1 4 0 --conf=exec.testexec.allow-guests=true && load &&

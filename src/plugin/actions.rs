@@ -10,6 +10,7 @@ use super::requeue::Requeues;
 use super::store::Store;
 use super::survey::Surveyor;
 use super::tracker::Tracker;
+use super::warnings::Warnings;
 use super::window::{Module, Windows};
 use crate::ffi::Level;
 use chrono::{DateTime, Utc};
@@ -101,7 +102,7 @@ impl Actions {
             }
             Action::Warn { job, warning, signal } => self.warn(job, warning, signal),
             Action::Reprieve { job, waiter: preemptor } => {
-                eventlog::mark(&self.cx, job, Mark::Reprieved);
+                self.tracker.warnings().mark(job, Mark::Reprieved);
                 let cause = if preemptor == job {
                     "on that order".into()
                 } else {
@@ -141,7 +142,7 @@ impl Actions {
 
     fn warn(&self, job: JobId, warning: Warning, signal: Option<u8>) {
         let deadline = warning.deadline - self.cx.clock.shift();
-        eventlog::mark(&self.cx, job, Mark::Warned(Warning { deadline, ..warning }));
+        self.tracker.warnings().warn(job, Warning { deadline, ..warning });
         self.requeues.expect(job);
         let time = DateTime::from_timestamp(deadline as i64, 0).unwrap_or(DateTime::<Utc>::MAX_UTC);
         let bar =
@@ -156,7 +157,12 @@ impl Actions {
         let raised = self.cx.host.raise(job.0, c"preempt", WARNING_SEVERITY, &note);
         self.cx.report_on("warn", job, raised);
         if let Some(signal) = signal {
-            self.cx.host.spawn(send_signal(self.cx.clone(), job, signal));
+            self.cx.host.spawn(send_signal(
+                self.cx.clone(),
+                self.tracker.warnings().clone(),
+                job,
+                signal,
+            ));
         }
     }
 
@@ -183,7 +189,7 @@ fn purpose(job: JobId, preemptor: JobId) -> String {
 }
 
 /// A signal sent before the job's shell has started is lost, so this waits for that.
-async fn send_signal(cx: Rc<Context>, job: JobId, signal: u8) {
+async fn send_signal(cx: Rc<Context>, warnings: Rc<Warnings>, job: JobId, signal: u8) {
     let request = json!({"id": job, "keys": ["guest.exec.eventlog"], "flags": 0});
     let mut pause: f64 = 0.1;
     loop {
@@ -192,6 +198,7 @@ async fn send_signal(cx: Rc<Context>, job: JobId, signal: u8) {
             return;
         }
         if eventlog.is_ok_and(|eventlog| eventlog.contains("shell.start")) {
+            warnings.mark(job, Mark::Signalled);
             let sent = cx.host.rpc("job-manager.kill", &json!({"id": job, "signum": signal}));
             return cx.report_on("signal", job, sent.await.map(drop));
         }

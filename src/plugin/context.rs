@@ -6,6 +6,7 @@ use super::clock::Clock;
 use super::faults::Faults;
 use crate::ffi::{Host, JobState, Level};
 use killbot_engine::{Action, Engine, JobId, Settings};
+use serde_json::Value;
 use std::cell::{OnceCell, Ref, RefCell, RefMut};
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
@@ -47,6 +48,17 @@ impl Context {
     /// None if Flux has purged it.
     pub fn state_of(&self, job: JobId) -> Option<JobState> {
         Some(self.host.look_up(job.0)?.job().ok()?.state)
+    }
+
+    /// Whether Flux has the job, and it is not inactive.
+    pub fn is_active(&self, job: JobId) -> bool {
+        self.state_of(job).is_some_and(|state| state != JobState::Inactive)
+    }
+
+    /// One request, and its answer.
+    pub async fn ask(&self, topic: &str, request: Value) -> io::Result<Value> {
+        let answer = self.host.rpc(topic, &request).await?;
+        Ok(if answer.is_empty() { Value::Null } else { serde_json::from_str(&answer)? })
     }
 
     pub fn engine(&self) -> Ref<'_, Engine> {

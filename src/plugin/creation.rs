@@ -30,6 +30,8 @@ pub fn on_create(
     };
     let mut is_changed = arrivals.meet(args, &mut dependencies)?;
     dependencies.iter_mut().for_each(|it| is_changed |= followers.take_over(user, it));
+    is_changed |=
+        dependencies.extract_if(.., |it| followers.has_started_long_ago(user, it)).count() > 0;
     if is_changed {
         let dependencies = Value::from(dependencies);
         args.replace_dependencies(&dependencies)?;

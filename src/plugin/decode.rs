@@ -9,6 +9,7 @@ use killbot_engine::model::attributes::{self, Wishes};
 use killbot_engine::model::bounds::{MAX_JSON_DEPTH, MAX_NAME, MAX_TEXT};
 use killbot_engine::model::request::Request;
 use killbot_engine::model::resources::{Execution, NodeAmount};
+use killbot_engine::stored::Entry;
 use killbot_engine::{JobFacts, JobId};
 use serde::de::value::MapDeserializer;
 use serde::de::{Deserialize, Deserializer, IntoDeserializer};
@@ -220,6 +221,28 @@ pub fn wishes<'a>(job: impl Tree<'a>) -> Result<Wishes, ParseError> {
 pub fn dependencies<'a>(job: impl Tree<'a>) -> Vec<Value> {
     let list = system(job)(c"dependencies").filter(|list| list.is_within(MAX_DEPENDENCIES_TEXT));
     list.and_then(|list| Vec::deserialize(list).ok()).unwrap_or_default()
+}
+
+/// None if it has none of its own.
+pub fn job_name<'a>(job: impl Tree<'a>) -> Option<String> {
+    Some(name(system(job)(c"job")?.member(c"name")).to_owned()).filter(|name| !name.is_empty())
+}
+
+/// What took a job into CLEANUP.
+pub fn end_event<'a>(job: impl Tree<'a>) -> Option<Entry> {
+    let end = job.member(c"end_event")?;
+    let status = end.at(&[c"context", c"status"]).and_then(|it| i64::deserialize(it).ok());
+    let context = match status {
+        Some(status) => serde_json::json!({"status": status}),
+        None => serde_json::json!({"severity": 0, "type": text(end.at(&[c"context", c"type"]))}),
+    };
+    let timestamp = f64::deserialize(end.member(c"timestamp")?).ok()?;
+    Some(Entry { timestamp, name: text(end.member(c"name")).into(), context })
+}
+
+/// One key of `attributes.system`, or null.
+pub fn attribute<'a>(job: impl Tree<'a>, key: &CStr) -> Value {
+    value("", system(job)(key)).ok().flatten().unwrap_or_default()
 }
 
 /// When a job's request was signed: at its submission, or at that of the first in its line.

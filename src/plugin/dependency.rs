@@ -3,7 +3,7 @@
 //! Dependencies on how another job ends (RFC 26), judged as Flux judges them, except that a job
 //! which was preempted has not succeeded.
 
-use killbot_engine::stored::{self, Entry, Mark, Stop};
+use killbot_engine::stored::{self, Entry, Stop};
 
 /// The key of a job's dependencies in a `jobspec-update`.
 pub const KEY: &str = "attributes.system.dependencies";
@@ -64,11 +64,15 @@ impl End {
     pub fn read(eventlog: &[Entry]) -> Self {
         let has_run =
             eventlog.iter().any(|it| it.name == "alloc") || stored::requeue_count(eventlog) > 0;
-        let is_preempted = stored::stop(eventlog) != Stop::Unrelated
-            && !stored::has_mark(eventlog, &Mark::Finished);
-        match stored::end_event(eventlog) {
+        let end = stored::end_event(eventlog);
+        Self::of(has_run, end.filter(|_| stored::stop(eventlog) == Stop::Unrelated))
+    }
+
+    /// `end` is what took the job into CLEANUP, and None if it was preempted.
+    pub fn of(has_run: bool, end: Option<&Entry>) -> Self {
+        match end {
             _ if !has_run => Self::NeverStarted,
-            Some(end) if end.name == "finish" && !is_preempted => {
+            Some(end) if end.name == "finish" => {
                 if end.context["status"] == 0 {
                     Self::Succeeded
                 } else {

@@ -7,24 +7,26 @@
 //! started early or failed.
 
 use super::context::Context;
-use super::decode::{self, Latest, Tree};
-use super::dependency::{After, End, OUR_PREFIX};
-use super::store::Store;
-use super::{eventlog, fate};
+use super::decode::{self, Tree};
+use super::defaults::Defaults;
+use super::dependency::{self, After, End, OUR_PREFIX};
+use super::eventlog;
+use super::latest::{Finder, Progress};
+use super::runs::Runs;
 use crate::ffi::{Args, JobState};
 use killbot_engine::JobId;
-use killbot_engine::stored::{self, Mark, Requeue};
+use killbot_engine::stored::{self, Mark};
 use serde_json::{Value, json};
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
 use std::error::Error;
-use std::io;
 use std::rc::Rc;
 
 /// Followers that are dealt with in one go.
 const SLICE: usize = 16;
-const LOST_TRACK: &str = "the job that it depends on was purged while killbot was not loaded, so \
-                          how that ended is unknown; cancel this job, or submit it again";
+const RETRY_AFTER: f64 = 1.0;
+const LOST_TRACK: &str =
+    "its job was purged while killbot was not loaded, so how that ended is unknown";
 
 #[derive(Clone, Debug)]
 struct Follower {
@@ -36,55 +38,98 @@ struct Follower {
 enum Chore {
     /// It is older than the load, and may have followed its target some way already.
     Recover(Follower, JobId),
-    /// A target may have ended.
+    /// A target may have ended, or been requeued.
     Look(JobId),
-    Move {
-        from: JobId,
-        to: JobId,
-    },
 }
 
 pub struct Followers {
     cx: Rc<Context>,
-    store: Rc<Store>,
+    defaults: Rc<Defaults>,
+    finder: Rc<Finder>,
+    runs: Rc<Runs>,
     by_target: RefCell<BTreeMap<JobId, Vec<Follower>>>,
-    /// Those whose targets' ends cannot be learned.
-    lost: RefCell<Vec<JobId>>,
     chores: RefCell<VecDeque<Chore>>,
     is_working: Cell<bool>,
+    /// The followers from before the load have all been looked at.
+    has_recovered: Cell<bool>,
 }
 
 impl Followers {
-    pub fn new(cx: &Rc<Context>, store: &Rc<Store>) -> Rc<Self> {
-        let (by_target, lost, chores, is_working) = Default::default();
-        Rc::new(Self { cx: cx.clone(), store: store.clone(), by_target, lost, chores, is_working })
+    pub fn new(
+        cx: &Rc<Context>,
+        defaults: &Rc<Defaults>,
+        finder: &Rc<Finder>,
+        runs: &Rc<Runs>,
+    ) -> Rc<Self> {
+        let (cx, defaults, finder, runs) =
+            (cx.clone(), defaults.clone(), finder.clone(), runs.clone());
+        let (by_target, chores, is_working, has_recovered) = Default::default();
+        Rc::new(Self { cx, defaults, finder, runs, by_target, chores, is_working, has_recovered })
     }
 
     /// Gives our scheme to a dependency that is to follow its target. Returns whether it did.
     pub fn take_over(&self, user: u32, dependency: &mut Value) -> bool {
         let scheme = dependency["scheme"].as_str().filter(|it| After::of_scheme(it).is_some());
-        let target = dependency["value"].as_str().and_then(|it| self.cx.host.parse_job_id(it));
-        let Some((scheme, _)) = scheme.zip(target).filter(|&(_, it)| self.is_followed(user, it))
-        else {
+        let Some(scheme) = scheme.filter(|_| self.followed(user, dependency).is_some()) else {
             return false;
         };
         dependency["scheme"] = format!("{OUR_PREFIX}{scheme}").into();
         true
     }
 
-    fn is_followed(&self, user: u32, target: u64) -> bool {
-        let Some(args) = self.cx.host.look_up(target) else { return false };
-        let Ok(Ok((facts, _))) = args.read(|job| decode::facts(job, &mut Latest::default())) else {
-            return false;
+    /// Whether it is an `afterstart` that Flux would refuse, for it has purged the run that met it.
+    pub fn has_started_long_ago(&self, user: u32, dependency: &Value) -> bool {
+        dependency["scheme"] == "afterstart"
+            && self.followed(user, dependency).is_some_and(|target| {
+                self.cx.state_of(target).is_none() && self.finder.may_come_back(target)
+            })
+    }
+
+    /// A dependency's target, if it is a job of that user whose dependents follow it.
+    fn followed(&self, user: u32, dependency: &Value) -> Option<JobId> {
+        let target = JobId(self.cx.host.parse_job_id(dependency["value"].as_str()?)?);
+        let is_followed = match self.defaults.wishes_of(target) {
+            Some(wishes) => {
+                // Flux can judge one that ended with no word from us, and can refuse the dependent at
+                // once. After a restart it knows of no event, not even the first.
+                let is_plain = self.cx.state_of(target) == Some(JobState::Inactive)
+                    && self.cx.host.has_event(target.0, c"validate")
+                    && !self.cx.host.has_event(target.0, c"killbot");
+                wishes.requeue > 0 && wishes.dependents_follow == Some(true) && !is_plain
+            }
+            None => self.runs.line_of(target).is_some(),
         };
-        let wishes = self.cx.engine().settings().wishes_of(&facts);
-        // Flux can judge one that ended with no word from us, and can refuse the dependent at once.
-        let is_plain = self.cx.state_of(facts.id) == Some(JobState::Inactive)
-            && !self.cx.host.has_event(target, c"killbot");
-        facts.user == user
-            && wishes.requeue > 0
-            && wishes.dependents_follow == Some(true)
-            && !is_plain
+        Some(target).filter(|&it| is_followed && self.finder.user_of(it) == Some(user))
+    }
+
+    /// Has a job that is in DEPEND also wait for the last run of `target`.
+    pub fn add(&self, job: JobId, target: JobId) {
+        let value = target.to_string();
+        let dependency = json!({"scheme": format!("{OUR_PREFIX}afterany"), "value": value});
+        let follower = Follower { job, after: After::Any, label: After::Any.label(&value) };
+        let is_known = |it: &Follower| it.job == job && it.label == follower.label;
+        let latest = self.runs.line_of(target).map_or(target, |line| line.latest);
+        let has_it = [target, latest]
+            .iter()
+            .any(|id| self.by_target.borrow().get(id).is_some_and(|it| it.iter().any(is_known)));
+        if has_it || dependencies_of(&self.cx, job).contains(&dependency) {
+            return;
+        }
+        self.cx.report_on(
+            "add a dependency to",
+            job,
+            self.cx.host.add_dependency(job.0, &follower.label),
+        );
+        self.follow(follower, target);
+        // A later load learns of it from the jobspec. flux-accounting allows no update before `job.new`.
+        let cx = self.cx.clone();
+        self.cx.host.spawn(async move {
+            while cx.state_of(job) == Some(JobState::New) {
+                cx.host.sleep(0.0).await;
+            }
+            let dependencies = [dependencies_of(&cx, job), vec![dependency]].concat();
+            eventlog::update_jobspec(&cx, job, &json!({dependency::KEY: dependencies}));
+        });
     }
 
     /// Flux calls this for each dependency of ours at submission, at a load and at a restart.
@@ -100,7 +145,7 @@ impl Followers {
         let follower = Follower { job: JobId(header.id), after, label: after.label(&value) };
         if header.state != JobState::New {
             self.chores.borrow_mut().push_back(Chore::Recover(follower, target));
-        } else if self.cx.user_of(target) == self.cx.user_of(follower.job) {
+        } else if self.finder.user_of(target) == self.cx.user_of(follower.job) {
             self.cx.host.add_dependency(header.id, &follower.label)?;
             self.follow(follower, target);
         } else {
@@ -109,38 +154,28 @@ impl Followers {
         Ok(())
     }
 
-    pub fn on_inactive(&self, job: JobId) {
+    /// A job has become inactive, or its requeue is no longer owed.
+    pub fn on_change(&self, job: JobId) {
         if self.by_target.borrow().contains_key(&job) {
             self.chores.borrow_mut().push_back(Chore::Look(job));
-        }
-    }
-
-    /// A job's requeue is no longer owed.
-    pub fn on_settled(&self, job: JobId, successor: Option<JobId>) {
-        match successor {
-            Some(to) => self.chores.borrow_mut().push_back(Chore::Move { from: job, to }),
-            None => self.on_inactive(job),
         }
     }
 
     /// Each job once.
     pub fn waiting(&self) -> Vec<JobId> {
         let mut jobs = Vec::from_iter(self.by_target.borrow().values().flatten().map(|it| it.job));
-        jobs.extend(self.lost.borrow().iter());
         jobs.sort_unstable();
         jobs.dedup();
         jobs.retain(|&job| self.cx.engine().facts(job).is_some());
         jobs
     }
 
-    pub fn lost(&self) -> Vec<JobId> {
-        self.lost.borrow_mut().retain(|&job| self.cx.engine().facts(job).is_some());
-        self.lost.borrow().clone()
+    pub fn is_recovering(&self) -> bool {
+        !self.has_recovered.get() && (self.is_working.get() || self.has_work())
     }
 
-    /// Not before the store is read, for it says which requeues are owed.
     pub fn has_work(&self) -> bool {
-        !self.chores.borrow().is_empty() && !self.is_working.get() && self.store.is_loaded()
+        !self.chores.borrow().is_empty() && !self.is_working.get()
     }
 
     pub fn start(self: &Rc<Self>) {
@@ -156,16 +191,16 @@ impl Followers {
             match chore {
                 Chore::Recover(follower, target) => self.recover(follower, target).await,
                 Chore::Look(target) => self.look_at(target).await,
-                Chore::Move { from, to } => self.pass_on(from, to).await,
             }
         }
         self.is_working.set(false);
+        self.has_recovered.set(true);
     }
 
     fn follow(&self, follower: Follower, target: JobId) {
         self.by_target.borrow_mut().entry(target).or_default().push(follower);
         if self.cx.state_of(target).is_none_or(|state| state == JobState::Inactive) {
-            self.on_inactive(target);
+            self.on_change(target);
         }
     }
 
@@ -181,21 +216,22 @@ impl Followers {
     }
 
     async fn look_at(&self, target: JobId) {
-        if self.store.owed_requeue(target).is_some()
-            || !self.by_target.borrow().contains_key(&target)
-        {
+        if !self.by_target.borrow().contains_key(&target) {
             return;
         }
-        let end = async {
-            io::Result::Ok(match fate::read(&self.cx, target).await?.map(|it| it.requeue) {
-                Some(Requeue::Done { job }) => Err(job),
-                _ => Ok(End::read(&eventlog::read(&self.cx, target).await?)),
-            })
-        };
-        match end.await {
-            Ok(Ok(end)) => self.for_each_of(target, |follower| self.release(&follower, end)).await,
-            Ok(Err(successor)) => self.pass_on(target, successor).await,
-            Err(_) => self.for_each_of(target, |follower| self.lose(follower.job)).await,
+        match self.finder.find(target).await {
+            Ok(Some(found)) => match found.progress {
+                Progress::Ended(ending) => {
+                    self.for_each_of(target, |it| self.release(&it, Some(ending.end))).await;
+                }
+                _ if found.line.latest != target => self.pass_on(target, found.line.latest).await,
+                Progress::Active | Progress::Owed => {}
+            },
+            Ok(None) => self.for_each_of(target, |it| self.release(&it, None)).await,
+            Err(_) => {
+                self.cx.host.sleep(RETRY_AFTER).await;
+                self.on_change(target);
+            }
         }
     }
 
@@ -228,22 +264,21 @@ impl Followers {
         }
     }
 
-    fn release(&self, Follower { job, after, label }: &Follower, end: End) {
-        let result = match after.is_met_by(end) {
-            true => self.cx.host.remove_dependency(job.0, label),
-            false => self.cx.host.raise(
-                job.0,
-                c"dependency",
-                0,
-                &format!("dependency {label} can never be satisfied"),
-            ),
+    /// With no `end`, all that is known of the target is that it is over.
+    fn release(&self, Follower { job, after, label }: &Follower, end: Option<End>) {
+        let fail = |note: String| self.cx.host.raise(job.0, c"dependency", 0, &note);
+        let result = match end {
+            _ if end.map_or(*after == After::Any, |end| after.is_met_by(end)) => {
+                self.cx.host.remove_dependency(job.0, label)
+            }
+            Some(_) => fail(format!("dependency {label} can never be satisfied")),
+            None => fail(format!("dependency {label} cannot be judged: {LOST_TRACK}")),
         };
         self.cx.report_on("settle a dependency of", *job, result);
     }
+}
 
-    fn lose(&self, job: JobId) {
-        self.lost.borrow_mut().push(job);
-        let memo = json!({"killbot-dependency": LOST_TRACK}).to_string();
-        self.cx.report_on("write a memo on", job, self.cx.host.post(job.0, "memo", &memo));
-    }
+fn dependencies_of(cx: &Context, job: JobId) -> Vec<Value> {
+    let args = cx.host.look_up(job.0);
+    args.and_then(|args| args.read(|job| decode::dependencies(job)).ok()).unwrap_or_default()
 }

@@ -5,7 +5,9 @@
 use super::context::Context;
 use super::eventlog;
 use super::gates::Gates;
-use killbot_engine::{History, JobId, stored};
+use super::runs::Runs;
+use super::warnings::Warnings;
+use killbot_engine::{JobId, stored};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
@@ -15,14 +17,29 @@ const READERS: usize = 4;
 pub struct Histories {
     cx: Rc<Context>,
     gates: Rc<Gates>,
+    runs: Rc<Runs>,
+    warnings: Rc<Warnings>,
     unread: RefCell<Vec<JobId>>,
     readers: Cell<usize>,
 }
 
 impl Histories {
-    pub fn new(cx: &Rc<Context>, gates: &Rc<Gates>) -> Rc<Self> {
-        let (cx, gates) = (cx.clone(), gates.clone());
-        Rc::new(Self { cx, gates, unread: RefCell::default(), readers: Cell::new(0) })
+    pub fn new(
+        cx: &Rc<Context>,
+        gates: &Rc<Gates>,
+        runs: &Rc<Runs>,
+        warnings: &Rc<Warnings>,
+    ) -> Rc<Self> {
+        let (cx, gates, runs, warnings) =
+            (cx.clone(), gates.clone(), runs.clone(), warnings.clone());
+        Rc::new(Self {
+            cx,
+            gates,
+            runs,
+            warnings,
+            unread: RefCell::default(),
+            readers: Cell::new(0),
+        })
     }
 
     /// The engine decides nothing until it has been given this job's history.
@@ -52,9 +69,10 @@ impl Histories {
         while let Some(id) = next() {
             let log = eventlog::read(cx, id).await;
             // Without its history a job counts as having begun at the load, which is safe.
-            let history = cx
-                .report(format_args!("read the eventlog of {id}"), log)
-                .map_or_else(History::default, |log| stored::history(&log, cx.clock.shift()));
+            let log = cx.report(format_args!("read the eventlog of {id}"), log).unwrap_or_default();
+            let history = stored::history(&log, cx.clock.shift());
+            self.runs.recover(id, &log);
+            self.warnings.recover(id, &log);
             if let Some(label) = &history.gate {
                 self.gates.remember(id, label.clone());
             }

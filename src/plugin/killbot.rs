@@ -7,20 +7,28 @@ use super::admission;
 use super::config::Config;
 use super::context::{Context, STOPPED};
 use super::creation;
+use super::debts::Debts;
+use super::defaults::Defaults;
 use super::followers::Followers;
+use super::following::Following;
 use super::gates::Gates;
 use super::hazard;
 use super::history::Histories;
+use super::latest::Finder;
 use super::notices::Notices;
 use super::pacer::Pacer;
+use super::place::Places;
 use super::priorities::Priorities;
 use super::prologs::Prologs;
-use super::requeue::{Arrivals, Requeues};
+use super::requeue::{Arrivals, Attempts, Requeues};
+use super::runs::Runs;
 use super::services::{self, Services};
+use super::singletons::Singletons;
 use super::status::{self, Reporter};
 use super::store::Store;
 use super::survey::Surveyor;
 use super::tracker::Tracker;
+use super::warnings::Warnings;
 use super::window::Windows;
 use crate::ffi::{Args, Host, Level, Observer, Plugin, Request, Service};
 use Handler::{Check, Note, Permit, Query};
@@ -36,7 +44,11 @@ pub struct Killbot {
     gates: Rc<Gates>,
     priorities: Rc<Priorities>,
     prologs: Rc<Prologs>,
+    debts: Rc<Debts>,
     store: Rc<Store>,
+    defaults: Rc<Defaults>,
+    places: Places,
+    singletons: Rc<Singletons>,
     histories: Rc<Histories>,
     notices: Rc<Notices>,
     arrivals: Rc<Arrivals>,
@@ -65,14 +77,34 @@ enum Handler {
 /// A topic that ends in a dot stands for all that begin so. Flux calls only for those that
 /// [`Killbot::TOPICS`] asks for.
 const HANDLERS: &[(&str, Handler)] = &[
+    (
+        "job.state.priority",
+        Note(|bot, args| {
+            bot.places.keep(args, bot.services.is_loading())?;
+            bot.tracker.on_state(args)
+        }),
+    ),
     ("job.state.", Note(|bot, args| bot.tracker.on_state(args))),
-    ("job.new", Note(|bot, args| bot.tracker.on_new(args))),
+    (
+        "job.new",
+        Note(|bot, args| {
+            bot.tracker.on_new(args)?;
+            bot.singletons.on_new(args)
+        }),
+    ),
+    ("job.inactive-add", Note(|bot, args| bot.tracker.on_inactive_add(args))),
     (
         "job.create",
         Note(|bot, args| creation::on_create(&bot.cx, &bot.arrivals, &bot.followers, args)),
     ),
     ("job.update", Note(|bot, args| bot.tracker.on_update(args))),
-    ("job.priority.get", Note(|bot, args| bot.priorities.on_recompute(args))),
+    (
+        "job.priority.get",
+        Note(|bot, args| {
+            bot.places.keep(args, bot.services.is_loading())?;
+            bot.priorities.on_recompute(args)
+        }),
+    ),
     ("job.validate", Check(|bot, args| admission::check_jobspec(&bot.cx, args))),
     (
         "job.update.attributes.system.preemptible-after",
@@ -94,7 +126,7 @@ impl Plugin for Killbot {
         // For DEPEND and SCHED see `Priorities::hear_every_state`.
         c"job.state.[!ds]*",
         // A topic costs Flux one fnmatch for each pattern that it tries. So this one stands for
-        // `create`, `new`, `priority.get` and `validate`, and takes in `inactive-add` to be rid of it.
+        // `create`, `inactive-add`, `new`, `priority.get` and `validate`.
         c"job.[cinpv]*",
         c"job.update",
         c"job.update.attributes.system.preemptible-after",
@@ -108,16 +140,30 @@ impl Plugin for Killbot {
         let cx = Context::new(host);
         let config = Config::new(&cx);
         let gates = Gates::new(&cx);
-        let store = Store::new(&cx);
+        let runs = Rc::new(Runs::default());
+        let debts = Debts::new(&cx, &runs);
+        let store = Store::new(&cx, &debts);
+        let defaults = Defaults::new(&cx, &store);
+        let finder = Finder::new(&cx, &debts, &runs);
+        let warnings = Warnings::new(&cx);
         let priorities = Priorities::new(&cx, &store);
         let prologs = Prologs::new(&cx);
-        let histories = Histories::new(&cx, &gates);
+        let histories = Histories::new(&cx, &gates, &runs, &warnings);
         let notices = Notices::new(&cx, &config);
         let arrivals = Arrivals::new(&cx, &gates);
-        let followers = Followers::new(&cx, &store);
-        let requeues = Requeues::new(&cx, &store, &followers, &arrivals);
+        let followers = Followers::new(&cx, &defaults, &finder, &runs);
+        let singletons = Singletons::new(&cx, &debts, &followers);
+        let attempts = Attempts::new(&cx, &arrivals, &debts, &runs);
+        let requeues = Requeues::new(attempts, &defaults, &store, &followers, &singletons);
+        let following = Following {
+            cx: cx.clone(),
+            defaults: defaults.clone(),
+            finder,
+            requeues: requeues.clone(),
+        };
         let surveyor = Surveyor::new(&cx, &priorities, &prologs);
-        let tracker = Tracker::new(&cx, &gates, &priorities, &prologs, &histories, &requeues);
+        let tracker =
+            Tracker::new(&cx, &gates, &priorities, &prologs, &histories, &requeues, &warnings);
         let windows = Windows::new(&cx, &surveyor);
         let reporter = Reporter {
             cx: cx.clone(),
@@ -128,14 +174,18 @@ impl Plugin for Killbot {
         };
         Self {
             actions: Actions::new(&cx, &gates, &store, &requeues, &surveyor, &tracker, &windows),
-            services: Services::new(reporter, &prologs, &store, &surveyor, &tracker),
+            services: Services::new(reporter, following, &prologs, &store, &surveyor, &tracker),
             pacer: Pacer::default(),
+            places: Places::new(&cx, &runs),
             cx,
             config,
             gates,
             priorities,
             prologs,
+            debts,
             store,
+            defaults,
+            singletons,
             histories,
             notices,
             arrivals,
@@ -182,6 +232,8 @@ impl Plugin for Killbot {
             self.take_turn();
             self.arm_timer();
         }
+        // Flux commits this turn's events only later, so no mark is ever saved without its debt.
+        self.debts.start_saving();
     }
 
     fn unload(&self) {
@@ -197,6 +249,7 @@ impl Plugin for Killbot {
         }
         self.gates.remove_all();
         self.tracker.steering().restore_all();
+        self.debts.start_saving();
         self.store.save_and_forget();
     }
 }
@@ -253,8 +306,7 @@ impl Killbot {
         // 5. Send the requests that have become due.
         self.windows.start_pings();
         self.histories.start_reading();
-        // Until then, a job that the engine does not know may still be active.
-        if !self.priorities.has_lookups() {
+        if !self.services.is_loading() {
             self.requeues.start();
             self.followers.start();
         }
@@ -266,16 +318,19 @@ impl Killbot {
         if self.cx.has_stopped() {
             return;
         }
+        // Until the load is over, nobody can tell which run stands for a job.
+        let may_follow = !self.services.is_loading();
         let has_chores = self.store.has_work()
+            || self.debts.has_work()
             || self.priorities.has_lookups()
             || self.histories.has_work()
-            || self.followers.has_work();
+            || (may_follow && self.followers.has_work());
         let engine_due = || Some(self.cx.engine().poll_timeout()?.max(self.may_act_at()));
         let timed = || {
             engine_due()
                 .into_iter()
                 .chain(self.prologs.due())
-                .chain(self.requeues.due())
+                .chain(self.requeues.due().filter(|_| may_follow))
                 .reduce(f64::min)
         };
         let Some(due) = has_chores.then_some(0.0).or_else(timed) else { return };
@@ -302,6 +357,7 @@ impl Killbot {
 
     fn configure(&self, args: &Args) -> Verdict {
         self.config.update(args).map_err(|error| format!("killbot: {error}"))?;
+        self.defaults.configure(args)?;
         self.cx.host.spawn(self.notices.clone().watch());
         self.arm_timer();
         Ok(())
@@ -316,7 +372,7 @@ impl Killbot {
     /// Tells the operator what waits for the plugin's return.
     fn take_leave(&self) {
         let waiting = [
-            ("requeues are owed to", self.requeues.owed()),
+            ("requeues are owed to", self.requeues.owed(None)),
             ("dependencies keep waiting", self.followers.waiting()),
         ];
         for (what, jobs) in waiting.iter().filter(|(_, jobs)| !jobs.is_empty()) {

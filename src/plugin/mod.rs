@@ -18,12 +18,14 @@ mod faults;
 mod log;
 mod lookups;
 mod pacer;
+mod runs;
 mod widening;
 
 mod context;
 
 mod admission;
 mod config;
+mod debts;
 mod down;
 mod estimates;
 mod eventlog;
@@ -32,19 +34,28 @@ mod gates;
 mod hazard;
 mod prologs;
 mod steering;
+
+mod latest;
 mod store;
+mod warnings;
+
+mod defaults;
 
 mod followers;
 mod history;
 mod notices;
 mod orders;
+mod place;
 mod pokes;
 mod priorities;
+
+mod singletons;
 
 mod requeue;
 mod survey;
 
 mod creation;
+mod following;
 mod status;
 mod tracker;
 mod window;

@@ -4,13 +4,14 @@
 
 use super::config::Config;
 use super::context::{Context, STOPPED};
+use super::following::Following;
+use super::orders;
 use super::prologs::Prologs;
 use super::requeue::Requeues;
 use super::status::Reporter;
 use super::store::Store;
 use super::survey::Surveyor;
 use super::tracker::Tracker;
-use super::{eventlog, orders};
 use crate::ffi::{Args, Level, Request, Service};
 use killbot_engine::stored::Mark;
 use killbot_engine::view::{ClusterSnapshot, Why, WhyAnswer};
@@ -29,6 +30,9 @@ pub const SERVICES: &[Service] = &[
     Service { name: c"list", for_guests: true },
     Service { name: c"checkpoint", for_guests: true },
     Service { name: c"settings", for_guests: true },
+    Service { name: c"defaults", for_guests: true },
+    Service { name: c"latest", for_guests: true },
+    Service { name: c"owed", for_guests: true },
     Service { name: c"withdraw", for_guests: true },
     Service { name: c"preempt", for_guests: false },
     Service { name: c"protect", for_guests: false },
@@ -65,6 +69,11 @@ struct About {
 }
 
 #[derive(Deserialize)]
+struct AboutMany {
+    ids: Vec<JobId>,
+}
+
+#[derive(Deserialize)]
 struct Paging {
     after: Option<JobId>,
 }
@@ -91,6 +100,7 @@ pub struct Services {
     surveyor: Rc<Surveyor>,
     tracker: Rc<Tracker>,
     requeues: Rc<Requeues>,
+    following: Rc<Following>,
     reporter: Reporter,
     guest_time: Cell<GuestTime>,
     /// All that was there at the load has been read.
@@ -100,6 +110,7 @@ pub struct Services {
 impl Services {
     pub fn new(
         reporter: Reporter,
+        following: Following,
         prologs: &Rc<Prologs>,
         store: &Rc<Store>,
         surveyor: &Rc<Surveyor>,
@@ -110,6 +121,7 @@ impl Services {
             config: reporter.config.clone(),
             requeues: reporter.requeues.clone(),
             reporter,
+            following: Rc::new(following),
             prologs: prologs.clone(),
             store: store.clone(),
             surveyor: surveyor.clone(),
@@ -120,6 +132,11 @@ impl Services {
     }
 
     pub fn serve(self: &Rc<Self>, request: Request) {
+        // A submission that this put off would silently go without its queue's default.
+        if request.service == "defaults" {
+            let answer = self.following.defaults(request.user);
+            return request.answer(write(&answer));
+        }
         let began = self.cx.now();
         let is_guest = !request.is_from_owner();
         if is_guest && self.guest_time.get().is_spent(began) {
@@ -139,6 +156,7 @@ impl Services {
                 request.answer(Err((libc::EAGAIN, "killbot is loading".into())))
             }
             "pause" => self.pause(request),
+            "latest" => self.cx.host.spawn(self.clone().latest(request)),
             "withdraw" => self.cx.host.spawn(self.clone().withdraw(request)),
             "cluster" => self.cx.host.spawn(self.clone().describe_cluster(request)),
             _ => {
@@ -157,7 +175,7 @@ impl Services {
     }
 
     /// True until the state and every job that was there at the load have been read.
-    fn is_loading(&self) -> bool {
+    pub fn is_loading(&self) -> bool {
         if !self.caught_up.get() {
             self.caught_up.set(self.store.is_loaded() && self.tracker.is_caught_up());
         }
@@ -196,7 +214,7 @@ impl Services {
                 {
                     job.take_if(|_| hides);
                 }
-                let (terms, no_requeue) = (self.cx.engine().terms(id), self.requeues.bar_to(id));
+                let (terms, no_requeue) = (self.cx.engine().terms(id), self.requeues.why_not(id));
                 write(&WhyAnswer { time: now, why, terms, hold, no_requeue })
             }
             "checkpoint" => {
@@ -204,9 +222,10 @@ impl Services {
                 if !self.cx.engine_mut().handle_checkpoint(now, id) {
                     return Err((libc::EINVAL, format!("job {id} is not running")));
                 }
-                eventlog::mark(&self.cx, id, Mark::Checkpoint);
+                self.tracker.warnings().mark(id, Mark::Checkpoint);
                 Ok("{}".into())
             }
+            "owed" => write(&json!({"time": now, "jobs": self.requeues.owed(Some(request.user))})),
             "settings" => write(self.cx.engine().settings()),
             "preempt" => write(&orders::preempt(&self.cx, request.user, &read(request)?)),
             "protect" => match orders::protect(&self.cx, request.user, read(request)?) {
@@ -245,21 +264,23 @@ impl Services {
         self.store.set_paused(paused, request);
     }
 
-    /// Gives up a requeue that is owed. It answers EAGAIN while that is being tried.
+    async fn latest(self: Rc<Self>, request: Request) {
+        let answer = match read(&request) {
+            Ok(AboutMany { ids }) => {
+                let user = (!request.may_see_all()).then_some(request.user);
+                self.following.latest(user, &ids).await.and_then(|answer| write(&answer))
+            }
+            Err(error) => Err(error),
+        };
+        request.answer(answer);
+    }
+
     async fn withdraw(self: Rc<Self>, request: Request) {
         let answer = match read(&request) {
-            Ok(About { id })
-                if !request.is_from_owner() && self.cx.user_of(id) != Some(request.user) =>
-            {
-                Err((libc::EPERM, "not a job of yours".into()))
+            Ok(About { id }) => {
+                let withdrawn = self.following.withdraw(request.user, request.is_from_owner(), id);
+                withdrawn.await.map(|()| "{}".into())
             }
-            Ok(About { id })
-                if self.store.owed_requeue(id).is_none()
-                    || self.requeues.withdraw(id, request.user).await =>
-            {
-                Ok("{}".into())
-            }
-            Ok(_) => Err((libc::EAGAIN, "it is being requeued; try again".into())),
             Err(error) => Err(error),
         };
         request.answer(answer);
@@ -298,7 +319,7 @@ impl Services {
             "kills": engine.counters().kills,
             "failed-kills": engine.counters().failed_kills,
             "paused": engine.is_paused(),
-            "loading": self.is_loading(),
+            "loading": self.is_loading() || (working && self.reporter.followers.is_recovering()),
             "panic": self.cx.panic(),
         });
         [json!(engine.settings()), state]

@@ -13,8 +13,6 @@ use std::rc::Rc;
 
 const REQUEUES_SHOWN: usize = 100;
 const JOBS_NAMED: usize = 10;
-const LOST: &str =
-    "these jobs depend on one that was purged unseen, and wait until they are cancelled";
 
 pub struct Reporter {
     pub cx: Rc<Context>,
@@ -41,15 +39,12 @@ impl Reporter {
             jobs.retain(|&job| user.is_none() || self.cx.user_of(job) == user);
             jobs
         };
-        let (owed, lost) = (shown(self.requeues.owed()), shown(self.followers.lost()));
+        let owed = self.requeues.owed(user);
         let describe = |&job| OwedRequeue { job, obstacle: self.requeues.obstacle_of(job) };
         status.owed_requeues = owed.iter().take(REQUEUES_SHOWN).map(describe).collect();
         status.owed_requeue_count = owed.len();
         status.followers = shown(self.followers.waiting()).len();
         status.notices = if user.is_none() { self.notices.all() } else { Vec::new() };
-        if !lost.is_empty() {
-            status.notices.push(format!("{LOST}: {}", some_of(&lost)));
-        }
         if user.is_some() && self.config.is_private() {
             (status.counters, status.other_plans) = (None, None);
         }

@@ -3,6 +3,7 @@
 //! Keeps the plugin's state and its log in the KVS. Writes are batched, and never waited for.
 
 use super::context::Context;
+use super::debts::Debts;
 use super::log::{Parts, Unwritten};
 use crate::ffi::{KvsChange, Level, Request};
 use killbot_engine::JobId;
@@ -11,12 +12,11 @@ use killbot_engine::stored::Versioned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use std::cell::{Cell, RefCell, RefMut};
-use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::rc::Rc;
 
 const STATE_KEY: &str = "killbot.state";
-const STATE_VERSION: u32 = 2;
+const STATE_VERSION: u32 = 3;
 /// Never written, so that unlinking it makes an empty commit.
 const UNUSED_KEY: &str = "killbot.none";
 /// Bytes of log in one commit, which bounds the turn that encodes them.
@@ -29,9 +29,11 @@ struct State {
     paused: bool,
     kills: Vec<f64>,
     kills_by_user: Vec<(f64, u32)>,
-    /// Jobs that have been warned or ended and are not yet settled, each with the most times that it
-    /// asked to be resubmitted.
+    /// Versions 1 and 2 list the debts here, each with the most times that its job may be requeued.
+    #[serde(skip_serializing)]
     requeues: Vec<(JobId, u32)>,
+    /// When version 3 was first written. The plugin gave jobs their queues' `requeue` until then.
+    upgraded: Option<f64>,
     log: Parts,
 }
 
@@ -55,9 +57,7 @@ enum Phase {
 /// What is to be stored.
 #[derive(Default)]
 struct Contents {
-    /// Its `requeues` are brought up to date for each commit.
     state: State,
-    owed_requeues: BTreeMap<JobId, u32>,
     unwritten: Unwritten,
     dirty: bool,
 }
@@ -74,7 +74,6 @@ impl Contents {
     fn take_commit(&mut self, bytes: usize, limit: usize) -> Commit {
         let (lines, parts_before) = (self.unwritten.take_lines(bytes), self.state.log.clone());
         self.dirty = self.unwritten.has_lines();
-        self.state.requeues = self.owed_requeues.iter().map(|(&job, &n)| (job, n)).collect();
         let mut changes = self.state.log.append(lines.iter(), limit);
         let value = json!(Versioned { version: STATE_VERSION, value: &self.state }).to_string();
         changes.push(KvsChange::Put { key: STATE_KEY.into(), value });
@@ -89,6 +88,8 @@ impl Contents {
 
 pub struct Store {
     cx: Rc<Context>,
+    debts: Rc<Debts>,
+    loaded_at: f64,
     phase: Cell<Phase>,
     contents: RefCell<Contents>,
     /// Why the state cannot be read.
@@ -98,9 +99,11 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn new(cx: &Rc<Context>) -> Rc<Self> {
+    pub fn new(cx: &Rc<Context>, debts: &Rc<Debts>) -> Rc<Self> {
         Rc::new(Self {
             cx: cx.clone(),
+            debts: debts.clone(),
+            loaded_at: cx.wall_time(),
             phase: Cell::new(Phase::Unread),
             contents: RefCell::default(),
             trouble: RefCell::default(),
@@ -133,7 +136,10 @@ impl Store {
     async fn load(self: Rc<Self>) {
         let state = loop {
             let error = match self.read_state().await {
-                Ok(state) => break state,
+                Ok(state) => match self.debts.load(&state.requeues).await {
+                    Ok(()) => break state,
+                    Err(error) => error.to_string(),
+                },
                 Err(error) => format!("cannot read {STATE_KEY} in the KVS: {error}"),
             };
             if self.trouble.replace(Some(error.clone())).is_none() {
@@ -147,8 +153,8 @@ impl Store {
         let by_user = state.kills_by_user.iter().map(|&(time, user)| (time + shift, user));
         self.cx.engine_mut().set_recent_kills_by_user(by_user);
         let mut contents = self.contents.borrow_mut();
-        contents.owed_requeues.extend(state.requeues.iter().copied());
-        contents.state = state;
+        contents.dirty |= state.upgraded.is_none();
+        contents.state = State { upgraded: state.upgraded.or(Some(self.loaded_at)), ..state };
         self.trouble.take();
         self.phase.set(Phase::Idle);
     }
@@ -169,21 +175,9 @@ impl Store {
         self.awaiting.borrow_mut().push(request);
     }
 
-    pub fn owe_requeue(&self, job: JobId, times: u32) {
-        self.change().owed_requeues.insert(job, times);
-    }
-
-    pub fn settle_requeue(&self, job: JobId) {
-        self.change().owed_requeues.remove(&job);
-    }
-
-    /// The most times that the job asked to be requeued, if it is yet to be.
-    pub fn owed_requeue(&self, job: JobId) -> Option<u32> {
-        self.contents.borrow().owed_requeues.get(&job).copied()
-    }
-
-    pub fn owed_requeues(&self) -> Vec<JobId> {
-        self.contents.borrow().owed_requeues.keys().copied().collect()
+    /// A job that was submitted before this has its queue's `requeue` from the plugin.
+    pub fn upgraded_at(&self) -> f64 {
+        self.contents.borrow().state.upgraded.unwrap_or(self.loaded_at)
     }
 
     pub fn append_to_log(&self, record: Record) {
@@ -264,7 +258,7 @@ mod tests {
     use killbot_engine::record::Event;
 
     #[test]
-    fn version_1_state_is_read_and_a_later_one_is_not() {
+    fn earlier_state_is_read_and_a_later_one_is_not() {
         let text = r#"{"version":1,"paused":true,"kills":[5.5],"requeues":[[7,2]],
                        "log":{"first":3,"sizes":[10]}}"#;
         let read = |text: &str| State::read(text).ok();
@@ -272,19 +266,22 @@ mod tests {
         assert_eq!((state.paused, state.kills), (true, vec![5.5]));
         assert_eq!(json!(state.log), json!({"first": 3, "sizes": [10]}));
         assert_eq!(state.requeues, [(JobId(7), 2)]);
-        assert!(read(r#"{"version":3}"#).is_none());
+        let text = r#"{"version":2,"kills-by-user":[[5.5,9]],"requeues":[[8,1]]}"#;
+        let state = read(text).unwrap();
+        assert_eq!((state.kills_by_user, state.requeues), (vec![(5.5, 9)], vec![(JobId(8), 1)]));
+        assert!(read(r#"{"version":4}"#).is_none());
     }
 
     #[test]
     fn a_commit_that_failed_is_made_again_just_as_it_was() {
         let mut contents = Contents::default();
-        contents.owed_requeues.insert(JobId(7), 2);
+        contents.state.paused = true;
         let event = Event::Requeue { job: JobId(5), new_job: JobId(6) };
         contents.unwritten.push(Record::new(1.0, event));
         contents.unwritten.write_line(MAX_BATCH).unwrap().unwrap();
         let failed = contents.take_commit(MAX_BATCH, MAX_BATCH);
         let (lines, state) = (failed.lines.clone(), json!(contents.state));
-        assert_eq!((lines.len(), &state["requeues"], contents.dirty), (1, &json!([[7, 2]]), false));
+        assert_eq!((lines.len(), &state["paused"], contents.dirty), (1, &json!(true), false));
         contents.put_back(failed);
         assert!(contents.dirty);
         assert_eq!(contents.take_commit(MAX_BATCH, MAX_BATCH).lines, lines);

@@ -11,6 +11,7 @@ use super::priorities::Priorities;
 use super::prologs::Prologs;
 use super::requeue::Requeues;
 use super::steering::Steering;
+use super::warnings::Warnings;
 use super::{admission, eventlog};
 use crate::ffi::{Args, JobHeader, JobState, Level};
 use killbot_engine::stored::Mark;
@@ -26,6 +27,7 @@ pub struct Tracker {
     prologs: Rc<Prologs>,
     histories: Rc<Histories>,
     requeues: Rc<Requeues>,
+    warnings: Rc<Warnings>,
     steering: Rc<Steering>,
     latest: RefCell<Latest>,
 }
@@ -38,6 +40,7 @@ impl Tracker {
         prologs: &Rc<Prologs>,
         histories: &Rc<Histories>,
         requeues: &Rc<Requeues>,
+        warnings: &Rc<Warnings>,
     ) -> Rc<Self> {
         Rc::new(Self {
             cx: cx.clone(),
@@ -46,6 +49,7 @@ impl Tracker {
             prologs: prologs.clone(),
             histories: histories.clone(),
             requeues: requeues.clone(),
+            warnings: warnings.clone(),
             steering: Steering::new(cx),
             latest: RefCell::default(),
         })
@@ -53,6 +57,10 @@ impl Tracker {
 
     pub fn steering(&self) -> &Steering {
         &self.steering
+    }
+
+    pub fn warnings(&self) -> &Rc<Warnings> {
+        &self.warnings
     }
 
     pub fn on_new(&self, args: &Args) -> io::Result<()> {
@@ -111,6 +119,14 @@ impl Tracker {
         }
     }
 
+    /// A plugin before us that fails in INACTIVE hides that callback, as flux-accounting does after a
+    /// restart. This one still comes.
+    pub fn on_inactive_add(&self, args: &Args) -> io::Result<()> {
+        let header = args.job()?;
+        let is_missed = self.cx.engine().facts(JobId(header.id)).is_some();
+        if is_missed { self.observe(&header, args) } else { Ok(()) }
+    }
+
     /// Whether every job that was to be looked up or read has been.
     pub fn is_caught_up(&self) -> bool {
         !self.priorities.has_lookups() && self.histories.are_all_read()
@@ -124,6 +140,7 @@ impl Tracker {
     /// Looks at a job outside any callback.
     pub fn look_up(&self, id: JobId) {
         let Some(args) = self.cx.host.look_up(id.0) else {
+            self.retire(id, None);
             return self.cx.engine_mut().handle_state(self.cx.now(), id, State::Inactive);
         };
         let observed = args.job().and_then(|header| {
@@ -172,13 +189,12 @@ impl Tracker {
             JobState::Run => State::Run(self.allocation(header, args)?),
             JobState::Cleanup => {
                 self.mark_if_preempted(now, id, args)?;
+                self.requeues.on_cleanup(id);
                 let allocation = is_old.then(|| self.allocation(header, args)).transpose()?;
                 State::Cleanup { allocation }
             }
             JobState::Inactive => {
-                self.gates.forget(id);
-                self.steering.forget(id);
-                self.requeues.on_inactive(id);
+                self.retire(id, Some(args));
                 State::Inactive
             }
         };
@@ -187,6 +203,14 @@ impl Tracker {
             self.prologs.watch(id);
         }
         Ok(())
+    }
+
+    /// It has no `args` if Flux has purged it.
+    fn retire(&self, id: JobId, args: Option<&Args>) {
+        self.gates.forget(id);
+        self.steering.forget(id);
+        self.warnings.forget(id);
+        self.requeues.on_inactive(id, args);
     }
 
     fn allocation(&self, header: &JobHeader, args: &Args) -> io::Result<Allocation> {
@@ -204,13 +228,17 @@ impl Tracker {
     fn mark_if_preempted(&self, now: f64, id: JobId, args: &Args) -> io::Result<()> {
         let preempted = self.cx.engine_mut().preemptor_on_stop(now, id);
         let Some((preemptor, early)) = preempted else { return Ok(()) };
-        self.requeues.expect(id);
-        eventlog::mark(&self.cx, id, Mark::Preempted { waiter: preemptor, early });
-        let has_succeeded = args.read(|job| {
-            job.at(&[c"end_event", c"context", c"status"]).and_then(|it| it.integer()) == Some(0)
-                && decode::text(job.at(&[c"end_event", c"name"])) == "finish"
-        })?;
-        if has_succeeded && self.cx.engine_mut().handle_success(id) {
+        let end = args.read(|job| decode::end_event(job))?;
+        let end = end.filter(|end| early && self.warnings.has_run_its_course(id, end));
+        let preempted = Mark::Preempted { waiter: preemptor, early };
+        let Some(end) = end else {
+            self.requeues.expect(id);
+            eventlog::mark(&self.cx, id, preempted);
+            return Ok(());
+        };
+        self.cx.engine_mut().handle_finish(id);
+        if !end.is_fatal() {
+            eventlog::mark(&self.cx, id, preempted);
             eventlog::mark(&self.cx, id, Mark::Finished);
         }
         Ok(())

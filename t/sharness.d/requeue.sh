@@ -16,6 +16,15 @@ successor() {
 	wait_until _settled "$1" && flux job info "$1" killbot | sed -n 's/.*"job":\([0-9]*\).*/\1/p' | grep .
 }
 
+_has_restarted() {
+	rpc job-manager.killbot.latest "{\"ids\": [$(dec "$1")]}" >latest && jq -e ".jobs[0].restarts == $2" latest >/dev/null
+}
+
+# latest_run JOB COUNT: waits until it has been requeued so often, and prints its latest id.
+latest_run() {
+	wait_until _has_restarted "$@" && sed -n 's/.*"job":\([0-9]*\).*/\1/p' latest
+}
+
 # evict JOB: preempts it by hand once it runs, and prints its successor.
 evict() {
 	starts "$1" && wait_until flux killbot preempt "$1" >&2 && successor "$1"

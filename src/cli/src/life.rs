@@ -28,12 +28,6 @@ impl Life {
         }))
     }
 
-    pub fn of_own(flux: &Flux, job: JobId) -> Result<Self> {
-        Self::read(flux, job)?.with_context(|| {
-            format!("you have no job {}; `flux jobs -a` lists yours", flux.id(job))
-        })
-    }
-
     pub fn successor(&self) -> Option<JobId> {
         if let Some(Requeue::Done { job }) = self.fate { Some(job) } else { None }
     }

@@ -68,7 +68,12 @@ pub fn run(args: &Args) -> Result<()> {
     let (flux, start) = (Flux::connect()?, args.period.start());
     let mut rows = BTreeMap::new();
     for Record { time, event, .. } in flux.records()?.into_iter().filter(|it| it.time >= start) {
-        let (Event::Kill { victim, .. } | Event::Eviction { victim, .. }) = event else { continue };
+        let victim = match event {
+            Event::Kill { victim, .. } => victim,
+            // A job that ran to its end in the grace of an order has lost nothing.
+            Event::Eviction { victim, early, .. } if !early || victim.lost_seconds > 0.0 => victim,
+            _ => continue,
+        };
         let Victim { party, nodes, cores, gpus, lost_seconds } = victim;
         let job = (args.by == Grouping::Job).then(|| Job {
             job: party.job,

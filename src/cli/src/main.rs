@@ -72,15 +72,16 @@ enum Command {
     /// UNSAVED is the run time since a job started or last reported a checkpoint. Guests see their
     /// own jobs.
     List(list::Args),
-    /// Wait for a job through all its requeues, and exit with its final status
+    /// Wait for jobs through all their requeues, and exit with the highest final status
     ///
-    /// The status is the job's exit code, or 128 plus the signal that ended it. It is 1 for a job that
-    /// never ran, and for one that exited with 0 but was preempted and not requeued.
-    Wait(follow::AnyId),
-    /// Cancel whichever job now stands for a job that may have been requeued
+    /// A job's status is its exit code, or 128 plus the signal that ended it. It is 1 for a job that
+    /// never ran, and for one that exited with 0 but was preempted and not requeued. Standard error
+    /// gets the jobs that failed, a count at the end and, on a terminal, a progress bar.
+    Wait(follow::Jobs),
+    /// Cancel whichever runs now stand for jobs that may have been requeued
     ///
-    /// A requeue that is still owed is given up.
-    Cancel(follow::AnyId),
+    /// A requeue that is still owed is given up; flux cancel cannot see those.
+    Cancel(follow::Jobs),
     /// Print how often a job has been requeued
     Restarts(follow::Restarts),
     /// Preempt these jobs, with their warning, grace and requeue
@@ -151,7 +152,7 @@ fn main() -> ExitCode {
         Err(error) => return refuse(&error),
     };
     run(command).unwrap_or_else(|error| {
-        eprintln!("flux-killbot: {}", printable(&format!("{error:#}")));
+        output::complain(&format!("{error:#}"));
         ExitCode::FAILURE
     })
 }
@@ -163,7 +164,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Why(args) => why::run(&args),
         Command::List(args) => list::run(&args),
         Command::Wait(args) => return follow::wait(&args),
-        Command::Cancel(args) => follow::cancel(&args),
+        Command::Cancel(args) => return follow::cancel(&args),
         Command::Restarts(args) => follow::restarts(&args),
         Command::Preempt(args) => orders::preempt(&args),
         Command::Clear(args) => orders::clear::run(&args),

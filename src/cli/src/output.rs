@@ -17,6 +17,11 @@ const JSON_VERSION: u32 = 1;
 
 static IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
 
+/// One line on standard error.
+pub fn complain(text: &str) {
+    eprintln!("flux-killbot: {}", printable(text));
+}
+
 /// The options of each subcommand that prints tables.
 #[derive(clap::Args)]
 pub struct Format {

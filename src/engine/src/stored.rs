@@ -50,7 +50,11 @@ pub enum Mark {
         waiter: JobId,
         early: bool,
     },
-    /// Follows `Preempted` for a job that ran to its end, unsignalled and successfully.
+    /// Follows `Warned` for a job that does not say that it watches for the exception.
+    Unaware,
+    /// The warning's signal is about to be sent.
+    Signalled,
+    /// Follows `Preempted` for a job that ran to its end: it succeeded, and was not told.
     Finished,
     Checkpoint,
     /// This job is the `count`th resubmission in a line, and `job` the one before it.
@@ -60,6 +64,11 @@ pub enum Mark {
     },
     /// Comes with a warning or an end: the job is to be resubmitted if that stops it.
     WillRequeue,
+    /// An update that the job had before its requeue was refused this time.
+    Dropped {
+        key: String,
+        cause: String,
+    },
     Ordered(Eviction),
     OrderWithdrawn,
     /// With no `until`, for as long as it runs.
@@ -166,15 +175,79 @@ pub fn predecessor(eventlog: &[Entry]) -> Option<JobId> {
     })
 }
 
+/// Where a requeued job came from. Only the plugin can have posted this update.
+pub fn restart(eventlog: &[Entry]) -> Option<Restart> {
+    let key = format!("attributes.system.{RESTART_KEY}");
+    let mut updates = eventlog.iter().filter(|entry| entry.name == "jobspec-update");
+    updates.find_map(|entry| Restart::deserialize(&entry.context[&key]).ok())
+}
+
 /// What took a job into CLEANUP.
 pub fn end_event(eventlog: &[Entry]) -> Option<&Entry> {
     eventlog.iter().find(|it| it.is_fatal() || it.name == "finish")
 }
 
+/// What a job knows of its warnings, by their marks.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Awareness {
+    /// A job that stops by this time may be acting on a warning.
+    counts_until: Option<f64>,
+    /// The last warning has not been taken back.
+    stands: bool,
+    watches: bool,
+    /// It was signalled, or has reported a checkpoint.
+    has_heard: bool,
+}
+
+impl Awareness {
+    pub fn read(eventlog: &[Entry]) -> Self {
+        let mut awareness = Self::default();
+        for (time, mark) in eventlog.iter().filter_map(|it| Some((it.timestamp, it.mark()?))) {
+            awareness.note(time, &mark);
+        }
+        awareness
+    }
+
+    pub fn note(&mut self, time: f64, mark: &Mark) {
+        match mark {
+            Mark::Warned(warning) => {
+                self.has_heard &= self.stands || self.counts_at(time);
+                // A warning of release 0.1 has no `Unaware` after it, and keeps its old meaning.
+                (self.stands, self.watches) = (true, true);
+                self.extend(warning.deadline);
+            }
+            Mark::Reprieved => {
+                self.stands = false;
+                self.extend(time + REPRIEVE_TAKES);
+            }
+            Mark::Unaware => self.watches = false,
+            Mark::Signalled | Mark::Checkpoint => self.has_heard = true,
+            _ => {}
+        }
+    }
+
+    /// Whether a job that ends with this event has simply come to its end, whatever warning it had:
+    /// its time is up, or it has succeeded and was not told. One that was told may only have saved.
+    pub fn has_run_its_course(&self, end: &Entry) -> bool {
+        match end.name.as_str() {
+            "finish" => end.context["status"] == 0 && !self.watches && !self.has_heard,
+            _ => end.context["type"] == "timeout",
+        }
+    }
+
+    fn counts_at(&self, time: f64) -> bool {
+        self.counts_until.is_some_and(|until| time <= until)
+    }
+
+    fn extend(&mut self, until: f64) {
+        self.counts_until = Some(self.counts_until.map_or(until, |old| old.max(until)));
+    }
+}
+
 /// How a job's run ended, as far as preemption goes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stop {
-    /// It still runs, or it ended with no warning to answer for it.
+    /// It still runs, it has run its course, or it ended with no warning to answer for it.
     Unrelated,
     Preempted,
     /// It would count as preempted, but this user cancelled it at this time.
@@ -184,30 +257,36 @@ pub enum Stop {
     },
 }
 
-/// A job is preempted if it is ended, or stops before a warning's deadline, reprieved or not. This
-/// holds whether or not the plugin was there to see it.
+/// A job is preempted if it is ended, or stops before a warning's deadline, reprieved or not, unless
+/// it has run its course. This holds whether or not the plugin was there to see it.
 pub fn stop(eventlog: &[Entry]) -> Stop {
     let Some(end) = end_event(eventlog) else { return Stop::Unrelated };
-    let (mut counts_until, mut stands, mut is_marked) = (f64::NEG_INFINITY, false, false);
-    for entry in eventlog {
-        match entry.mark() {
-            Some(Mark::Warned(warning)) => {
-                (counts_until, stands) = (counts_until.max(warning.deadline), true);
-            }
-            Some(Mark::Reprieved) => {
-                (counts_until, stands) = (counts_until.max(entry.timestamp + REPRIEVE_TAKES), false)
-            }
-            Some(Mark::Preempted { .. }) => is_marked = true,
-            _ => {}
-        }
+    let awareness = Awareness::read(eventlog);
+    let is_warned = awareness.counts_until.is_some();
+    if has_mark(eventlog, &Mark::Finished) || (is_warned && awareness.has_run_its_course(end)) {
+        return Stop::Unrelated;
     }
+    let is_marked = eventlog.iter().any(|it| matches!(it.mark(), Some(Mark::Preempted { .. })));
     // It outlived its deadline with no plugin to end it, until the instance went down.
-    let is_cut_off = stands && end.is_fatal() && end.context["type"] != "timeout";
+    let is_cut_off = awareness.stands && end.is_fatal();
     let cancel = eventlog.iter().find(|it| it.is_fatal() && it.context["type"] == "cancel");
     match cancel {
-        _ if !(is_marked || end.timestamp <= counts_until || is_cut_off) => Stop::Unrelated,
+        _ if !(is_marked || awareness.counts_at(end.timestamp) || is_cut_off) => Stop::Unrelated,
         Some(it) => Stop::Cancelled { by: it.context["userid"].as_u64(), at: it.timestamp },
         None => Stop::Preempted,
+    }
+}
+
+/// As a shell has it. A job that was cut short has not succeeded, however it exited.
+pub fn exit_code(eventlog: &[Entry]) -> u8 {
+    let finish = eventlog.iter().find(|entry| entry.name == "finish");
+    let is_cut_short =
+        stop(eventlog) != Stop::Unrelated || end_event(eventlog).is_none_or(Entry::is_fatal);
+    // A status of wait(2): the signal is in its low seven bits, and the code in its second byte.
+    match finish.and_then(|entry| entry.context["status"].as_u64()).unwrap_or(0) {
+        0 => is_cut_short.into(),
+        status if status & 0x7f != 0 => 128 + (status & 0x7f) as u8,
+        status => (status >> 8) as u8,
     }
 }
 
@@ -311,5 +390,59 @@ mod tests {
             stop_after(&[finish(4.0), fatal(5.0, "cancel")]),
             Stop::Cancelled { by: Some(5), at: 5.0 }
         );
+    }
+
+    fn mark(time: f64, what: &str) -> (f64, &'static str, Value) {
+        let context = json!({"version": 1, "what": what, "for": 7, "decided": 1, "deadline": 30});
+        (time, NAME, context)
+    }
+
+    #[test]
+    fn a_job_that_succeeds_has_finished_unless_it_was_told() {
+        let stop = |marks: &[(f64, &str)], status: u32| {
+            let marks = marks.iter().map(|&(time, what)| mark(time, what));
+            stop_after(&Vec::from_iter(marks.chain([(9.0, "finish", json!({"status": status}))])))
+        };
+        assert_eq!(stop(&[(1.0, "unaware")], 0), Stop::Unrelated);
+        assert_eq!(stop(&[(1.0, "unaware"), (2.0, "reprieved")], 0), Stop::Unrelated);
+        assert_eq!(stop(&[(1.0, "unaware")], 256), Stop::Preempted);
+        assert_eq!(stop(&[(1.0, "unaware"), (2.0, "signalled")], 0), Stop::Preempted);
+        assert_eq!(stop(&[(1.0, "unaware"), (2.0, "checkpoint")], 0), Stop::Preempted);
+        // As release 0.1 wrote them, and as one that watches has them.
+        assert_eq!(stop(&[], 0), Stop::Preempted);
+        assert_eq!(stop(&[(9.0, "finished")], 0), Stop::Unrelated);
+    }
+
+    #[test]
+    fn what_a_job_heard_of_one_warning_lapses_with_it() {
+        let stop = |again: f64| {
+            let first = [mark(1.0, "unaware"), mark(2.0, "signalled"), mark(3.0, "reprieved")];
+            let second = [mark(again, "warned"), mark(again, "unaware")];
+            stop_after(&[&first[..], &second, &[(25.0, "finish", json!({"status": 0}))]].concat())
+        };
+        assert_eq!([stop(5.0), stop(20.0)], [Stop::Preempted, Stop::Unrelated]);
+    }
+
+    #[test]
+    fn a_job_that_its_time_limit_ends_in_its_grace_was_not_preempted() {
+        let timeout = (5.0, "exception", json!({"severity": 0, "type": "timeout"}));
+        assert_eq!(stop_after(&[mark(2.0, "signalled"), timeout]), Stop::Unrelated);
+    }
+
+    #[test]
+    fn the_exit_code_is_the_shells_and_never_0_for_a_job_that_was_cut_short() {
+        let code_after = |events: &[(&str, Value)]| {
+            let entry = |(name, context): &(&str, Value)| Entry {
+                timestamp: 1.0,
+                name: (*name).into(),
+                context: context.clone(),
+            };
+            exit_code(&Vec::from_iter(events.iter().map(entry)))
+        };
+        let finish = |status| ("finish", json!({"status": status}));
+        let preempted = (NAME, json!({"version": 1, "what": "preempted", "for": 2, "early": true}));
+        assert_eq!([0, 3 << 8, 15].map(|status| code_after(&[finish(status)])), [0, 3, 143]);
+        assert_eq!(code_after(&[("exception", json!({"severity": 0}))]), 1);
+        assert_eq!(code_after(&[finish(0), preempted]), 1);
     }
 }

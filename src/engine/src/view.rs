@@ -83,6 +83,44 @@ pub struct OwedRequeue {
     pub obstacle: Option<String>,
 }
 
+/// The most ids in one request to `latest`, which then fits in any request.
+pub const MOST_IDS: usize = 128;
+
+/// The answer to `latest`. A job that is unknown, or someone else's, is None.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LatestAnswer {
+    pub time: f64,
+    pub jobs: Vec<Option<Latest>>,
+}
+
+/// What stands for a job now.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Latest {
+    /// Its latest run.
+    pub job: JobId,
+    pub first: JobId,
+    /// The run after the one that was asked about.
+    pub next: Option<JobId>,
+    pub restarts: u32,
+    #[serde(flatten)]
+    pub state: RunState,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", tag = "state", rename_all_fields = "kebab-case")]
+pub enum RunState {
+    Active,
+    /// It is over, and the plugin has yet to make its requeue or to rule one out.
+    Owed {
+        obstacle: Option<String>,
+    },
+    /// `no_requeue` says why a job that was preempted has not come back.
+    Ended {
+        exit_code: u8,
+        no_requeue: Option<String>,
+    },
+}
+
 /// How many waiting jobs each cap keeps from preempting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

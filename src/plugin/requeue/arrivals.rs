@@ -2,8 +2,8 @@
 
 //! Meets a resubmitted job as Flux creates it, before its id is known to be ours.
 //!
-//! It is told by its user and its tasks, so a twin that the user submits at that moment is met too.
-//! Nothing that is done here can harm one.
+//! It is told by its user, its tasks and its urgency, so a twin that the user submits at that moment
+//! is met too. Only the loss of a `singleton` could harm one, so such a job is resubmitted held.
 
 use crate::ffi::Args;
 use crate::plugin::context::Context;
@@ -18,8 +18,9 @@ use std::rc::Rc;
 
 pub struct Expected {
     pub user: u32,
+    pub urgency: u64,
     pub tasks: Value,
-    /// The old job's, all of which were met.
+    /// Those of the signed request. All were met, and the job has had its turn in a `singleton` chain.
     pub dependencies: Vec<Value>,
 }
 
@@ -56,12 +57,11 @@ impl Arrivals {
         for mut job in self.expected.borrow().values() {
             if args.read_with(&mut job, |new, job| {
                 new.get(c"userid").and_then(|it| it.integer()) == Some(job.user.into())
+                    && new.get(c"urgency").and_then(|it| it.integer()) == Some(job.urgency as i64)
                     && new.at(&[c"jobspec", c"tasks"]).is_some_and(|it| it.equals(&job.tasks))
             })? {
                 is_expected = true;
-                // Others of that name may have been submitted since.
-                dependencies
-                    .retain(|it| it["scheme"] == "singleton" || !job.dependencies.contains(it));
+                dependencies.retain(|it| !job.dependencies.contains(it));
             }
         }
         if is_expected {

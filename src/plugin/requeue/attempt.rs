@@ -2,220 +2,189 @@
 
 //! One try at resubmitting a job, by replaying its own signed request.
 //!
-//! Its fate is `begun` before the submission and `done` after it. A try that finds it `begun` looks
-//! for the job that an earlier one may have made, so that none is made twice.
+//! Its debt says `begun` before the submission. A try that finds it so looks for the job that an
+//! earlier one may have made, so that none is made twice.
 
 use super::arrivals::{Arrivals, Expected};
 use super::bars::{self, Bars};
+use super::original::{self, Original};
+use super::request::Signed;
 use super::submission::Submission;
+use super::{refusals, replay, successor};
 use crate::ffi::{Credential, JobState};
 use crate::plugin::context::Context;
-use crate::plugin::eventlog;
-use crate::plugin::fate::{self, Fate};
+use crate::plugin::debts::{Debt, Debts};
+use crate::plugin::runs::{Ending, Line, Runs};
+use crate::plugin::singletons::is_singleton;
+use crate::plugin::{decode, eventlog, fate};
 use killbot_engine::JobId;
-use killbot_engine::stored::{self, Entry, Mark, Requeue, Stop};
+use killbot_engine::stored::{Mark, Requeue};
 use serde_json::{Value, json};
 use std::io::{self, ErrorKind};
 use std::rc::Rc;
 
-/// Seconds within which job-ingest is taken to have dealt with a submission.
-const INGEST_TAKES: f64 = 10.0;
-/// In Flux's words: a disabled queue, and flux-accounting's limit on a user's jobs.
-const PASSING_REFUSALS: [&str; 2] = ["disabled", "max active jobs"];
-
 pub enum Outcome {
     Done(JobId),
-    /// It was not preempted, it was cancelled, or it was settled before a reload.
-    NotOwed,
+    /// It was not preempted, it was cancelled, or with no ending it was settled before a reload.
+    NotOwed(Option<Ending>),
     Blocked(String),
     Failed(String),
 }
 
-/// All that is needed of the old job. It is kept between tries, for Flux may purge the job.
-pub struct Original {
-    eventlog: Vec<Entry>,
-    submission: Submission,
-    signed: Value,
-    jobspec: Value,
+impl From<io::Error> for Outcome {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            ErrorKind::NotFound => {
+                Self::Failed("Flux purged it while killbot was not loaded".into())
+            }
+            ErrorKind::Other | ErrorKind::InvalidData => Self::Failed(error.to_string()),
+            // A service that is not there yet, or no longer.
+            _ => Self::Blocked(error.to_string()),
+        }
+    }
 }
 
 pub struct Attempts {
-    pub cx: Rc<Context>,
-    pub arrivals: Rc<Arrivals>,
-    pub bars: Bars,
+    pub(super) cx: Rc<Context>,
+    pub(super) debts: Rc<Debts>,
+    pub(super) runs: Rc<Runs>,
+    pub(super) bars: Bars,
+    arrivals: Rc<Arrivals>,
 }
 
 impl Attempts {
-    pub async fn make(&self, job: JobId, times: u32, kept: &mut Option<Original>) -> Outcome {
-        match self.try_to(job, times, kept).await {
-            Ok(outcome) => outcome,
-            Err(error)
-                if error.kind() == ErrorKind::NotFound
-                    || self.cx.state_of(job).is_none() && kept.is_none() =>
-            {
-                Outcome::Failed("Flux has purged it".into())
-            }
-            // A service that is not there yet, or no longer.
-            Err(error) if error.kind() != ErrorKind::Other => Outcome::Blocked(error.to_string()),
-            Err(error) => Outcome::Failed(error.to_string()),
-        }
+    pub fn new(
+        cx: &Rc<Context>,
+        arrivals: &Rc<Arrivals>,
+        debts: &Rc<Debts>,
+        runs: &Rc<Runs>,
+    ) -> Self {
+        let (arrivals, debts, runs) = (arrivals.clone(), debts.clone(), runs.clone());
+        Self { cx: cx.clone(), debts, runs, bars: Bars::new(cx), arrivals }
     }
 
-    async fn try_to(
-        &self,
-        job: JobId,
-        times: u32,
-        kept: &mut Option<Original>,
-    ) -> io::Result<Outcome> {
+    /// For a job that is owed, and has been copied.
+    pub async fn make(&self, debt: Debt) -> Outcome {
+        let outcome = self.try_to(&debt).await;
+        self.arrivals.stop_expecting(debt.job);
+        outcome.unwrap_or_else(Outcome::from)
+    }
+
+    async fn try_to(&self, debt: &Debt) -> io::Result<Outcome> {
         let cx = &*self.cx;
-        // 1. Is it owed?
-        let fate = fate::read(cx, job).await?;
-        if let Some(Fate { requeue: Requeue::Done { .. } | Requeue::Failed { .. }, .. }) = fate {
-            return Ok(Outcome::NotOwed);
-        }
-        if kept.is_none() {
-            let eventlog = eventlog::read(cx, job).await?;
-            if fate.is_none() && !self.is_preempted(&eventlog).await? {
-                return Ok(Outcome::NotOwed);
-            }
-            *kept = Some(self.read_original(job, eventlog).await?);
-        }
-        let Some(old) = kept else { return Ok(Outcome::NotOwed) };
-        let Submission { user, restart, .. } = old.submission;
+        let (Original { submission, time_limit }, signed) =
+            original::read(&self.debts, debt.job).await?;
+        let moved_to = submission.moved_to();
+        let for_its_queue = moved_to
+            .filter(|_| debt.user == cx.host.owner())
+            .and_then(|queue| signed.for_queue(debt.user, queue, &time_limit));
 
-        // 2. Has it been made already?
-        if let Some(Fate { requeue: Requeue::Begun, time }) = fate {
-            let begun = time.ok_or(io::Error::other(
-                "a reload cut the resubmission short; it may have been made",
-            ))?;
-            if let Some(new) = self.find_successor(job, old, begun).await? {
-                return Ok(self.complete(job, old, new).await);
-            }
-        }
-
-        // 3. Can it be made now?
-        let request = bars::Request {
-            user,
-            times,
-            used: stored::requeue_count(&old.eventlog),
-            signed_at: restart.submitted,
+        // 1. Has it been made already?
+        let requests =
+            Vec::from_iter([&signed].into_iter().chain(&for_its_queue).map(|it| &*it.text));
+        let marked = self.runs.line_of(debt.job).map(|it| it.latest).filter(|&it| it != debt.job);
+        let made = match debt.made.or(marked) {
+            None => successor::find(cx, debt, &requests)
+                .await?
+                .filter(|&it| !self.cancel_if_out_of_turn(it)),
+            made => made,
         };
-        if let Some(bar) = self.bars.of(request) {
+        if let Some(new) = made {
+            return self.complete(debt, &submission, &signed, new).await;
+        }
+
+        // 2. Can it be made now?
+        if let Some(bar) = self.bar_to(debt, &submission) {
             return Ok(Outcome::Failed(bar));
         }
-        if !self.is_instance_up().await? {
+        if !original::is_instance_up(cx).await? {
             return Ok(Outcome::Blocked("the instance is starting or shutting down".into()));
         }
+        if let Some(queue) = moved_to
+            && let Ok(status) = cx.ask("job-manager.queue-status", json!({"name": queue})).await
+            && status["enable"] == false
+        {
+            let reason = status["disable_reason"].as_str().unwrap_or_default();
+            return Ok(Outcome::Blocked(format!(
+                "job submission to {queue} is disabled: {reason}"
+            )));
+        }
 
-        // 4. Make it.
-        fate::write(cx, job, Requeue::Begun).await?;
+        // 3. Make it. The queue that it has left has no say.
+        self.debts.change(debt.job, |debt| debt.begun = Some(cx.wall_time()));
+        let saved = self.debts.save(Vec::new());
+        fate::write(cx, debt.job, Requeue::Begun).await?;
+        saved.await?;
         cx.faults.stall_requeue("before").await;
-        let dependencies = old.jobspec["attributes"]["system"]["dependencies"]
-            .as_array()
-            .cloned()
-            .unwrap_or_default();
-        self.arrivals
-            .expect(job, Expected { user, tasks: old.jobspec["tasks"].clone(), dependencies });
-        let outcome = match self.submit(old).await {
+        let mut result = self.submit(debt, &submission, &signed).await;
+        if let (Err(_), Some(request)) = (&result, &for_its_queue) {
+            result = self.submit(debt, &submission, request).await;
+        }
+        let refusal = match result {
             Ok(new) => {
                 cx.faults.stall_requeue("after").await;
-                self.complete(job, old, new).await
+                return self.complete(debt, &submission, &signed, new).await;
             }
-            Err(error)
-                if error.kind() == ErrorKind::Unsupported
-                    || PASSING_REFUSALS.iter().any(|it| error.to_string().contains(it)) =>
-            {
-                Outcome::Blocked(error.to_string())
-            }
-            Err(error) => Outcome::Failed(error.to_string()),
+            Err(refusal) => refusal,
         };
-        self.arrivals.stop_expecting(job);
-        if let Outcome::Blocked(cause) = &outcome {
-            fate::write(cx, job, Requeue::Owed { cause: cause.clone() }).await?;
-        }
-        Ok(outcome)
-    }
-
-    /// A shutdown cancels every running job, which is nobody's wish to be rid of one.
-    async fn is_preempted(&self, eventlog: &[Entry]) -> io::Result<bool> {
-        Ok(match stored::stop(eventlog) {
-            Stop::Cancelled { by, at } if by == Some(self.cx.host.owner().into()) => {
-                let answer = self.ask("attr.get", json!({"name": "broker.starttime"})).await?;
-                let started = answer["value"].as_str().and_then(|time| time.parse().ok());
-                at < started.unwrap_or(0.0) || !self.is_instance_up().await?
-            }
-            stop => stop == Stop::Preempted,
+        self.debts.change(debt.job, |debt| debt.begun = None);
+        Ok(match moved_to.filter(|_| for_its_queue.is_none()) {
+            Some(queue) if !refusals::is_of_the_account(&refusal) => Outcome::Blocked(format!(
+                "it ran in {queue}, but its signed request must pass the queue that it was first \
+                 submitted to: {refusal}"
+            )),
+            _ if refusals::will_pass(&refusal) => Outcome::Blocked(refusal.to_string()),
+            _ => Outcome::Failed(refusal.to_string()),
         })
     }
 
-    async fn is_instance_up(&self) -> io::Result<bool> {
-        Ok(self.ask("state-machine.get", json!({})).await?["state"] == "run")
-    }
-
-    async fn read_original(&self, job: JobId, eventlog: Vec<Entry>) -> io::Result<Original> {
-        let mut answer = self
-            .ask("job-info.lookup", json!({"id": job, "keys": ["J", "jobspec"], "flags": 0}))
-            .await?;
-        let jobspec = serde_json::from_str(answer["jobspec"].as_str().unwrap_or_default())
-            .map_err(io::Error::other)?;
-        Ok(Original {
-            submission: Submission::read(job, &eventlog)?,
-            eventlog,
-            signed: answer["J"].take(),
-            jobspec,
-        })
-    }
-
-    /// A job that is marked as this one's successor or, failing that, an unmarked one with its very
-    /// request that came just after the try.
-    async fn find_successor(
-        &self,
-        job: JobId,
-        old: &Original,
-        begun: f64,
-    ) -> io::Result<Option<JobId>> {
-        self.cx
-            .host
-            .sleep((begun + INGEST_TAKES - self.cx.wall_time()).clamp(0.0, INGEST_TAKES))
-            .await;
-        let [after, before] = [format!(">={begun}"), format!("<={}", begun + INGEST_TAKES)];
-        let constraint = json!({"and": [{"userid": [old.submission.user]}, {"t_submit": [after]}, {"t_submit": [before]}]});
-        let list = self
-            .ask("job-list.list", json!({"max_entries": 0, "attrs": [], "constraint": constraint}))
-            .await?;
-        let mut unmarked = None;
-        for id in list["jobs"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|it| it["id"].as_u64())
-            .map(JobId)
-        {
-            let Ok(other) =
-                self.ask("job-info.lookup", json!({"id": id, "keys": ["J"], "flags": 0})).await
-            else {
-                continue;
-            };
-            if other["J"] == old.signed {
-                match stored::predecessor(&eventlog::read(&self.cx, id).await?) {
-                    Some(predecessor) if predecessor == job => return Ok(Some(id)),
-                    Some(_) => {}
-                    None => unmarked = Some(id),
-                }
-            }
+    fn bar_to(&self, debt: &Debt, submission: &Submission) -> Option<String> {
+        if let Some(user) = debt.withdrawn {
+            return Some(format!("user {user} cancelled it"));
         }
-        Ok(unmarked)
+        if submission.is_waitable {
+            return Some("it is waitable, and flux job wait cannot follow a requeue".into());
+        }
+        let (user, times, signed_at) = (debt.user, debt.times, submission.restart.submitted);
+        self.bars.of(bars::Request { user, times, used: debt.restarts, signed_at })
+    }
+
+    /// A job that came while no plugin expected it is last in its singleton chain, behind a link that
+    /// waits for it.
+    fn cancel_if_out_of_turn(&self, new: JobId) -> bool {
+        let is_link =
+            |args: crate::ffi::Args| args.read(|job| is_singleton(&decode::dependencies(job)));
+        let is_out_of_turn = self.cx.state_of(new) == Some(JobState::Depend)
+            && self.cx.host.look_up(new.0).is_some_and(|args| is_link(args).unwrap_or(false));
+        if is_out_of_turn {
+            self.cancel(new, "it is submitted again, to keep its turn");
+        }
+        is_out_of_turn
+    }
+
+    pub fn cancel(&self, job: JobId, note: &str) {
+        if self.cx.is_active(job) {
+            self.cx.report_on("cancel", job, self.cx.host.raise(job.0, c"cancel", 0, note));
+        }
     }
 
     /// job-ingest checks that the request is signed by the user on whose behalf it is sent.
-    async fn submit(&self, Original { submission, signed, .. }: &Original) -> io::Result<JobId> {
+    async fn submit(
+        &self,
+        debt: &Debt,
+        submission: &Submission,
+        signed: &Signed,
+    ) -> io::Result<JobId> {
+        let (user, dependencies) = (debt.user, signed.dependencies().to_vec());
+        let urgency = submission.first_urgency(is_singleton(&dependencies));
+        self.arrivals.expect(
+            debt.job,
+            Expected { user, urgency, tasks: signed.tasks().clone(), dependencies },
+        );
         // Only the owner can have submitted an unsigned request, so only the owner can again.
-        let is_unsigned = signed.as_str().is_some_and(|signed| signed.ends_with(".none"));
-        let who = Credential {
-            user: submission.user,
-            as_owner: is_unsigned || submission.user == self.cx.host.owner(),
-        };
-        let request = json!({"J": signed, "urgency": submission.first_urgency(), "flags": 0});
+        let who =
+            Credential { user, as_owner: signed.is_unsigned() || user == self.cx.host.owner() };
+        let request = json!({"J": signed.text, "urgency": urgency, "flags": 0});
         let answer = self.cx.host.rpc_as(Some(who), "job-ingest.submit", &request).await?;
         let id = serde_json::from_str::<Value>(&answer)?["id"].as_u64();
         id.map(JobId).ok_or(io::Error::other("job-ingest gave no job id"))
@@ -224,28 +193,48 @@ impl Attempts {
     /// Makes the new job the old one. It does no harm to do so twice.
     async fn complete(
         &self,
-        job: JobId,
-        Original { submission, .. }: &Original,
+        debt: &Debt,
+        submission: &Submission,
+        signed: &Signed,
         new: JobId,
-    ) -> Outcome {
+    ) -> io::Result<Outcome> {
         let (cx, count) = (&*self.cx, submission.restart.count);
-        if cx
-            .state_of(new)
-            .is_some_and(|state| !matches!(state, JobState::Cleanup | JobState::Inactive))
-        {
-            eventlog::mark(cx, new, Mark::RequeueOf { job, count });
-            eventlog::update_jobspec(cx, new, &submission.updates());
-            if submission.first_urgency() != submission.urgency {
-                let set = self
+        let is_marked = self.runs.line_of(new).is_some();
+        self.debts.change(debt.job, |debt| debt.made = Some(new));
+        if !is_marked && cx.is_active(new) {
+            eventlog::mark(cx, new, Mark::RequeueOf { job: debt.job, count });
+            eventlog::update_jobspec(cx, new, &submission.origin());
+            if !submission.memos.is_empty() {
+                let memos = json!(submission.memos).to_string();
+                cx.report_on("write a memo on", new, cx.host.post(new.0, "memo", &memos));
+            }
+        }
+        self.runs.note(Line { latest: new, restarts: count, ..debt.line() });
+        let waits = || {
+            matches!(
+                cx.state_of(new),
+                Some(JobState::Depend | JobState::Priority | JobState::Sched)
+            )
+        };
+        if waits() && debt.withdrawn.is_none() {
+            if let Err(refusal) = replay::updates(cx, new, submission).await {
+                return Ok(Outcome::Blocked(format!(
+                    "{new} is held until it can be updated: {refusal}"
+                )));
+            }
+            if waits()
+                && submission.first_urgency(is_singleton(signed.dependencies()))
+                    != submission.urgency
+            {
+                let set = cx
                     .ask("job-manager.urgency", json!({"id": new, "urgency": submission.urgency}));
-                cx.report(format_args!("set the urgency of {new}"), set.await);
+                cx.report(
+                    format_args!("set the urgency of {new}"),
+                    set.await.or_else(|error| if waits() { Err(error) } else { Ok(Value::Null) }),
+                );
             }
         }
         self.arrivals.admit(new, count);
-        Outcome::Done(new)
-    }
-
-    async fn ask(&self, topic: &str, request: Value) -> io::Result<Value> {
-        Ok(serde_json::from_str(&self.cx.host.rpc(topic, &request).await?)?)
+        Ok(Outcome::Done(new))
     }
 }

@@ -27,13 +27,12 @@ impl Bars {
         Self { cx: cx.clone(), signature_ttl: OnceCell::new() }
     }
 
-    /// For an active job that asks to be requeued.
-    pub fn of_job(&self, id: JobId) -> Option<String> {
+    /// For an active job that may be requeued so many times.
+    pub fn of_job(&self, id: JobId, times: u32) -> Option<String> {
         let signed_at = self.cx.host.look_up(id.0)?.read(|job| decode::signed_at(job)).ok()??;
         let engine = self.cx.engine();
-        let facts = engine.facts(id)?;
-        let times = Some(engine.settings().wishes_of(facts).requeue).filter(|&times| times > 0)?;
-        self.of(Request { user: facts.user, times, used: engine.terms(id).preemptions, signed_at })
+        let user = engine.facts(id)?.user;
+        self.of(Request { user, times, used: engine.terms(id).preemptions, signed_at })
     }
 
     pub fn of(&self, Request { user, times, used, signed_at }: Request) -> Option<String> {

@@ -66,12 +66,11 @@ impl Obstacles {
             .map(|((_, cause), _)| cause.as_str())
     }
 
-    /// False if the job is not waiting, or is being tried.
-    pub fn remove(&mut self, job: JobId) -> bool {
-        let mut idle = self.0.values_mut().filter(|line| line.trying != Some(job));
-        let is_removed = idle.any(|line| line.jobs.extract_if(.., |it| *it == job).count() > 0);
+    /// A job that is being tried stays until that try is noted.
+    pub fn remove(&mut self, job: JobId) {
+        let idle = self.0.values_mut().filter(|line| line.trying != Some(job));
+        idle.for_each(|line| line.jobs.retain(|&other| other != job));
         self.0.retain(|_, line| !line.jobs.is_empty());
-        is_removed
     }
 }
 
@@ -90,7 +89,8 @@ mod tests {
         assert_eq!(obstacles.note(100.0, JobId(1), closed), []);
         assert_eq!(obstacles.due(), Some(110.0));
         assert_eq!(obstacles.next_try(110.0), Some(JobId(1)));
-        assert_eq!([1, 2].map(|job| obstacles.remove(JobId(job))), [false, true]);
+        [1, 2].into_iter().for_each(|job| obstacles.remove(JobId(job)));
+        assert_eq!([1, 2].map(|job| obstacles.cause_of(JobId(job))), [Some("closed"), None]);
         assert_eq!(obstacles.note(110.0, JobId(1), None), [JobId(3)]);
         assert_eq!(obstacles.due(), None);
     }

@@ -6,7 +6,7 @@ use crate::plugin::admission::QUEUE_DEFAULT_KEY;
 use crate::plugin::{dependency, detour};
 use killbot_engine::JobId;
 use killbot_engine::stored::{self, Entry, RESTART_KEY, Restart};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use std::io;
 
@@ -14,17 +14,37 @@ const HOLD: u64 = 0;
 /// The most that a guest may submit with.
 const DEFAULT_URGENCY: u64 = 16;
 const EXPEDITE: u64 = 31;
+/// `FLUX_JOB_WAITABLE`, among the flags of the `submit` event.
+const WAITABLE: u64 = 4;
+pub const QUEUE: &str = "attributes.system.queue";
+const CONSTRAINTS: &str = "attributes.system.constraints";
+/// Written for one run: by us, by flux-accounting, and by a batch job's own instance.
+const MEMOS_OF_A_RUN: [&str; 4] = [stored::NAME, "killbot-dependency", "fairshare", "uri"];
 
-#[derive(Debug)]
+#[derive(Debug, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub struct Submission {
     pub user: u32,
     /// Never `expedite`, which an operator gave to one run alone.
     pub urgency: u64,
-    /// Since it was accepted, by dotted key. Those before, a queue's default and our steering are
-    /// made again by whoever made them.
-    updates: Map<String, Value>,
+    pub is_waitable: bool,
+    /// Since it was accepted, by dotted key. Those before, a queue's default and constraints, and our
+    /// steering are made again by whoever made them.
+    pub updates: Map<String, Value>,
+    pub memos: Map<String, Value>,
     /// Of its successor.
     pub restart: Restart,
+}
+
+/// As Flux adds a memo to a job's annotations: tables are merged, and null removes a key.
+fn merge(all: &mut Map<String, Value>, memo: &Map<String, Value>) {
+    for (key, value) in memo {
+        match (all.get_mut(key), value) {
+            (Some(Value::Object(old)), Value::Object(new)) => merge(old, new),
+            (_, Value::Null) => _ = all.remove(key),
+            _ => _ = all.insert(key.clone(), value.clone()),
+        }
+    }
 }
 
 impl Submission {
@@ -50,24 +70,44 @@ impl Submission {
         let mut updates: Map<_, _> =
             updates.flatten().map(|(key, value)| (key.clone(), value.clone())).collect();
         updates.remove(dependency::KEY);
-        let earlier = updates.remove(&restart_key()).and_then(|it| Restart::deserialize(it).ok());
+        updates.remove(&restart_key());
+        if updates.contains_key(QUEUE) {
+            updates.remove(CONSTRAINTS);
+        }
+
+        let mut memos = Map::new();
+        let written = eventlog.iter().filter(|entry| entry.name == "memo");
+        written.filter_map(|entry| entry.context.as_object()).for_each(|it| merge(&mut memos, it));
+        memos.retain(|key, _| !MEMOS_OF_A_RUN.contains(&key.as_str()));
+
+        let first = Restart { count: 0, first: job, submitted: submit.timestamp };
         let restart = Restart {
             count: stored::requeue_count(eventlog) + 1,
-            ..earlier.unwrap_or(Restart { count: 0, first: job, submitted: submit.timestamp })
+            ..stored::restart(eventlog).unwrap_or(first)
         };
-        Ok(Self { user, urgency: urgency.unwrap_or(DEFAULT_URGENCY), updates, restart })
+        let is_waitable = submit.context["flags"].as_u64().is_some_and(|it| it & WAITABLE != 0);
+        let urgency = urgency.unwrap_or(DEFAULT_URGENCY);
+        Ok(Self { user, urgency, is_waitable, updates, memos, restart })
     }
 
-    /// A job that is yet to be updated must not start as it was first submitted.
-    pub fn first_urgency(&self) -> u64 {
-        if self.updates.is_empty() { self.urgency.min(DEFAULT_URGENCY) } else { HOLD }
+    /// A job that is yet to be updated must not start as it was first submitted. A link of a
+    /// singleton chain is held too, which tells it from a new link.
+    pub fn first_urgency(&self, is_singleton: bool) -> u64 {
+        if self.updates.is_empty() && !is_singleton {
+            self.urgency.min(DEFAULT_URGENCY)
+        } else {
+            HOLD
+        }
     }
 
-    /// What makes the new job the old one.
-    pub fn updates(&self) -> Value {
-        let mut updates = self.updates.clone();
-        updates.insert(restart_key(), json!(stored::Versioned::new(self.restart)));
-        updates.into()
+    /// The queue that it was moved to.
+    pub fn moved_to(&self) -> Option<&str> {
+        self.updates.get(QUEUE)?.as_str()
+    }
+
+    /// The update that tells the new job where it came from.
+    pub fn origin(&self) -> Value {
+        json!({restart_key(): stored::Versioned::new(self.restart)})
     }
 }
 
@@ -105,13 +145,13 @@ mod tests {
             ],
         )
         .unwrap();
-        assert_eq!((first.user, first.urgency, first.first_urgency()), (5001, 20, HOLD));
+        assert_eq!((first.user, first.urgency, first.first_urgency(false)), (5001, 20, HOLD));
         assert_eq!(json!(first.updates), json!({"queue": "long", "duration": 60}));
 
         let mark = ("killbot", json!({"version": 1, "what": "requeue-of", "job": 1, "count": 1}));
-        let second =
-            read(2, &[submit, ("validate", json!({})), mark, ("jobspec-update", first.updates())])
-                .unwrap();
+        let [origin, replayed] =
+            [first.origin(), json!(first.updates)].map(|it| ("jobspec-update", it));
+        let second = read(2, &[submit, ("validate", json!({})), mark, origin, replayed]).unwrap();
         assert_eq!(second.updates, first.updates);
         assert_eq!(second.restart, Restart { count: 2, first: JobId(1), submitted: 1.0 });
     }
@@ -123,6 +163,17 @@ mod tests {
             let contexts = urgencies.iter().map(|urgency| json!({"userid": 0, "urgency": urgency}));
             assert_eq!(read(1, &Vec::from_iter(names.zip(contexts))).unwrap().urgency, kept);
         }
+    }
+
+    #[test]
+    fn the_users_memos_are_kept_as_flux_shows_them() {
+        let memos = [
+            json!({"a": {"x": 1}, "gone": 1, "uri": "ssh://node"}),
+            json!({"a": {"y": 2}, "gone": null, "killbot": "parked", "fairshare": 0.5}),
+        ];
+        let events =
+            [&[("submit", json!({"userid": 0}))][..], &memos.map(|it| ("memo", it))].concat();
+        assert_eq!(json!(read(1, &events).unwrap().memos), json!({"a": {"x": 1, "y": 2}}));
     }
 
     #[test]

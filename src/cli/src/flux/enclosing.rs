@@ -22,7 +22,7 @@ impl Subject {
     pub fn find(&self) -> Result<(Flux, JobId)> {
         let flux = Flux::connect()?;
         let job = match &self.jobid {
-            Some(text) => named(&flux, text)?,
+            Some(text) => named(&flux, flux.parse_id(text)?)?,
             None => enclosing(&flux)?,
         };
         Ok((flux, job))
@@ -30,8 +30,7 @@ impl Subject {
 }
 
 /// A batch script has an instance of its own, and may name a job of the one outside it.
-pub fn named(flux: &Flux, text: &str) -> Result<JobId> {
-    let job = flux.parse_id(text)?;
+pub fn named(flux: &Flux, job: JobId) -> Result<JobId> {
     while lacks_plugin(flux) && flux.listing(job)?.is_none() && flux.ascend()?.is_some() {}
     Ok(job)
 }

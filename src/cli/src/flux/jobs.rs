@@ -12,6 +12,7 @@ use super::{Flux, unless_errno};
 /// Job states as job-list numbers them.
 const STATE_RUN: u32 = 16;
 const STATE_CLEANUP: u32 = 32;
+const STATES_ACTIVE: u32 = 62;
 
 /// A job as `flux jobs` shows it.
 #[derive(Debug, Deserialize)]
@@ -60,6 +61,16 @@ impl Flux {
     }
 
     pub fn names_of_running_jobs(&self) -> Result<HashMap<JobId, String>> {
+        self.names(json!({"states": [STATE_RUN]}))
+    }
+
+    pub fn own_active_jobs(&self) -> Result<Vec<JobId>> {
+        let own =
+            json!({"and": [{"userid": [uzers::get_current_uid()]}, {"states": [STATES_ACTIVE]}]});
+        Ok(self.names(own)?.into_keys().collect())
+    }
+
+    fn names(&self, constraint: Value) -> Result<HashMap<JobId, String>> {
         #[derive(Deserialize)]
         struct Named {
             id: JobId,
@@ -70,8 +81,7 @@ impl Flux {
         struct Answer {
             jobs: Vec<Named>,
         }
-        let request =
-            json!({"max_entries": 0, "attrs": ["name"], "constraint": {"states": [STATE_RUN]}});
+        let request = json!({"max_entries": 0, "attrs": ["name"], "constraint": constraint});
         let answer: Answer = self.rpc("job-list.list", &request).context("cannot list jobs")?;
         Ok(answer.jobs.into_iter().map(|job| (job.id, job.name)).collect())
     }

@@ -3,6 +3,7 @@
 mod enclosing;
 mod errors;
 mod jobs;
+mod latest;
 mod limits;
 mod plugin;
 mod record;

@@ -5,7 +5,7 @@ pub mod verdict;
 
 use anyhow::{Context, Result};
 use killbot_engine::JobId;
-use killbot_engine::view::{Why, WhyAnswer};
+use killbot_engine::view::{Latest, RunState, Why, WhyAnswer};
 use killbot_sim::text::printable;
 use serde::Serialize;
 use serde_json::json;
@@ -39,12 +39,19 @@ pub fn run(args: &Args) -> Result<()> {
     let (flux, job) = args.subject.find()?;
     let answer = unless_errno(flux.ask::<WhyAnswer>("why", json!({"id": job})), &[libc::EPERM])?;
     let story = Story::read(&flux, job)?;
+    let latest = flux.latest(&[job])?.pop().flatten().filter(|_| story.is_none());
     let active = answer.as_ref().filter(|answer| answer.why != Why::Gone);
     let state = match (active, story.as_ref().and_then(|story| story.ending(&flux))) {
         (_, Some(ending)) => ending,
         (Some(answer), None) => verdict::describe(&answer.why, answer.time, &|id| who(&flux, id)),
         // Its eventlog has yet to catch up.
         (None, None) if story.is_some() => "has ended.".into(),
+        (None, None)
+            if let Some(latest) = &latest
+                && flux.listing(job)?.is_none() =>
+        {
+            purged(&flux, job, latest)
+        }
         (None, None) => as_listed(&flux.listing(job)?.with_context(|| {
             format!("there is no job {}; `flux jobs -a` lists yours", flux.id(job))
         })?),
@@ -69,6 +76,27 @@ fn who(flux: &Flux, job: JobId) -> String {
         }
         _ => id,
     }
+}
+
+/// What the plugin remembers of a job that Flux does not.
+fn purged(flux: &Flux, job: JobId, latest: &Latest) -> String {
+    let run = if latest.job == job {
+        "It".into()
+    } else {
+        format!("Its latest run, {},", flux.id(latest.job))
+    };
+    let state = match &latest.state {
+        RunState::Active => "is active.".into(),
+        RunState::Owed { obstacle: None } => "was preempted. Its requeue is owed.".into(),
+        RunState::Owed { obstacle: Some(cause) } => {
+            format!("was preempted. Its requeue is owed, and is tried again: {cause}")
+        }
+        RunState::Ended { no_requeue: Some(cause), .. } => {
+            format!("could not be requeued: {cause}")
+        }
+        RunState::Ended { exit_code, .. } => format!("ended with status {exit_code}."),
+    };
+    format!("has been purged by Flux. {run} {state}")
 }
 
 /// A job's owner can write its memo and raise any exception, so these are quoted, not vouched for.

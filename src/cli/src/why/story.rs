@@ -106,6 +106,10 @@ impl Story {
                     "It replaces {}, which was preempted, and is requeue number {count}.",
                     flux.id(*job)
                 )),
+                Mark::Dropped { key, cause } => lines.push(format!(
+                    "It came back without its update of {}: {cause}",
+                    key.trim_start_matches("attributes.system.")
+                )),
                 Mark::Warned(warning) => warned = Some((*time, warning.waiter)),
                 Mark::Reprieved => reprieves.extend(warned.take().map(|warned| (warned, *time))),
                 _ => {}

@@ -136,11 +136,10 @@ impl Engine {
         }
     }
 
-    /// A job's tasks have all succeeded, and its CLEANUP is reported next. Returns whether it is a
-    /// warned job that thereby ran to its end, and so is no kill.
-    pub fn handle_success(&mut self, id: JobId) -> bool {
-        self.plans.job_succeeded(&self.instance, self.now, id);
-        self.plans.has_finished(id)
+    /// A warned job has [run its course](crate::stored::Awareness::has_run_its_course), and so is no
+    /// kill. Its CLEANUP is reported next.
+    pub fn handle_finish(&mut self, id: JobId) {
+        self.plans.job_finished(self.now, id);
     }
 
     /// A running job has just saved its state. Returns whether it is running.

@@ -45,7 +45,8 @@ pub struct Wishes {
     pub grace: Option<f64>,
     /// How many times to resubmit the job.
     pub requeue: u32,
-    /// It has said `none`, or 0, so its queue's default does not apply.
+    /// It has said `none`, or 0, so its queue's default does not apply. A job that declines a signal
+    /// is taken to watch for the warning's exception.
     pub declines_signal: bool,
     pub declines_requeue: bool,
     /// Whether the jobs that depend on it follow it when it is requeued.

@@ -224,11 +224,9 @@ impl Plans {
         self.history.forget(id);
     }
 
-    /// A job's tasks have succeeded. One that was signalled may only have saved its state.
-    pub fn job_succeeded(&mut self, instance: &Instance, now: Instant, id: JobId) {
-        if self.notice_on_stop(now, id).is_some_and(|notice| !notice.is_ended)
-            && instance.wishes_of(id).signal.is_none()
-        {
+    /// A job has run its course. One that was ended first is a kill all the same.
+    pub fn job_finished(&mut self, now: Instant, id: JobId) {
+        if self.notice_on_stop(now, id).is_some_and(|notice| !notice.is_ended) {
             self.journal.finished = Some(id);
         }
     }

@@ -116,7 +116,7 @@ impl Default for Settings {
             max_kills_per_user: 0,
             max_kills_period: 3600.0,
             max_preemptions: 0,
-            requeue_dependents: false,
+            requeue_dependents: true,
             requeue_guests: false,
             log_size: 16 << 20,
             queues: BTreeMap::new(),
@@ -196,12 +196,11 @@ impl Settings {
     }
 
     /// A job's wishes, with the defaults of its queue and of the instance for what it left open.
+    /// A queue's `requeue` is not among them: only the submitter knows whether its waiter can follow.
     pub fn wishes_of(&self, job: &JobFacts) -> Wishes {
         let (own, queue) = (job.wishes, self.queues.get(&*job.queue).copied().unwrap_or_default());
-        let usual_requeue = queue.requeue.filter(|_| own.requeue == 0 && !own.declines_requeue);
         Wishes {
             signal: own.signal.or(queue.signal.filter(|_| !own.declines_signal)),
-            requeue: usual_requeue.unwrap_or(own.requeue),
             dependents_follow: own.dependents_follow.or(Some(self.requeue_dependents)),
             ..own
         }
@@ -418,7 +417,7 @@ mod tests {
             let Wishes { signal, requeue, .. } = settings.wishes_of(&job);
             (signal, requeue)
         };
-        assert_eq!(wishes(json!({})), (Some(10), 5));
+        assert_eq!(wishes(json!({})), (Some(10), 0));
         assert_eq!(wishes(json!({"signal": "USR2", "requeue": 1})), (Some(12), 1));
         assert_eq!(wishes(json!({"signal": "none", "requeue": 0})), (None, 0));
     }
