@@ -38,6 +38,16 @@ foreach name, under_prefix : {
 endforeach
 plugin_dir = dirs['fluxlibdir'] / 'job-manager/plugins'
 cli_plugin_dir = dirs['fluxconfdir'] / 'cli/plugins'
+python_dir = prefix / 'lib/flux/python'
+flux_command = find_program('flux', required: false)
+if beside_flux and flux_command.found()
+  # Beside Flux's own module, which its directory may only link to.
+  python_dir = run_command(
+    flux_command, 'python', '-c',
+    'import flux, pathlib; print(pathlib.Path(flux.__file__).resolve().parents[1])',
+    check: true,
+  ).stdout().strip()
+endif
 completion_dir = fs.parent(dirs['fluxconfdir']) / 'bash_completion.d'
 
 # With the list of sources, `sudo meson install` has no cause to run cargo as root.
@@ -54,6 +64,7 @@ built = custom_target(
 install_data('docs/man/flux-config-killbot.5', install_dir: dirs['mandir'] / 'man5')
 install_data('src/cli/share/killbot.json', install_dir: dirs['fluxcmdhelpdir'])
 install_data('src/cli/share/killbot.py', install_dir: cli_plugin_dir)
+install_subdir('src/cli/share/flux_killbot', install_dir: python_dir, exclude_directories: ['__pycache__'])
 install_data('src/cli/share/flux-killbot.bash', install_dir: completion_dir)
 install_subdir('docs/examples', install_dir: dirs['datarootdir'] / 'doc/flux-killbot')
 
@@ -84,6 +95,7 @@ summary(
     'command': dirs['fluxcmddir'],
     'help entry': dirs['fluxcmdhelpdir'],
     'CLI plugin': cli_plugin_dir,
+    'Python module': python_dir,
     'man pages': dirs['mandir'],
     'bash completion': completion_dir,
   },

@@ -61,9 +61,9 @@ make_site() {
 		munge.socket-path = "$SITE/munge.socket"
 	EOT
 	# The guests may be unable to reach the source and the build.
-	mkdir "$SITE/bin" && cp "$KILLBOT_BUILD/flux-killbot" "$KILLBOT_SOURCE/src/cli/share/killbot.py" \
+	mkdir "$SITE/bin" && cp -r "$KILLBOT_BUILD/flux-killbot" "$KILLBOT_SOURCE"/src/cli/share/* \
 		"$KILLBOT_SOURCE"/docs/examples/* "$SITE/bin" || return
-	FLUX_EXEC_PATH_PREPEND=$SITE/bin FLUX_CLI_PLUGINPATH=$SITE/bin
+	FLUX_EXEC_PATH_PREPEND=$SITE/bin FLUX_CLI_PLUGINPATH=$SITE/bin PYTHONPATH=$SITE/bin
 	(umask 077 && head -c 128 /dev/urandom >"$SITE/munge.key") || return
 	setpriv --pdeathsig=TERM munged --foreground --force --key-file="$SITE/munge.key" \
 		--socket="$SITE/munge.socket" --pid-file="$SITE/munge.pid" --seed-file="$SITE/munge.seed" \
@@ -76,15 +76,20 @@ make_site || error "cannot set up a multi-user instance"
 AS_OWNER="as owner"
 DB=$PWD/accounting.db
 
-# start_site SCHEDULER NODES CORES [OPTION...]: with an empty accounting database. Only the first
-# node can run real processes. Root acts as the owner.
-start_site() {
+# restart_site SCHEDULER NODES CORES [OPTION...]: with the database as it is, and no service for it.
+restart_site() {
 	_site_scheduler=$1 _site_nodes=$2 _site_cores=$3 && shift 3
-	stop_instance && rm -rf run "$DB" && as owner mkdir run && as owner flux account -p "$DB" create-db &&
+	stop_instance && rm -rf run && as owner mkdir run &&
 		start_cluster "$_site_scheduler" "$_site_nodes" "$_site_cores" 0 -Srundir="$PWD/run" \
 			--conf=access.allow-guest-user=true --conf=access.allow-root-owner=true \
 			--conf=exec.imp="$SITE/flux-imp" --conf=exec.testexec.allow-guests=true "$@" &&
-		flux queue start --all --quiet || return
+		flux queue start --all --quiet
+}
+
+# start_site SCHEDULER NODES CORES [OPTION...]: with an empty accounting database. Only the first
+# node can run real processes. Root acts as the owner.
+start_site() {
+	stop_instance && rm -rf "$DB" && as owner flux account -p "$DB" create-db && restart_site "$@" || return
 	as owner flux account-service -p "$DB" -t >>accounting.log 2>&1 &
 	wait_until flux account add-bank root 1 2>/dev/null
 }

@@ -10,6 +10,12 @@ gives() {
 	flux "$_subcommand" --dry-run "$@" >jobspec 2>err && jq -e ".attributes.system | $_filter" jobspec
 }
 
+# nothing_follows REASON SUBCOMMAND [OPTION...]
+nothing_follows() {
+	_reason=$1 && shift
+	! gives true "$@" --requeue true && grep "refused: .*$_reason" err && gives ".killbot == null" "$@" true
+}
+
 ALL='.killbot == {requeue: 100, dependents: "follow"} and .shell.options.output.mode == "append"'
 
 test_expect_success 'it sets requeue, following and appending, and takes no word of the command' '
@@ -25,14 +31,12 @@ test_expect_success 'flux batch takes it as a directive' '
 	printf "#!/bin/sh\n# flux: --requeue\n# flux: -n1\ntrue\n" >script && gives "$ALL" batch script &&
 	test_must_be_empty err
 '
-test_expect_success 'a file that a requeue would truncate is warned of' '
-	gives true submit -S killbot.requeue=1 --output=fixed true && grep "truncate .fixed.; add -o output.mode=append" err &&
-	gives true submit -S killbot.requeue=1 --output="{{id}}.out" true && test_must_be_empty err
+test_expect_success 'output is appended however the requeue is asked for, and only a wish to truncate is warned of' '
+	gives ".shell.options.output.mode == \"append\"" submit -S killbot.requeue=1 --output=fixed true &&
+	test_must_be_empty err && gives true submit --requeue -o output.mode=truncate --output=fixed true &&
+	grep "truncate .fixed." err
 '
-test_expect_success 'so is a requeue of flux alloc' '
-	gives true alloc -n1 --requeue true && grep "use flux batch" err
-'
-test_expect_success 'so is a signal that would end the brokers of a batch job' '
+test_expect_success 'it warns of a signal that would end the brokers of a batch job' '
 	printf "#!/bin/sh\ntrue\n" >script &&
 	gives true batch -N2 --preemptible --signal=USR1@60 script && grep "killbot.signal=none" err &&
 	gives true batch -N2 --preemptible --signal=USR1@60 -S killbot.signal=none script && test_must_be_empty err &&
@@ -42,7 +46,31 @@ test_expect_success 'the defaults of a queue count, a warning comes once, and th
 	start_cluster simple 2 4 0 "--conf=queues.s={}" --conf=policy.jobspec.defaults.system.queue=s &&
 	load queues.s.preemptible-after=0 queues.s.signal=USR1 queues.s.requeue=2 &&
 	gives true batch -N2 script && grep killbot.signal=none err &&
-	submit --cc=1-3 --output=fixed >ids 2>err && has_lines 3 ids && has_lines 1 err
+	submit --cc=1-3 -o output.mode=truncate --output=fixed >ids 2>err && has_lines 3 ids && has_lines 1 err &&
+	gives ".killbot.requeue == 2 and .shell.options.output.mode == \"append\"" submit true
+'
+test_expect_success 'where nothing can follow, it is refused with the reason and the default is not applied' '
+	mkfifo pipe && exec 8<>pipe &&
+	nothing_follows "waitable job" submit --flags=waitable && nothing_follows "waitable job" submit --cc=1 --flags=debug,waitable &&
+	nothing_follows "use flux batch" alloc -n1 && nothing_follows "a pty" run -o pty.interactive &&
+	nothing_follows "piped input" run <&8 && nothing_follows "piped input" run --input=0 <&8 &&
+	gives ".killbot.requeue == 2" run --input=script true <&8 && gives ".killbot.requeue == 2" run true <script
+'
+test_expect_success 'a Python program that applies the options of flux submit gets no default' '
+	flux python -c "
+import flux.job
+spec = flux.job.JobspecV1.from_command([\"true\"]).apply_options(prog=\"submit\")
+assert \"killbot\" not in spec.attributes[\"system\"]"
+'
+test_expect_success 'a command asks the plugin once, however many jobs it submits' '
+	FLUX_HANDLE_TRACE=1 submit --cc=1-20 --urgency=hold >ids 2>trace && has_lines 20 ids &&
+	test "$(grep -c "> .*job-manager.killbot" trace)" = 1
+'
+test_expect_success 'where Flux no longer waits as it did, the requeue is refused' '
+	mkdir changed && echo "import flux.job; del flux.job.JobWatcher._event_watch_cb" >changed/flux-submit.py &&
+	cat "$(flux config builtin exec_path)/flux-submit.py" >>changed/flux-submit.py &&
+	test_must_fail flux python changed/flux-submit.py --dry-run --requeue --wait true 2>err &&
+	grep "has changed how flux submit waits" err && flux python changed/flux-submit.py --dry-run --requeue true
 '
 test_expect_success 'flux bulksubmit takes it' '
 	job=$(flux bulksubmit --requeue=4 --urgency=hold echo ::: a) &&

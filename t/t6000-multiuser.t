@@ -39,6 +39,37 @@ test_expect_success 'a changed bank is kept' '
 	starts $second && satisfies ".attributes.system.bank == \"other\"" flux job info $second jobspec &&
 	as ann flux killbot cancel $first && await $second clean
 '
+test_expect_success 'an update to a bank that has been deleted is dropped, and the user is told' '
+	member ann gone && as owner flux account-priority-update -p "$DB" &&
+	first=$(submit_as ann -n1 $STANDBY --requeue --urgency=hold) && as ann flux update $first bank=gone &&
+	as ann flux job urgency $first 16 && starts $first &&
+	flux account delete-user ann gone && as owner flux account-priority-update -p "$DB" &&
+	second=$(evict $first) && starts $second && satisfies ".attributes.system.bank == \"lab\"" flux job info $second jobspec &&
+	as ann flux killbot why $second >out && says "without its update of bank: .*disabled" && flux cancel $second
+'
+test_expect_success 'a deleted account is a final refusal' '
+	member ann brief && as owner flux account-priority-update -p "$DB" &&
+	first=$(submit_as ann -B brief -n1 $STANDBY --requeue) && starts $first &&
+	flux account delete-user ann brief && as owner flux account-priority-update -p "$DB" &&
+	wait_until flux killbot preempt $first && fate $first .cause | grep "has been disabled"
+'
+test_expect_success 'the job of a guest that was moved stays owed while its first queue is closed, and why says so' '
+	first=$(submit_as ann -q low -n1 $STANDBY --requeue --urgency=hold) && as ann flux update $first queue=q &&
+	as ann flux job urgency $first 16 && starts $first && flux queue disable -m retired low &&
+	wait_until flux killbot preempt $first && is_owed $first retired &&
+	wait_until eval "as ann flux killbot why $first | grep \"ran in q, but its signed request must pass\"" &&
+	flux queue enable low && second=$(successor $first) && starts $second &&
+	test "$(flux jobs -no "{queue}" $second)" = q && flux cancel $second
+'
+test_expect_success 'flux run follows for a guest, who can cancel what is owed after a purge' '
+	load requeue-guests=true queues.low.preemptible-after=0 queues.low.requeue=2 &&
+	{ as ann flux run -q low $REAL sh -c "test -e began || { flux job id \$FLUX_JOB_ID >began; sleep 600; }; exit 7" </dev/null & } &&
+	wait_until test -s began && evict $(cat began) && test_expect_code 7 wait $! &&
+	job=$(submit_as ann -q low -n1) && starts $job && flux queue disable -m closed low &&
+	wait_until flux killbot preempt $job && is_owed $job closed && flux job purge --force $job &&
+	! as bob flux killbot cancel $job && as bob flux killbot cancel --all && is_owed $job closed &&
+	as ann flux killbot cancel --all && status_is ".\"owed-requeue-count\" == 0" && flux queue enable low
+'
 test_expect_success 'a requeue overruns no limit on running jobs' '
 	flux account edit-user bob --max-running-jobs=1 && as owner flux account-priority-update -p "$DB" &&
 	victim=$(submit_as bob -n1 $STANDBY --requeue) && starts $victim && flux queue stop --quiet --all &&

@@ -4,12 +4,13 @@
 # ruff: noqa: UP006, UP035, UP045
 
 import argparse
+import importlib
 import os
 import signal
 import sys
+from pathlib import Path
 from typing import Any, Dict, Iterator, Optional
 
-import flux
 from flux.cli.plugin import CLIPlugin
 from flux.util import parse_fsd
 
@@ -21,6 +22,18 @@ MOST_REQUEUES = 10000
 HARMLESS_SIGNALS = (signal.SIGCONT, signal.SIGURG, signal.SIGWINCH)
 # With --cc and bulksubmit Flux loads this file anew for each job, so sys keeps what must last.
 MEMORY: Dict[str, Any] = vars(sys).setdefault("_killbot", {"warned": set()})
+
+
+def _module(name: str) -> Any:
+    """A module of flux_killbot, which is beside this file, under its prefix, or beside Flux's."""
+    if "flux_killbot" not in sys.modules:
+        here, usual = Path(__file__).resolve().parent, sys.path[:]
+        sys.path[:0] = [str(here), os.path.normpath(here / "../../../../lib/flux/python")]
+        try:
+            importlib.import_module("flux_killbot")
+        finally:
+            sys.path[:] = usual
+    return importlib.import_module(f"flux_killbot.{name}")
 
 
 class _BareOption(str):
@@ -113,7 +126,8 @@ class PreemptiblePlugin(CLIPlugin):
 class RequeuePlugin(CLIPlugin):
     """--requeue[=N] has a preempted job submitted again, up to N times (default 100).
 
-    Jobs that depend on it follow it, and its output is appended to its file.
+    flux run, --wait, --watch and the jobs that depend on it follow it, and its
+    output is appended to its file. It is refused where nothing could follow.
     --requeue=0 declines a queue's default.
 
     See flux-killbot(1).
@@ -135,38 +149,55 @@ class RequeuePlugin(CLIPlugin):
             help="The same as a bare --requeue",
         )
         self.command = prog.split()[-1]
+        # A Python program can have these plugins applied too, and then waits in its own way.
+        self.is_command = Path(sys.argv[0]).stem == f"flux-{self.command}"
+        try:
+            self.submission, self.commands = _module("_submission"), _module("_commands")
+        except ImportError:
+            self.submission = self.commands = None
+        if self.is_command and self.commands:
+            # Flux makes its watcher before it makes the first jobspec.
+            self.commands.follow_in_watcher()
 
     def preinit(self, args: Any) -> None:
         args.requeue = getattr(args, "requeue", None)
+        # As for --preemptible, only what args itself holds is passed on.
+        for name in ("flags", "input", "wait", "watch", "debug_emulate"):
+            if hasattr(args, name):
+                setattr(args, name, getattr(args, name))
 
     def modify_jobspec(self, args: Any, jobspec: Any) -> None:
         text = getattr(args, "requeue", None)
         if text is not None:
             _set_requeue(jobspec, str(text))
+        if not self.commands:
+            if _attribute(jobspec, "killbot.requeue"):
+                raise ValueError("--requeue: the Python module flux_killbot cannot be imported")
+            return
+        if "site" not in MEMORY:
+            MEMORY["site"] = self.submission.Site()
+        system = jobspec.attributes.setdefault("system", {})
+        obstacle = self.commands.why_nothing_follows(self.command, args, system)
+        site = MEMORY["site"] if self.is_command else None
+        if self.submission.prepare(system, site, obstacle) and self.is_command:
+            self.commands.follow_in_run()
         for warning in self._warnings(jobspec):
             if warning not in MEMORY["warned"]:
                 MEMORY["warned"].add(warning)
                 print(f"flux-{self.command}: warning: {warning}", file=sys.stderr)
 
     def _warnings(self, jobspec: Any) -> Iterator[str]:
-        """What cannot work. The site is asked only where its answer could matter."""
-        is_instance = self.command in ("batch", "alloc")
+        """What cannot work."""
         file = _truncated_file(jobspec)
         times = _attribute(jobspec, "killbot.requeue")
-        if times is None and (file or self.command == "alloc"):
-            times = self._queue(jobspec).get("requeue")
-        if times and self.command == "alloc":
-            yield (
-                "a requeued allocation has no terminal, and nobody to use it; "
-                "use flux batch, or --requeue=0"
-            )
         if times and file:
-            yield f"a requeue will truncate {file!r}; add -o output.mode=append"
-        if times and self._site().get("forbids-requeue"):
+            yield f"a requeue will truncate {file!r}; leave out -o output.mode"
+        if times and not MEMORY["site"].may_requeue():
             yield (
                 "this site does not requeue guests' jobs; ask it to set requeue-guests, "
                 "or submit the job again yourself"
             )
+        is_instance = self.command in ("batch", "alloc")
         if is_instance and _spans_nodes(jobspec) and self._is_signalled(jobspec):
             yield (
                 "the signal that warns of a preemption ends the brokers of a job on several "
@@ -174,7 +205,7 @@ class RequeuePlugin(CLIPlugin):
             )
 
     def _is_signalled(self, jobspec: Any) -> bool:
-        queue = self._queue(jobspec)
+        queue = MEMORY["site"].queue(_attribute(jobspec, "queue"))
         promises = ("preemptible-after", "max-preemptible-after")
         if _attribute(jobspec, promises[0]) is None and not any(k in queue for k in promises):
             return False
@@ -186,34 +217,14 @@ class RequeuePlugin(CLIPlugin):
         harmless = (name in (str(s.value), s.name, s.name[3:]) for s in HARMLESS_SIGNALS)
         return name != "NONE" and not any(harmless)
 
-    def _queue(self, jobspec: Any) -> Dict[str, Any]:
-        site = self._site()
-        name = _attribute(jobspec, "queue") or site.get("default-queue")
-        return dict(site.get("queues", {}).get(name, {}))
-
-    def _site(self) -> Dict[str, Any]:
-        """The plugin's settings; empty if it does not answer."""
-        if "site" not in MEMORY:
-            try:
-                handle = flux.Flux()
-                site = dict(handle.rpc("job-manager.killbot.settings").get())
-                is_guest = int(handle.attr_get("security.owner")) != os.getuid()
-                site["forbids-requeue"] = is_guest and not site["requeue-guests"]
-                site["default-queue"] = handle.conf_get("policy.jobspec.defaults.system.queue")
-                MEMORY["site"] = site
-            except OSError:
-                MEMORY["site"] = {}
-        return dict(MEMORY["site"])
-
 
 def _set_requeue(jobspec: Any, text: str) -> None:
     """What the user has set in so many words stays."""
     if not text.isdecimal() or int(text) > MOST_REQUEUES:
         raise ValueError(f"--requeue: {text!r} is not a count from 0 to {MOST_REQUEUES}")
     jobspec.setattr("system.killbot.requeue", int(text))
-    for key, value in (("killbot.dependents", "follow"), ("shell.options.output.mode", "append")):
-        if int(text) > 0 and _attribute(jobspec, key) is None:
-            jobspec.setattr(f"system.{key}", value)
+    if int(text) > 0 and _attribute(jobspec, "killbot.dependents") is None:
+        jobspec.setattr("system.killbot.dependents", "follow")
 
 
 def _truncated_file(jobspec: Any) -> Optional[str]:
