@@ -81,7 +81,9 @@ def preempt_some():
 
 
 def await_load():
+    deadline = time.monotonic() + PATIENCE
     while ask("job-manager.jobtap-query", name="killbot.so")["loading"]:
+        assert time.monotonic() < deadline, "the plugin does not finish loading"
         time.sleep(0.02)
 
 

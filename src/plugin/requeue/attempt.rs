@@ -8,6 +8,7 @@
 use super::arrivals::{Arrivals, Expected};
 use super::bars::{self, Bars};
 use super::original::{self, Original};
+use super::readiness::Readiness;
 use super::request::Signed;
 use super::submission::Submission;
 use super::{refusals, replay, successor};
@@ -50,6 +51,7 @@ pub struct Attempts {
     pub(super) runs: Rc<Runs>,
     pub(super) bars: Bars,
     arrivals: Rc<Arrivals>,
+    readiness: Readiness,
 }
 
 impl Attempts {
@@ -60,7 +62,14 @@ impl Attempts {
         runs: &Rc<Runs>,
     ) -> Self {
         let (arrivals, debts, runs) = (arrivals.clone(), debts.clone(), runs.clone());
-        Self { cx: cx.clone(), debts, runs, bars: Bars::new(cx), arrivals }
+        Self {
+            cx: cx.clone(),
+            debts,
+            runs,
+            bars: Bars::new(cx),
+            arrivals,
+            readiness: Readiness::default(),
+        }
     }
 
     /// For a job that is owed, and has been copied.
@@ -97,8 +106,8 @@ impl Attempts {
         if let Some(bar) = self.bar_to(debt, &submission) {
             return Ok(Outcome::Failed(bar));
         }
-        if !original::is_instance_up(cx).await? {
-            return Ok(Outcome::Blocked("the instance is starting or shutting down".into()));
+        if let Some(obstacle) = self.readiness.obstacle(cx).await? {
+            return Ok(Outcome::Blocked(obstacle.into()));
         }
         if let Some(queue) = moved_to
             && let Ok(status) = cx.ask("job-manager.queue-status", json!({"name": queue})).await

@@ -10,6 +10,7 @@ mod attempt;
 mod bars;
 mod obstacles;
 mod original;
+mod readiness;
 mod refusals;
 mod replay;
 mod request;

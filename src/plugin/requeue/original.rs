@@ -3,6 +3,7 @@
 //! Judges whether a job that is over is owed a requeue. If it is, all that is needed of it is copied
 //! beside its debt, for Flux may purge the job at any moment.
 
+use super::readiness::is_instance_up;
 use super::request::Signed;
 use super::submission::Submission;
 use crate::plugin::context::Context;
@@ -87,10 +88,6 @@ pub async fn judge(cx: &Context, debts: &Rc<Debts>, job: JobId) -> io::Result<Ve
 pub async fn read(debts: &Debts, job: JobId) -> io::Result<(Original, Signed)> {
     let original = serde_json::from_str::<Versioned<_>>(&debts.copy(job, ORIGINAL).await?)?.value;
     Ok((original, Signed::read(debts.copy(job, REQUEST).await?)?))
-}
-
-pub async fn is_instance_up(cx: &Context) -> io::Result<bool> {
-    Ok(cx.ask("state-machine.get", json!({})).await?["state"] == "run")
 }
 
 /// A shutdown cancels every running job, which is nobody's wish to be rid of one.
