@@ -7,6 +7,7 @@ SOAK_SEED and SOAK_JOBS choose another or a longer run.'
 . "$(dirname "$0")/multiuser.sh"
 
 # flux-accounting comes first, and so hides INACTIVE after a restart.
+# No limit binds, for it never lets a job go that it held before one.
 site() {
 	"$1" simple 1 8 -Sstatedir=state --conf=plugins.toml
 }
@@ -26,7 +27,7 @@ test_expect_success 'two guests submit jobs and dependents' '
 		plugins = [{ load = "mf_priority.so" }, { load = "$PLUGIN" }]
 		killbot = { kill-after = 0, grace = 30, max-plans = 100, requeue-guests = true }
 	EOT
-	site start_site && member ann lab --max-active-jobs=10000 && member bob lab --max-active-jobs=10000 --max-running-jobs=3 &&
+	site start_site && member ann lab --max-active-jobs=10000 && member bob lab --max-active-jobs=10000 &&
 	as owner flux account-priority-update -p "$DB" && flux queue stop --quiet &&
 	soak submit as ann && soak submit as bob && flux queue start --quiet
 '
