@@ -60,7 +60,7 @@ test_expect_success 'a preempted job: who displaced it' '
 	load && preemptor=$(submit -N1) && await $standby clean &&
 	explains $standby "^$standby was preempted at .*, to make room for $preemptor \(user $(id -un)\)" &&
 	answers ".version == 1 and .verdict == \"gone\" and .job == $(dec $standby)
-		and (.events | map(.what)) == [\"warned\", \"reprieved\", \"preempted\"]" why $standby
+		and (.events | map(.what)) == [\"warned\", \"unaware\", \"reprieved\", \"preempted\"]" why $standby
 '
 test_expect_success 'a requeued job and its successor point to each other' '
 	starts $preemptor && flux cancel $preemptor &&
