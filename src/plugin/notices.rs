@@ -52,7 +52,7 @@ impl Notices {
     fn note_absent_groups(&self) {
         let (queues, banks) = (self.config.queues(), self.banks.borrow());
         let (settings, has_accounting) =
-            (self.cx.engine().settings().clone(), self.cx.engine().has_accounting());
+            (self.cx.engine().settings().clone(), self.cx.engine().groups().has_accounting);
         let absent_queues =
             settings.queues.into_keys().filter(|name| !queues.iter().any(|it| **it == **name));
         let absent_banks = settings

@@ -300,7 +300,7 @@ impl Services {
                 scheduler_details,
                 recent_kills: engine.recent_kills().collect(),
                 recent_kills_by_user: engine.recent_kills_by_user().collect(),
-                has_accounting: engine.has_accounting(),
+                groups: engine.groups().clone(),
             })
         }));
     }

@@ -53,7 +53,7 @@ impl Snapshot {
         let tier = self
             .cluster
             .settings
-            .tier_of(&job.queue, self.cluster.has_accounting.then_some(&job.bank));
+            .tier_of(&job.queue, self.cluster.groups.has_accounting.then_some(&job.bank));
         Precedence { tier, class: Class::new(job.class), role: Role::new(job.class) }
     }
 

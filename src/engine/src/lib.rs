@@ -41,8 +41,8 @@ pub use job::{Allocation, Eviction, History, JobFacts, State, Warning};
 pub use model::job_id::JobId;
 pub use reason::{Hold, HoldCause, Obstacle, Reason, Refusal};
 pub use settings::Settings;
-pub use state::{Groups, Inventory};
+pub use state::Inventory;
 pub use stored::GATE_PREFIX;
 pub use survey::{
-    Depths, Housekeeping, LimitSurvey, Policy, Query, Scheduler, SchedulerDetails, Survey,
+    Depths, Groups, Housekeeping, LimitSurvey, Policy, Query, Scheduler, SchedulerDetails, Survey,
 };

@@ -27,8 +27,7 @@ pub fn preview(
     engine.set_inventory(Inventory::from_r(&cluster.execution)?);
     engine.set_recent_kills(cluster.recent_kills.iter().copied());
     engine.set_recent_kills_by_user(cluster.recent_kills_by_user.iter().copied());
-    engine
-        .set_groups(crate::Groups { has_accounting: cluster.has_accounting, ..Default::default() });
+    engine.set_groups(cluster.groups.clone());
     engine.set_scheduler_details(cluster.scheduler_details.clone());
     for JobSnapshot { facts, state, history } in jobs {
         let id = facts.id;

@@ -41,6 +41,17 @@ pub struct LimitSurvey {
     pub dependencies: BTreeMap<JobId, Vec<String>>,
 }
 
+/// What the host has found out about the queues and banks that the settings name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Groups {
+    /// Without flux-accounting a user may name any bank.
+    pub has_accounting: bool,
+    /// No job can be in these, so their tiers must not decide which tier is standby.
+    pub absent_queues: BTreeSet<String>,
+    pub absent_banks: BTreeSet<String>,
+}
+
 /// What an inactive job has not yet given back.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Housekeeping {

@@ -5,7 +5,7 @@ use crate::model::job_id::JobId;
 use crate::model::resources::Execution;
 use crate::reason::{Hold, Reason, Refusal};
 use crate::settings::Settings;
-use crate::survey::{SchedulerDetails, Survey};
+use crate::survey::{Groups, SchedulerDetails, Survey};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -288,7 +288,8 @@ pub struct ClusterSnapshot {
     pub recent_kills: Vec<f64>,
     /// Those that count against `max-kills-per-user`, each with its user.
     pub recent_kills_by_user: Vec<(f64, u32)>,
-    pub has_accounting: bool,
+    #[serde(flatten)]
+    pub groups: Groups,
 }
 
 /// The request to `preempt`.

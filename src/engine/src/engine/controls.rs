@@ -11,8 +11,8 @@ use crate::policy::patience::Waiting;
 use crate::reason::Refusal;
 use crate::record::Event;
 use crate::settings::Settings;
-use crate::state::{Groups, Inventory, Ranking, Stage};
-use crate::survey::SchedulerDetails;
+use crate::state::{Inventory, Ranking, Stage};
+use crate::survey::{Groups, SchedulerDetails};
 
 impl Engine {
     /// Plans under way stand, unless they were made by another handler or in another mode.

@@ -21,8 +21,8 @@ use crate::preemption::Plans;
 use crate::scheduler::model_of;
 use crate::search::{Cheapest, Chooser};
 use crate::settings::Settings;
-use crate::state::{Cluster, Groups, Job, Stage};
-use crate::survey::{LimitSurvey, Policy, Query, Scheduler, SchedulerDetails, Survey};
+use crate::state::{Cluster, Job, Stage};
+use crate::survey::{Groups, LimitSurvey, Policy, Query, Scheduler, SchedulerDetails, Survey};
 use std::rc::Rc;
 
 /// Decides whom to preempt, and sees each decision through.

@@ -12,7 +12,8 @@ use crate::reason::Hold;
 use crate::report::{self, Sources};
 use crate::search::Problem;
 use crate::settings::Settings;
-use crate::state::{Groups, Stage};
+use crate::state::Stage;
+use crate::survey::Groups;
 use crate::view::{Counters, JobSnapshot, Page, Preemptible, Status, Terms, Why};
 
 impl Engine {
@@ -22,10 +23,6 @@ impl Engine {
 
     pub fn groups(&self) -> &Groups {
         self.instance.cluster.jobs.ranking().groups()
-    }
-
-    pub fn has_accounting(&self) -> bool {
-        self.groups().has_accounting
     }
 
     pub fn terms(&self, id: JobId) -> Terms {

@@ -17,7 +17,7 @@ pub use jobs::{Association, Job, JobTable, Place, Revision, Stage};
 pub use ledger::Ledger;
 pub use nodes::{Inventory, Matching, NodeSet, Nodes};
 pub use pending::Pending;
-pub use ranking::{Groups, Ranking};
+pub use ranking::Ranking;
 pub use running::Running;
 
 use crate::job::{Allocation, History};

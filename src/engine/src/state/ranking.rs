@@ -5,22 +5,10 @@ use crate::job::JobFacts;
 use crate::model::class::{Precedence, Role};
 use crate::model::time::Duration;
 use crate::settings::{Admission, Settings};
-use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+use crate::survey::Groups;
 
 /// A longer time limit, or none, counts as this many seconds in a job's area.
 const LONGEST_LIMIT: f64 = 7.0 * 86_400.0;
-
-/// What the host has found out about the queues and banks that the settings name.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub struct Groups {
-    /// Without flux-accounting a user may name any bank.
-    pub has_accounting: bool,
-    /// No job can be in these, so their tiers must not decide which tier is standby.
-    pub absent_queues: BTreeSet<String>,
-    pub absent_banks: BTreeSet<String>,
-}
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Ranking {

@@ -23,10 +23,9 @@ pub fn may_be_steered(scene: &Scene, job: &Job, ranks: Ranks) -> bool {
     let could_fill_them = |other: &Job| {
         other.priority > 0 && other.facts.time_limit.is_none() && other.demand.allowed & ranks != 0
     };
-    is_allowed(scene)
-        && !job.is_unmodelled
-        && !job.was_steered
-        && !(scene.scheduler.is_fluxion() && scene.world.jobs_in(Phase::Sched).any(could_fill_them))
+    let could_be_rejected =
+        scene.scheduler.is_fluxion() && scene.world.jobs_in(Phase::Sched).any(could_fill_them);
+    is_allowed(scene) && !job.is_unmodelled && !job.was_steered && !could_be_rejected
 }
 
 impl Checker for Steering {
