@@ -70,7 +70,7 @@ test_expect_success 'normal jobs keep their priorities, and a better one inherit
 	load grace=1h && is_parked $backlog && better=$(submit -N1 --urgency=17) &&
 	wait_until verdict $better ".verdict == \"planned\"" &&
 	has_priority $better "== 17" && has_priority $preemptor "== 16" &&
-	events $victim "map(.context.what // empty) == [\"warned\"]"
+	events $victim "map(.context.what // empty) == [\"warned\", \"unaware\"]"
 '
 test_expect_success 'a hold survives the recomputing of priorities' '
 	flux cancel $better && wait_until verdict $preemptor ".verdict == \"planned\"" &&
