@@ -41,6 +41,7 @@ impl Defaults {
         json!({
             "time": self.cx.now(),
             "queues": settings.queues,
+            "signal-grace": settings.signal_grace,
             "default-queue": *self.default_queue.borrow(),
             "may-requeue": settings.requeue_guests || user == self.cx.host.owner(),
         })

@@ -93,7 +93,8 @@ impl Job {
 /// Feeds the engine each event before the first exception, and returns the jobs that it ends.
 fn replay(recording: &Recording, jobs: &[Job]) -> BTreeSet<JobId> {
     let (inventory, survey) = recording.survey();
-    let mut engine = Engine::new(Settings { kill_after: 0.0, ..Settings::default() });
+    let settings = Settings { kill_after: 0.0, signal_grace: 0.0, ..Settings::default() };
+    let mut engine = Engine::new(settings);
     engine.set_inventory(inventory);
     let logs = jobs.iter().flat_map(|job| job.eventlog.iter().map(move |entry| (job, entry)));
     let mut events: Vec<_> = logs.collect();

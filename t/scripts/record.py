@@ -64,7 +64,7 @@ def play(handle, jobs):
 
 def record(plugin, scheduler):
     handle = flux.Flux()
-    run(f"jobtap load {plugin} kill-after=0")
+    run(f"jobtap load {plugin} kill-after=0 grace=0")
     topics = ["resource.status", "job-manager.stats-get"]
     if scheduler.startswith("fluxion"):
         topics += ["sched-fluxion-qmanager.params", "sched-fluxion-resource.params"]

@@ -29,7 +29,7 @@ pub fn delay(settings: &Settings, job: &Job) -> Duration {
 
 #[inline]
 pub fn grace(settings: &Settings, victim: &Running) -> Duration {
-    victim.grace.min(victim.queue_grace.unwrap_or(settings.grace()))
+    victim.grace.min(victim.special_grace.unwrap_or(settings.grace()))
 }
 
 /// From when a job can be chosen: its grace may overlap the end of its promise.

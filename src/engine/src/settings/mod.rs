@@ -79,6 +79,9 @@ pub struct Settings {
     pub admission_timeout: f64,
     pub steer: bool,
     pub grace: f64,
+    /// In place of `grace`, for a job that is to be signalled.
+    #[serde(default)]
+    pub signal_grace: f64,
     pub plan_timeout: f64,
     pub max_plans: u32,
     /// Zero is no cap.
@@ -110,6 +113,7 @@ impl Default for Settings {
             admission_timeout: 86400.0,
             steer: true,
             grace: 0.0,
+            signal_grace: 60.0,
             plan_timeout: 600.0,
             max_plans: 3,
             max_kills: 0,
@@ -165,7 +169,14 @@ impl Settings {
         self.queues.values().any(|it| it.kill_after.or(it.patience).or(it.max_patience).is_some())
     }
 
-    /// Of any queue.
+    /// The grace that the site gives this job, if that is not `grace`.
+    pub(crate) fn special_grace(&self, job: &JobFacts) -> Option<Duration> {
+        let of_queue = self.queues.get(&*job.queue).and_then(|it| it.grace);
+        let of_signal = || self.wishes_of(job).signal.map(|_| self.signal_grace);
+        of_queue.or_else(of_signal).map(Duration::from_seconds)
+    }
+
+    /// Of any queue. Few jobs may have `signal-grace`, so it does not count here.
     pub fn longest_grace(&self) -> f64 {
         self.queues.values().filter_map(|it| it.grace).fold(self.grace, f64::max)
     }
@@ -217,11 +228,16 @@ impl Settings {
     pub fn from_tables<'a>(
         tables: impl IntoIterator<Item = &'a Value>,
     ) -> Result<Self, ParseError> {
-        let mut settings = Self::default();
+        let (mut settings, mut named) = (Self::default(), Vec::new());
         for table in tables.into_iter().filter(|table| !table.is_null()) {
             for (key, value) in entries(table)? {
                 settings.set(key, value)?;
+                named.push(key.as_str());
             }
+        }
+        // A site that sets one grace means it for every job.
+        if named.contains(&"grace") && !named.contains(&"signal-grace") {
+            settings.signal_grace = settings.grace;
         }
         Ok(settings)
     }
@@ -258,6 +274,7 @@ impl Settings {
             "admission-timeout" => finite(value).map(|v| self.admission_timeout = v),
             "steer" => switch(value).map(|v| self.steer = v),
             "grace" => finite(value).map(|v| self.grace = v),
+            "signal-grace" => finite(value).map(|v| self.signal_grace = v),
             "plan-timeout" => positive(value).map(|v| self.plan_timeout = v),
             "max-plans" => count(value, 1).map(|v| self.max_plans = v),
             "max-kills" => count(value, 0).map(|v| self.max_kills = v),
@@ -357,6 +374,24 @@ mod tests {
             Settings::from_tables([&table]).unwrap().class_in_queue("s", None),
             Ok(Some(60.0))
         );
+    }
+
+    #[test]
+    fn a_job_that_is_to_be_signalled_has_a_grace_unless_the_site_says_otherwise() {
+        let grace = |table: Value, own: Value| {
+            let wishes = Wishes::parse(Some(&own), None).unwrap();
+            let job =
+                JobFacts { queue: "q".into(), wishes, ..crate::state::fixtures::normal(1, 1) };
+            let settings = Settings::from_tables([&table]).unwrap();
+            settings.special_grace(&job).unwrap_or(settings.grace()).seconds()
+        };
+        let signal = || json!({"signal": "USR1"});
+        assert_eq!([grace(json!({}), signal()), grace(json!({}), json!({}))], [60.0, 0.0]);
+        assert_eq!(grace(json!({"queues.q.signal": "TERM"}), json!({})), 60.0);
+        assert_eq!(grace(json!({"grace": 0}), signal()), 0.0);
+        assert_eq!(grace(json!({"grace": 5}), signal()), 5.0);
+        assert_eq!(grace(json!({"grace": 0, "signal-grace": 9}), signal()), 9.0);
+        assert_eq!(grace(json!({"queues.q.grace": 0, "signal-grace": 9}), signal()), 0.0);
     }
 
     #[test]

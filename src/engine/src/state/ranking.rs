@@ -60,8 +60,8 @@ impl Ranking {
         (f64::from(size.map_or(1, |it| it.cores)) * seconds) as u64
     }
 
-    pub fn grace_in(&self, queue: &str) -> Option<Duration> {
-        self.settings.queues.get(queue)?.grace.map(Duration::from_seconds)
+    pub fn special_grace(&self, job: &JobFacts) -> Option<Duration> {
+        self.settings.special_grace(job)
     }
 }
 

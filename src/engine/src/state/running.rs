@@ -28,8 +28,8 @@ pub struct Running {
     pub expires: Instant,
     /// The most grace that it wants.
     pub grace: Duration,
-    /// Its queue's, in place of the instance's.
-    pub queue_grace: Option<Duration>,
+    /// Its queue's or its signal's, in place of the instance's.
+    pub special_grace: Option<Duration>,
     pub size: Amount,
     pub priority: u32,
     pub user: u32,
@@ -47,7 +47,7 @@ impl Running {
             promise: facts.promise(),
             protected_until: job.protected_until,
             preemptions: job.preemptions,
-            queue_grace: ranking.grace_in(&facts.queue),
+            special_grace: ranking.special_grace(facts),
             started: now,
             is_in_prolog: false,
             saved: now,
@@ -67,7 +67,7 @@ impl Running {
         let facts = &job.facts;
         (self.precedence, self.promise) = (job.precedence, facts.promise());
         (self.protected_until, self.preemptions) = (job.protected_until, job.preemptions);
-        self.queue_grace = ranking.grace_in(&facts.queue);
+        self.special_grace = ranking.special_grace(facts);
         (self.queue, self.kin) = (facts.queue.clone(), Kin::of(&facts.bank));
     }
 
