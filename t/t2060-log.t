@@ -84,7 +84,7 @@ test_expect_success 'a decision with many victims is stored on several lines, an
 '
 test_expect_success 'lines that cannot be read are skipped, and counted' '
 	flux jobtap remove killbot.so && flux killbot log --json >before &&
-	printf "%s\n" "{torn" "$(jq -c ".version = 4" before | head -n1)" |
+	printf "%s\n" "{torn" "$(jq -c ".version = 5" before | head -n1)" |
 		flux kvs put --raw killbot.log.999=- &&
 	flux killbot log --json >after 2>err && test_cmp before after &&
 	grep "skipped 2 lines" err
@@ -107,6 +107,10 @@ test_expect_success 'a mended decision and a victim that passes to another are e
 	answers ".history | .decisions == 2 and .started == 1 and .reprieves == 1
 		and (.total | .killed == 2 and .futile == 1 and .unknown == 0 and .\"lost-core-hours\" == 4)
 		and .by.bank.\"first:a\".caused == 1 and .by.bank.\"second:a\".caused == 1" report
+'
+test_expect_success 'a kill of version 3 has kept nothing' '
+	jq -c ".version = 3" "$LOGS/mended.jsonl" | flux kvs put --raw killbot.log.0=- &&
+	answers ".rows | length == 2 and all(.\"lost-seconds\" == 1800 and .\"kept-seconds\" == 0)" lost
 '
 
 finish

@@ -49,6 +49,8 @@ struct Row {
     lost_node_seconds: f64,
     lost_core_seconds: f64,
     lost_gpu_seconds: f64,
+    kept_seconds: f64,
+    kept_core_seconds: f64,
 }
 
 #[derive(Clone, Serialize)]
@@ -74,7 +76,7 @@ pub fn run(args: &Args) -> Result<()> {
             Event::Eviction { victim, early, .. } if !early || victim.lost_seconds > 0.0 => victim,
             _ => continue,
         };
-        let Victim { party, nodes, cores, gpus, lost_seconds } = victim;
+        let Victim { party, nodes, cores, gpus, lost_seconds, kept_seconds } = victim;
         let job = (args.by == Grouping::Job).then(|| Job {
             job: party.job,
             time,
@@ -94,6 +96,8 @@ pub fn run(args: &Args) -> Result<()> {
         row.lost_node_seconds += lost_seconds * f64::from(nodes);
         row.lost_core_seconds += lost_seconds * f64::from(cores);
         row.lost_gpu_seconds += lost_seconds * f64::from(gpus);
+        row.kept_seconds += kept_seconds;
+        row.kept_core_seconds += kept_seconds * f64::from(cores);
     }
     if args.format.json {
         return print_json(json!({"rows": Vec::from_iter(rows.values())}));
@@ -104,7 +108,8 @@ pub fn run(args: &Args) -> Result<()> {
         Grouping::Bank => "",
     };
     let headings = format!(
-        "{first}BANK >JOBS >LOST-SECONDS >LOST-NODE-SECONDS >LOST-CORE-SECONDS >LOST-GPU-SECONDS"
+        "{first}BANK >JOBS >LOST-SECONDS >LOST-NODE-SECONDS >LOST-CORE-SECONDS >LOST-GPU-SECONDS \
+         >KEPT-SECONDS >KEPT-CORE-SECONDS"
     );
     if !args.csv {
         return print(&args.format.table(
@@ -130,6 +135,8 @@ impl Row {
             self.lost_node_seconds,
             self.lost_core_seconds,
             self.lost_gpu_seconds,
+            self.kept_seconds,
+            self.kept_core_seconds,
         ];
         job.chain(user)
             .chain(cells![text(&self.bank), self.jobs])

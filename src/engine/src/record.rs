@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 /// In the KVS.
 pub const LOG_DIRECTORY: &str = "killbot.log";
-pub const RECORD_VERSION: u32 = 3;
+pub const RECORD_VERSION: u32 = 4;
 /// It bounds the time that the job manager spends on one line.
 pub(crate) const VICTIMS_IN_LINE: usize = 256;
 
@@ -236,9 +236,20 @@ pub struct Victim {
     pub gpus: u32,
     /// Run time since it started or last saved its state.
     pub lost_seconds: f64,
+    /// The run time that it saved on its warning, and would otherwise have lost.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub kept_seconds: f64,
+}
+
+fn is_zero(seconds: &f64) -> bool {
+    *seconds == 0.0
 }
 
 impl Victim {
+    pub fn kept_core_hours(&self) -> f64 {
+        self.kept_seconds * f64::from(self.cores) / 3600.0
+    }
+
     pub fn lost_core_hours(&self) -> f64 {
         f64::from(self.cores) * self.lost_seconds / 3600.0
     }
@@ -254,8 +265,14 @@ mod tests {
 
     fn decision(preemptor: u64, victims: std::ops::Range<u64>) -> Record {
         let party = |job| Party { job: JobId(job), user: 1, bank: "b".into(), queue: "q".into() };
-        let victim =
-            |job| Victim { party: party(job), nodes: 1, cores: 1, gpus: 0, lost_seconds: 1.0 };
+        let victim = |job| Victim {
+            party: party(job),
+            nodes: 1,
+            cores: 1,
+            gpus: 0,
+            lost_seconds: 1.0,
+            kept_seconds: 0.0,
+        };
         let event = Event::Decision {
             id: DecisionId { waiter: JobId(preemptor), decided: 5.0 },
             handler: Handler::Minkill,

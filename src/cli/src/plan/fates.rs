@@ -65,6 +65,7 @@ impl Plan<'_> {
             let ranks: IdSet = shares.iter().map(|share| share.rank).collect();
             Fate {
                 job: Victim {
+                    kept_seconds: 0.0,
                     party: facts.into(),
                     nodes: ranks.len(),
                     cores: held.cores,

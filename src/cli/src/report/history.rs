@@ -48,6 +48,9 @@ struct Sums {
     dry_run_core_hours: f64,
     /// Jobs preempted on an operator's order. They are not among `killed`.
     evicted: usize,
+    /// Killed and evicted jobs that saved on their warning, and what they would otherwise have lost.
+    saved: usize,
+    kept_core_hours: f64,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -125,6 +128,14 @@ impl History {
         for Record { version, time, event } in records.iter().filter(|record| record.time >= start)
         {
             (history.first, history.last) = (history.first.or(Some(*time)), Some(*time));
+            if let Event::Kill { victim, .. } | Event::Eviction { victim, .. } = event
+                && victim.kept_seconds > 0.0
+            {
+                history.add(&victim.party, user_name, |sums| {
+                    sums.saved += 1;
+                    sums.kept_core_hours += victim.kept_core_hours();
+                });
+            }
             match event {
                 // A dry run chooses the same jobs again each time that its plan times out.
                 Event::Decision { dry_run: true, victims, .. } => {
@@ -222,6 +233,13 @@ impl History {
             count(self.reprieves, "reprieve"),
             count(self.requeues, "requeue"),
         );
+        if total.saved > 0 {
+            text += &format!(
+                "{} saved on a warning, which kept {} core-hours.\n",
+                count(total.saved, "job"),
+                amount(total.kept_core_hours)
+            );
+        }
         if total.finished > 0 {
             text += &format!("{} finished during a grace.\n", count(total.finished, "warned job"));
         }
@@ -255,14 +273,17 @@ fn table(grouping: Grouping, groups: &BTreeMap<String, Sums>, format: &Format) -
             sums.needless,
             sums.diverted,
             sums.unknown,
-            sums.finished
+            sums.finished,
+            amount(sums.kept_core_hours)
         ]);
         (Tone::Plain, cells)
     });
     let name = format!("{grouping:?}").to_uppercase();
     let figures = ">KILLED >FUTILE >LOST-CORE-H >LOST-GPU-H >CAUSED >CAUSED-CORE-H >DRY-RUN";
     format.table(
-        &format!("{name} {figures} >CAUSED-FUTILE >NEEDLESS >DIVERTED >UNKNOWN >FINISHED"),
+        &format!(
+            "{name} {figures} >CAUSED-FUTILE >NEEDLESS >DIVERTED >UNKNOWN >FINISHED >KEPT-CORE-H"
+        ),
         rows,
     )
 }
@@ -283,6 +304,7 @@ mod tests {
             cores: 4,
             gpus: 1,
             lost_seconds: 1800.0,
+            kept_seconds: 0.0,
         };
         let (waiter, victims) = (party(id.waiter, "w:x"), vec![victim.clone()]);
         let decision = Event::Decision { id, handler: Handler::Minkill, dry_run, waiter, victims };

@@ -142,6 +142,20 @@ impl Engine {
         self.plans.job_finished(self.now, id);
     }
 
+    /// A victim has saved the work that it had done by `time`, when it was signalled. Its CLEANUP is
+    /// reported next.
+    pub fn handle_save(&mut self, id: JobId, time: f64) {
+        self.plans.job_saved(id, time);
+    }
+
+    /// A task of a warned job has exited. The job cannot go on, so no reprieve undoes its preemption.
+    /// Returns whether it is running.
+    pub fn handle_task_exit(&mut self, now: f64, id: JobId) -> bool {
+        let now = self.advance(now);
+        self.plans.task_exited(now, id);
+        self.instance.cluster.jobs.running(id).is_some()
+    }
+
     /// A running job has just saved its state. Returns whether it is running.
     pub fn handle_checkpoint(&mut self, now: f64, id: JobId) -> bool {
         let now = self.advance(now);

@@ -27,6 +27,8 @@ pub struct Journal {
     pub charged: JobMap<u32>,
     /// The last victim to have run to its end. Its stop is reported next.
     pub finished: Option<JobId>,
+    /// The same for one that has saved on its signal, with when it got that.
+    pub saved: Option<(JobId, Instant)>,
 }
 
 /// A running job, with what it would lose if it were ended now.
@@ -38,6 +40,7 @@ pub fn describe(jobs: &JobTable, now: Instant, id: JobId) -> Option<Victim> {
         cores: job.size.cores,
         gpus: job.size.gpus,
         lost_seconds: now.since(job.saved).seconds(),
+        kept_seconds: 0.0,
     })
 }
 
@@ -88,6 +91,9 @@ impl Journal {
         let (id, has_finished) = (notice.warning.into(), self.finished == Some(job));
         if has_finished {
             victim.lost_seconds = 0.0;
+        } else if let Some((_, signalled)) = self.saved.filter(|it| it.0 == job) {
+            let lost = now.since(signalled).seconds().min(victim.lost_seconds);
+            (victim.kept_seconds, victim.lost_seconds) = (victim.lost_seconds - lost, lost);
         }
         if notice.is_by_order(job) {
             if let Some(Eviction { by, .. }) = order {

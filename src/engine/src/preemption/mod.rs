@@ -231,6 +231,16 @@ impl Plans {
         }
     }
 
+    pub fn job_saved(&mut self, id: JobId, time: f64) {
+        self.journal.saved = Some((id, Instant::from_seconds(time)));
+    }
+
+    pub fn task_exited(&mut self, now: Instant, id: JobId) {
+        if let Some(notice) = self.notice_on_stop(now, id) {
+            self.victims.note_reprieve(id, notice.warning, Instant::NEVER);
+        }
+    }
+
     /// A job is about to enter CLEANUP.
     pub fn job_stopping(&mut self, instance: &Instance, now: Instant, id: JobId) {
         let (jobs, order) = (&instance.cluster.jobs, self.orders.remove(id));
@@ -348,8 +358,10 @@ impl Plans {
         let plans = self.plans.values().filter(|_| !instance.settings.dry_run);
         let planned = plans.flat_map(|plan| &plan.choice.victims).copied();
         let fate = |job, warning: Warning| {
-            let latest = Instant::from_seconds(warning.deadline)
-                + Duration::from_seconds(instance.settings.longest_grace()) * GRACES_KEPT;
+            let longest = Duration::from_seconds(instance.settings.longest_grace());
+            let own = instance.cluster.jobs.running(job).and_then(|it| it.special_grace);
+            let grace = own.map_or(longest, |own| own.max(longest));
+            let latest = Instant::from_seconds(warning.deadline) + grace * GRACES_KEPT;
             let comeback = self.overtaken.get(&warning.waiter).copied().unwrap_or(Instant::EPOCH);
             match self.plans.get(&warning.waiter) {
                 _ if self.orders.is_told(job) => Fate::Ordered,
