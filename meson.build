@@ -27,6 +27,7 @@ beside_flux = flux.found() and prefix == flux.get_variable('prefix')
 dirs = {}
 foreach name, under_prefix : {
   'fluxlibdir': 'lib/flux',
+  'fluxlibexecdir': 'libexec/flux',
   'fluxcmddir': 'libexec/flux/cmd',
   'fluxcmdhelpdir': 'share/flux/help.d',
   'fluxconfdir': get_option('sysconfdir') / 'flux',
@@ -48,6 +49,7 @@ if beside_flux and flux_command.found()
     check: true,
   ).stdout().strip()
 endif
+relay_dir = dirs['fluxlibexecdir'] / 'modprobe'
 completion_dir = fs.parent(dirs['fluxconfdir']) / 'bash_completion.d'
 
 # With the list of sources, `sudo meson install` has no cause to run cargo as root.
@@ -65,6 +67,8 @@ install_data('docs/man/flux-config-killbot.5', install_dir: dirs['mandir'] / 'ma
 install_data('src/cli/share/killbot.json', install_dir: dirs['fluxcmdhelpdir'])
 install_data('src/cli/share/killbot.py', install_dir: cli_plugin_dir)
 install_subdir('src/cli/share/flux_killbot', install_dir: python_dir, exclude_directories: ['__pycache__'])
+install_data('src/relay/rc1.d/start_killbot_relay.py', install_dir: relay_dir / 'rc1.d')
+install_subdir('src/relay/killbot_relay', install_dir: relay_dir, exclude_directories: ['__pycache__'])
 install_data('src/cli/share/flux-killbot.bash', install_dir: completion_dir)
 install_subdir('docs/examples', install_dir: dirs['datarootdir'] / 'doc/flux-killbot')
 
@@ -96,6 +100,7 @@ summary(
     'help entry': dirs['fluxcmdhelpdir'],
     'CLI plugin': cli_plugin_dir,
     'Python module': python_dir,
+    'relay': relay_dir,
     'man pages': dirs['mandir'],
     'bash completion': completion_dir,
   },

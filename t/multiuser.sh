@@ -62,7 +62,8 @@ make_site() {
 	EOT
 	# The guests may be unable to reach the source and the build.
 	mkdir "$SITE/bin" && cp -r "$KILLBOT_BUILD/flux-killbot" "$KILLBOT_SOURCE"/src/cli/share/* \
-		"$KILLBOT_SOURCE"/docs/examples/* "$SITE/bin" || return
+		"$KILLBOT_SOURCE"/src/relay/* "$KILLBOT_SOURCE"/docs/examples/* "$SITE/bin" || return
+	FLUX_MODPROBE_PATH_APPEND=$SITE/bin
 	FLUX_EXEC_PATH_PREPEND=$SITE/bin FLUX_CLI_PLUGINPATH=$SITE/bin PYTHONPATH=$SITE/bin
 	(umask 077 && head -c 128 /dev/urandom >"$SITE/munge.key") || return
 	setpriv --pdeathsig=TERM munged --foreground --force --key-file="$SITE/munge.key" \

@@ -36,16 +36,23 @@ test_expect_success 'output is appended however the requeue is asked for, and on
 	test_must_be_empty err && gives true submit --requeue -o output.mode=truncate --output=fixed true &&
 	grep "truncate .fixed." err
 '
-test_expect_success 'it warns of a signal that would end the brokers of a batch job' '
+test_expect_success 'a batch job that is to be signalled is warned where there is no relay' '
 	printf "#!/bin/sh\ntrue\n" >script &&
-	gives true batch -N2 --preemptible --signal=USR1@60 script && grep "killbot.signal=none" err &&
-	gives true batch -N2 --preemptible --signal=USR1@60 -S killbot.signal=none script && test_must_be_empty err &&
-	gives true batch -N1 --preemptible -S killbot.signal=USR1 script && test_must_be_empty err
+	gives true batch -N2 --preemptible --signal=USR1@60 script && test_must_be_empty err &&
+	(export FLUX_MODPROBE_PATH=$PWD FLUX_MODPROBE_PATH_APPEND= &&
+		gives true batch -N2 --preemptible --signal=USR1@60 script && grep "relay is not installed" err &&
+		gives true batch -N2 --preemptible --signal=USR1@60 -S killbot.signal=none script && test_must_be_empty err)
+'
+test_expect_success 'a preemptible job that runs flux killbot resumable is given a signal' '
+	gives ".killbot.signal == \"USR1\"" batch -n1 --preemptible --wrap flux killbot resumable true &&
+	gives ".killbot.signal == \"TERM\"" submit --preemptible -S killbot.signal=TERM flux killbot resumable true &&
+	gives ".killbot == null" submit flux killbot resumable true
 '
 test_expect_success 'the defaults of a queue count, a warning comes once, and the jobs are accepted' '
 	start_cluster simple 2 4 0 "--conf=queues.s={}" --conf=policy.jobspec.defaults.system.queue=s &&
+	load queues.s.preemptible-after=0 queues.s.signal=USR1 queues.s.requeue=2 grace=0 &&
+	gives true batch -N2 script && grep "gives no grace" err &&
 	load queues.s.preemptible-after=0 queues.s.signal=USR1 queues.s.requeue=2 &&
-	gives true batch -N2 script && grep killbot.signal=none err &&
 	submit --cc=1-3 -o output.mode=truncate --output=fixed >ids 2>err && has_lines 3 ids && has_lines 1 err &&
 	gives ".killbot.requeue == 2 and .shell.options.output.mode == \"append\"" submit true
 '

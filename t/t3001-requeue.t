@@ -81,9 +81,9 @@ test_expect_success 'a job that needs 8 s to save loses nothing under grace=15s'
 	new=$(successor $victim) && await $new finish -m status=0 && await $new clean &&
 	await $victim finish -m status=256 && grep "^[0-9]* [0-9]*$" task.out >numbers && test_cmp undisturbed numbers
 '
-test_expect_success 'so does a batch job of two nodes' '
+test_expect_success 'so does a batch job of two nodes that watches for the exception itself' '
 	victim=$(flux batch -N2 $STANDBY -S killbot.requeue=1 --env=SAVE_SECONDS=8 \
-		--output=batch.out -o output.mode=append "$EXAMPLES/count-batch.sh" \
+		--output=batch.out -o output.mode=append "$SHARNESS_TEST_SRCDIR/scripts/watcher.sh" \
 		"$EXAMPLES/count.sh" batch.state 40) &&
 	wait_until grep -qs "^1 1$" batch.out && preemptor=$(flux submit -N2 true) &&
 	new=$(successor $victim) && await $new finish -m status=0 && await $new clean &&

@@ -7,10 +7,10 @@ use super::eventlog;
 use super::gates::Gates;
 use super::pokes::Pokes;
 use super::requeue::Requeues;
+use super::signals;
 use super::store::Store;
 use super::survey::Surveyor;
 use super::tracker::Tracker;
-use super::warnings::Warnings;
 use super::window::{Module, Windows};
 use crate::ffi::Level;
 use chrono::{DateTime, Utc};
@@ -157,12 +157,8 @@ impl Actions {
         let raised = self.cx.host.raise(job.0, c"preempt", WARNING_SEVERITY, &note);
         self.cx.report_on("warn", job, raised);
         if let Some(signal) = signal {
-            self.cx.host.spawn(send_signal(
-                self.cx.clone(),
-                self.tracker.warnings().clone(),
-                job,
-                signal,
-            ));
+            let warnings = self.tracker.warnings().clone();
+            self.cx.host.spawn(signals::send(self.cx.clone(), warnings, job, signal));
         }
     }
 
@@ -185,24 +181,5 @@ fn purpose(job: JobId, preemptor: JobId) -> String {
         "on an operator's order".into()
     } else {
         format!("to make room for job {preemptor}")
-    }
-}
-
-/// A signal sent before the job's shell has started is lost, so this waits for that.
-async fn send_signal(cx: Rc<Context>, warnings: Rc<Warnings>, job: JobId, signal: u8) {
-    let request = json!({"id": job, "keys": ["guest.exec.eventlog"], "flags": 0});
-    let mut pause: f64 = 0.1;
-    loop {
-        let eventlog = cx.host.rpc("job-info.lookup", &request).await;
-        if !cx.engine().preemptor_of(job).is_some_and(|(_, only_warned)| only_warned) {
-            return;
-        }
-        if eventlog.is_ok_and(|eventlog| eventlog.contains("shell.start")) {
-            warnings.mark(job, Mark::Signalled);
-            let sent = cx.host.rpc("job-manager.kill", &json!({"id": job, "signum": signal}));
-            return cx.report_on("signal", job, sent.await.map(drop));
-        }
-        cx.host.sleep(pause).await;
-        pause = (pause * 1.5).min(5.0);
     }
 }

@@ -228,6 +228,14 @@ pub fn job_name<'a>(job: impl Tree<'a>) -> Option<String> {
     Some(name(system(job)(c"job")?.member(c"name")).to_owned()).filter(|name| !name.is_empty())
 }
 
+/// Whether its tasks are the brokers of a Flux instance, as those of `flux batch` and `flux alloc` are.
+pub fn starts_brokers<'a>(job: impl Tree<'a>) -> bool {
+    let tasks = value("", job.at(&[c"jobspec", c"tasks"])).ok().flatten().unwrap_or_default();
+    let word = |index: usize| tasks[0]["command"][index].as_str().unwrap_or_default();
+    let is_flux = word(0).rsplit('/').next() == Some("flux");
+    (is_flux && matches!(word(1), "broker" | "start")) || system(job)(c"batch").is_some()
+}
+
 /// What took a job into CLEANUP.
 pub fn end_event<'a>(job: impl Tree<'a>) -> Option<Entry> {
     let end = job.member(c"end_event")?;

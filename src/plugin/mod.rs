@@ -49,6 +49,7 @@ mod place;
 mod pokes;
 mod priorities;
 
+mod signals;
 mod singletons;
 
 mod requeue;

@@ -29,6 +29,7 @@ pub const SERVICES: &[Service] = &[
     Service { name: c"why", for_guests: true },
     Service { name: c"list", for_guests: true },
     Service { name: c"checkpoint", for_guests: true },
+    Service { name: c"stopping", for_guests: true },
     Service { name: c"settings", for_guests: true },
     Service { name: c"defaults", for_guests: true },
     Service { name: c"latest", for_guests: true },
@@ -61,6 +62,11 @@ impl GuestTime {
     fn after_using(self, began: f64, ended: f64) -> Self {
         Self(self.0.max(began - GUEST_BURST / GUEST_SHARE) + (ended - began) / GUEST_SHARE)
     }
+}
+
+#[derive(Deserialize)]
+struct Stopping {
+    saved: bool,
 }
 
 #[derive(Deserialize)]
@@ -223,6 +229,13 @@ impl Services {
                     return Err((libc::EINVAL, format!("job {id} is not running")));
                 }
                 self.tracker.warnings().mark(id, Mark::Checkpoint);
+                Ok("{}".into())
+            }
+            "stopping" => {
+                let (id, Stopping { saved }) = (self.own_job(request, false)?, read(request)?);
+                if !self.tracker.warnings().hear_of_stop(id, saved) {
+                    return Err((libc::EINVAL, format!("job {id} is not acting on a warning")));
+                }
                 Ok("{}".into())
             }
             "owed" => write(&json!({"time": now, "jobs": self.requeues.owed(Some(request.user))})),

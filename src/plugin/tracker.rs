@@ -229,6 +229,9 @@ impl Tracker {
         let preempted = self.cx.engine_mut().preemptor_on_stop(now, id);
         let Some((preemptor, early)) = preempted else { return Ok(()) };
         let end = args.read(|job| decode::end_event(job))?;
+        if let Some(time) = end.as_ref().and_then(|end| self.warnings.saved_at(id, end)) {
+            self.cx.engine_mut().handle_save(id, time);
+        }
         let end = end.filter(|end| early && self.warnings.has_run_its_course(id, end));
         let preempted = Mark::Preempted { waiter: preemptor, early };
         let Some(end) = end else {

@@ -46,6 +46,26 @@ impl Warnings {
         self.by_job.borrow().get(&job).is_some_and(|it| it.has_run_its_course(end))
     }
 
+    /// In the engine's time.
+    pub fn saved_at(&self, job: JobId, end: &Entry) -> Option<f64> {
+        Some(self.by_job.borrow().get(&job)?.saved_at(end)? + self.cx.clock.shift())
+    }
+
+    /// Takes a relay's word that a task has exited. Returns false if it was given no signal, or is over.
+    pub fn hear_of_stop(&self, job: JobId, saved: bool) -> bool {
+        let Some(before) = self.by_job.borrow().get(&job).copied().filter(Awareness::is_relayed)
+        else {
+            return false;
+        };
+        let (mut after, mark) = (before, Mark::Stopping { saved });
+        after.note(self.cx.wall_time(), &mark);
+        let is_running = self.cx.engine_mut().handle_task_exit(self.cx.now(), job);
+        if is_running && after != before {
+            self.mark(job, mark);
+        }
+        is_running
+    }
+
     pub fn forget(&self, job: JobId) {
         self.by_job.borrow_mut().remove(&job);
     }

@@ -40,7 +40,7 @@ _flux_killbot_arguments() {
         why:* | log:* | wait:* | cancel:* | restarts:*) choices=$(flux jobs -ano "{$id}" 2>/dev/null) ;;
         checkpoint:* | preempt:* | protect:* | unprotect:*) choices=$(flux jobs -f run -no "{$id}" 2>/dev/null) ;;
         help:*) choices=$(_flux_killbot_subcommands) ;;
-        sim:*) compopt -o default 2>/dev/null ;;
+        sim:* | once:* | resumable:*) compopt -o default 2>/dev/null ;;
         esac
     fi
 

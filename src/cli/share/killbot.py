@@ -6,20 +6,19 @@
 import argparse
 import importlib
 import os
-import signal
 import sys
 from pathlib import Path
 from typing import Any, Dict, Iterator, Optional
 
 from flux.cli.plugin import CLIPlugin
+from flux.conf_builtin import conf_builtin_get
 from flux.util import parse_fsd
 
 # RFC 14 has a number, and JSON has none for infinity.
 NEVER = 1e300
 USUAL_REQUEUES = 100
 MOST_REQUEUES = 10000
-# A broker ignores these.
-HARMLESS_SIGNALS = (signal.SIGCONT, signal.SIGURG, signal.SIGWINCH)
+RELAY = "rc1.d/start_killbot_relay.py"
 # With --cc and bulksubmit Flux loads this file anew for each job, so sys keeps what must last.
 MEMORY: Dict[str, Any] = vars(sys).setdefault("_killbot", {"warned": set()})
 
@@ -181,6 +180,7 @@ class RequeuePlugin(CLIPlugin):
         site = MEMORY["site"] if self.is_command else None
         if self.submission.prepare(system, site, obstacle) and self.is_command:
             self.commands.follow_in_run()
+        _signal_resumable(jobspec)
         for warning in self._warnings(jobspec):
             if warning not in MEMORY["warned"]:
                 MEMORY["warned"].add(warning)
@@ -197,25 +197,37 @@ class RequeuePlugin(CLIPlugin):
                 "this site does not requeue guests' jobs; ask it to set requeue-guests, "
                 "or submit the job again yourself"
             )
-        is_instance = self.command in ("batch", "alloc")
-        if is_instance and _spans_nodes(jobspec) and self._is_signalled(jobspec):
+        queue = _queue_if_preemptible(jobspec)
+        if queue is None or str(_signal(jobspec, queue) or "none").lower() == "none":
+            return
+        if queue.get("grace", MEMORY["site"].signal_grace()) == 0:
+            yield "this site gives no grace, so a preemption will come with no warning or signal"
+        elif self.command in ("batch", "alloc") and not _has_relay():
             yield (
-                "the signal that warns of a preemption ends the brokers of a job on several "
-                "nodes; add -S killbot.signal=none, and wait for the preempt exception instead"
+                "killbot's relay is not installed here; unless the compute nodes have it, "
+                "a preemption's signal will not be sent to this job"
             )
 
-    def _is_signalled(self, jobspec: Any) -> bool:
-        queue = MEMORY["site"].queue(_attribute(jobspec, "queue"))
-        promises = ("preemptible-after", "max-preemptible-after")
-        if _attribute(jobspec, promises[0]) is None and not any(k in queue for k in promises):
-            return False
-        of_shell = _attribute(jobspec, "shell.options.signal")
-        if isinstance(of_shell, dict):
-            of_shell = of_shell.get("signum", "USR1")
-        wanted = _attribute(jobspec, "killbot.signal") or of_shell or queue.get("signal", "none")
-        name = str(wanted).upper()
-        harmless = (name in (str(s.value), s.name, s.name[3:]) for s in HARMLESS_SIGNALS)
-        return name != "NONE" and not any(harmless)
+
+def _queue_if_preemptible(jobspec: Any) -> Optional[Dict[str, Any]]:
+    """The plugin's settings for the job's queue."""
+    queue: Dict[str, Any] = MEMORY["site"].queue(_attribute(jobspec, "queue"))
+    promises = ("preemptible-after", "max-preemptible-after")
+    has_promise = _attribute(jobspec, promises[0]) is not None or any(k in queue for k in promises)
+    return queue if has_promise else None
+
+
+def _signal(jobspec: Any, queue: Dict[str, Any]) -> Any:
+    own = _attribute(jobspec, "killbot.signal") or _attribute(jobspec, "shell.options.signal")
+    return own or queue.get("signal")
+
+
+def _signal_resumable(jobspec: Any) -> None:
+    """`flux killbot resumable` saves only on a signal, so a job that runs it is given one."""
+    text = " ".join([*jobspec.tasks[0]["command"], str(_attribute(jobspec, "files.script.data"))])
+    queue = _queue_if_preemptible(jobspec) if "killbot resumable" in text else None
+    if queue is not None and not _signal(jobspec, queue):
+        jobspec.setattr("system.killbot.signal", "USR1")
 
 
 def _set_requeue(jobspec: Any, text: str) -> None:
@@ -238,6 +250,8 @@ def _truncated_file(jobspec: Any) -> Optional[str]:
     return None
 
 
-def _spans_nodes(jobspec: Any) -> bool:
-    """Several slots may lie on several nodes."""
-    return bool(jobspec.resources[0].get("count") != 1)
+def _has_relay() -> bool:
+    """Whether an instance that is started here would find it."""
+    usual = ":".join(f"{conf_builtin_get(name)}/modprobe" for name in ("libexecdir", "confdir"))
+    paths = [os.getenv("FLUX_MODPROBE_PATH", usual), os.getenv("FLUX_MODPROBE_PATH_APPEND", "")]
+    return any(os.path.exists(f"{path}/{RELAY}") for path in ":".join(paths).split(":"))

@@ -19,6 +19,9 @@ pub const RESTART_KEY: &str = "killbot-restart";
 /// A job may be on its way out for this many seconds before it hears of its reprieve.
 pub(crate) const REPRIEVE_TAKES: f64 = 1.0;
 
+/// The key of the memo with which a relay makes itself known.
+pub const RELAY_MEMO: &str = "killbot-relay";
+
 /// A stored value with its format's version.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Versioned<T> {
@@ -54,6 +57,15 @@ pub enum Mark {
     Unaware,
     /// The warning's signal is about to be sent.
     Signalled,
+    /// In place of `Signalled` for a Flux instance, whose relay sends the signal on seeing this.
+    Relayed {
+        signal: u8,
+    },
+    /// Its relay says that a task has exited on the signal, so that the job cannot go on. It has
+    /// `saved` once all that were signalled have handled that, and exited.
+    Stopping {
+        saved: bool,
+    },
     /// Follows `Preempted` for a job that ran to its end: it succeeded, and was not told.
     Finished,
     Checkpoint,
@@ -197,6 +209,10 @@ pub struct Awareness {
     watches: bool,
     /// It was signalled, or has reported a checkpoint.
     has_heard: bool,
+    signalled_at: Option<f64>,
+    /// Its exit status is its script's, so only its relay knows how its tasks took the signal.
+    is_relayed: bool,
+    has_saved: bool,
 }
 
 impl Awareness {
@@ -212,6 +228,7 @@ impl Awareness {
         match mark {
             Mark::Warned(warning) => {
                 self.has_heard &= self.stands || self.counts_at(time);
+                self.signalled_at = self.signalled_at.filter(|_| self.has_heard);
                 // A warning of release 0.1 has no `Unaware` after it, and keeps its old meaning.
                 (self.stands, self.watches) = (true, true);
                 self.extend(warning.deadline);
@@ -221,7 +238,16 @@ impl Awareness {
                 self.extend(time + REPRIEVE_TAKES);
             }
             Mark::Unaware => self.watches = false,
-            Mark::Signalled | Mark::Checkpoint => self.has_heard = true,
+            Mark::Checkpoint => self.has_heard = true,
+            Mark::Signalled | Mark::Relayed { .. } => {
+                (self.has_heard, self.is_relayed) = (true, *mark != Mark::Signalled);
+                // What it saved on an earlier signal is all that it has saved.
+                self.signalled_at = self.signalled_at.filter(|_| self.has_saved).or(Some(time));
+            }
+            Mark::Stopping { saved } => {
+                self.has_saved = *saved;
+                self.extend(f64::INFINITY);
+            }
             _ => {}
         }
     }
@@ -233,6 +259,20 @@ impl Awareness {
             "finish" => end.context["status"] == 0 && !self.watches && !self.has_heard,
             _ => end.context["type"] == "timeout",
         }
+    }
+
+    /// Whether its relay has been given a signal to pass on.
+    pub fn is_relayed(&self) -> bool {
+        self.is_relayed
+    }
+
+    /// When a job that ends with this event got the signal, if it handled that and exited.
+    pub fn saved_at(&self, end: &Entry) -> Option<f64> {
+        // Shells, Flux's too, exit with 128 plus the signal that ended a child.
+        let has_exited = |status: u64| status & 0x7f == 0 && status >> 8 <= 128;
+        let has_handled =
+            end.name == "finish" && end.context["status"].as_u64().is_some_and(has_exited);
+        self.signalled_at.filter(|_| if self.is_relayed { self.has_saved } else { has_handled })
     }
 
     fn counts_at(&self, time: f64) -> bool {
@@ -411,6 +451,42 @@ mod tests {
         // As release 0.1 wrote them, and as one that watches has them.
         assert_eq!(stop(&[], 0), Stop::Preempted);
         assert_eq!(stop(&[(9.0, "finished")], 0), Stop::Unrelated);
+    }
+
+    fn relayed(time: f64) -> (f64, &'static str, Value) {
+        (time, NAME, json!({"version": 1, "what": "relayed", "signal": 10}))
+    }
+
+    fn stopping(time: f64, saved: bool) -> (f64, &'static str, Value) {
+        (time, NAME, json!({"version": 1, "what": "stopping", "saved": saved}))
+    }
+
+    #[test]
+    fn an_instance_that_has_lost_a_task_is_preempted_however_late_it_ends() {
+        let stop = |more: &[_]| {
+            let first = [mark(1.0, "unaware"), relayed(2.0), mark(3.0, "reprieved")];
+            stop_after(&[&first[..], more, &[(99.0, "finish", json!({"status": 0}))]].concat())
+        };
+        assert_eq!([stop(&[]), stop(&[stopping(4.0, false)])], [Stop::Unrelated, Stop::Preempted]);
+    }
+
+    #[test]
+    fn a_job_has_saved_if_it_handled_its_signal_and_exited() {
+        let saved_at = |marks: &[(f64, &'static str, Value)], status: u32| {
+            let entry = |(timestamp, name, context): (f64, &str, Value)| Entry {
+                timestamp,
+                name: name.into(),
+                context,
+            };
+            let eventlog = Vec::from_iter(marks.iter().cloned().map(entry));
+            Awareness::read(&eventlog).saved_at(&entry((9.0, "finish", json!({"status": status}))))
+        };
+        let statuses = [0, 1 << 8, 10, 138 << 8];
+        let signalled = statuses.map(|status| saved_at(&[mark(2.0, "signalled")], status));
+        assert_eq!(signalled, [Some(2.0), Some(2.0), None, None]);
+        assert_eq!(saved_at(&[mark(2.0, "checkpoint")], 0), None);
+        assert_eq!(saved_at(&[relayed(2.0), stopping(3.0, false)], 0), None);
+        assert_eq!(saved_at(&[relayed(2.0), stopping(3.0, true), relayed(4.0)], 1), Some(2.0));
     }
 
     #[test]

@@ -22,6 +22,9 @@ class Site:
         answer = self._ask()
         return dict(answer.get("queues", {}).get(name or answer.get("default-queue"), {}))
 
+    def signal_grace(self) -> Optional[float]:
+        return self._ask().get("signal-grace")
+
     def may_requeue(self) -> bool:
         return bool(self._ask().get("may-requeue", True))
 
