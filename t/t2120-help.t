@@ -5,7 +5,7 @@ test_description='The help entry, man pages and bash completion'
 
 share=$KILLBOT_SOURCE/src/cli/share
 subcommands='status plan why list wait cancel restarts preempt clear protect unprotect pause resume log
-	report lost checkpoint sim'
+	report lost checkpoint once resumable sim'
 framework=/usr/share/bash-completion/bash_completion
 own=/usr/share/bash-completion/completions/flux
 export subcommands
@@ -49,7 +49,7 @@ test_expect_success 'a directory that cannot be written is named' '
 '
 test_expect_success 'subcommands and their options complete' '
 	offers killbot "" && says $(printf "^%s$ " $subcommands) && omits generate-man &&
-	offers killbot re && has_lines 3 out && says ^restarts$ ^resume$ ^report$ &&
+	offers killbot re && has_lines 4 out && says ^restarts$ ^resumable$ ^resume$ ^report$ &&
 	offers --parent killbot status --p && echo --prometheus | test_cmp - out &&
 	offers killbot plan -N1 --no && says ^--nodes$ ^--no-header$ &&
 	offers killbot list --color = a && says ^auto$ ^always$ && omits never

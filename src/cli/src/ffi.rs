@@ -3,6 +3,8 @@
 //! libflux-core, and all of the command's unsafe code. It is loaded at run time, so that `sim`
 //! needs no Flux.
 
+pub mod process;
+
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::path::Path;
 use std::{env, fmt, io, ptr};

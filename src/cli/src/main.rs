@@ -7,6 +7,7 @@ mod checkpoint;
 mod ffi;
 mod flux;
 mod follow;
+mod keep;
 mod life;
 mod list;
 mod log;
@@ -37,7 +38,7 @@ use killbot_sim::text::printable;
 /// start. Submit a job with --preemptible[=DURATION] to let it be preempted once it has run for
 /// DURATION.
 ///
-/// Guests may use status, list, why, wait, cancel, restarts and checkpoint, for their own jobs. The
+/// Guests may use status, list, why, wait, cancel, restarts, checkpoint, once and resumable, for their own jobs. The
 /// exit status is 0 on success, 1 on failure and 2 for a bad command line.
 #[derive(Parser)]
 #[command(name = "flux-killbot", bin_name = "flux killbot", version)]
@@ -132,13 +133,27 @@ enum Command {
     Report(report::Args),
     /// Export the time that preempted jobs have lost, by job, user or bank
     ///
-    /// Lost time is a job's run time since it started or last reported a checkpoint. It comes from the
+    /// Lost time is a job's run time since it started or last reported a checkpoint. A job that
+    /// saved on its warning has lost only the time since then, and has kept the rest. It comes from the
     /// record, and so goes back as far as log-size allows. For the instance owner only.
     Lost(lost::Args),
     /// Report that a job has just saved its state
     ///
     /// The work that the job would lose counts from now, which makes it cheaper to preempt.
     Checkpoint(flux::Subject),
+    /// Run a command, unless it has succeeded in an earlier run of this job
+    ///
+    /// With it, an ensemble skips its finished members after a requeue. A command has succeeded if
+    /// all its tasks exited with 0 and got no signal. The exit status is the command's, or 0 if it is
+    /// skipped.
+    Once(keep::Args),
+    /// Run a command under DMTCP, save it when the job is warned, and resume it after the requeue
+    ///
+    /// It saves on any signal. The exit status is 75 after a
+    /// save, 128 plus the signal after one that failed, and otherwise the command's. One that has
+    /// succeeded is skipped, as by once. DMTCP cannot save a program that uses a GPU, most MPI
+    /// libraries, or a connection to another program.
+    Resumable(keep::Args),
     /// Replay a job history and show what preemption would do
     Sim(Box<sim::Args>),
     /// Write the man pages into a directory
@@ -176,6 +191,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Report(args) => report::run(&args),
         Command::Lost(args) => lost::run(&args),
         Command::Checkpoint(args) => checkpoint::run(&args),
+        Command::Once(args) => return keep::once::run(&args),
+        Command::Resumable(args) => return keep::resumable::run(&args),
         Command::Sim(args) => sim::run(*args),
         Command::GenerateMan { directory } => man::generate(Cli::command(), &directory),
     }

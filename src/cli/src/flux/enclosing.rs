@@ -18,6 +18,10 @@ pub struct Subject {
 }
 
 impl Subject {
+    pub fn enclosing() -> Self {
+        Self { jobid: None }
+    }
+
     /// Connects to the job's instance.
     pub fn find(&self) -> Result<(Flux, JobId)> {
         let flux = Flux::connect()?;
