@@ -52,7 +52,11 @@ pub async fn run(
     // Until its turn, a plan's room is kept clear, and nobody counts on what it has yet to free.
     let placed = |it: &Choice| Choice { placement: it.placement.clone(), ..Choice::default() };
     let choices = handovers.iter().map(|&(_, id)| (id, placed(&snapshot.plans[&id].choice).into()));
-    let grace = reader.read(|instance| Duration::from_seconds(instance.settings.longest_grace()));
+    let grace = reader.read(|Instance { cluster, settings, .. }| {
+        let warned = snapshot.warnings.keys().filter_map(|&id| cluster.jobs.running(id));
+        let usual = Duration::from_seconds(settings.longest_grace());
+        warned.filter_map(|job| job.special_grace).fold(usual, Duration::max)
+    });
     let mut walk = Walk {
         cx: Context::new(reader, snapshot.now, choices),
         selector: Selector::new(chooser, &snapshot, grace),

@@ -3,7 +3,8 @@
 //! When victims are warned and ended, whether for plans or on an operator's order.
 
 use crate::rig::{Rig, job, limited, queued, settings};
-use killbot_engine::{Action, Eviction, JobId, State};
+use killbot_engine::model::attributes::Wishes;
+use killbot_engine::{Action, Eviction, JobFacts, JobId, State};
 use serde_json::json;
 
 const NEVER: f64 = f64::INFINITY;
@@ -58,6 +59,23 @@ fn a_job_that_an_order_has_warned_costs_a_plan_nothing() {
     rig.submit(job(3, 1, NEVER), 16);
     rig.run_for(6.5);
     assert_eq!((rig.warned(), rig.ended()), (vec![1], vec![1]));
+}
+
+/// Job 2 is warned for job 7. It then has more work to lose than job 1, which saves its state.
+#[test]
+fn a_job_that_is_warned_for_its_signal_serves_the_next_waiter() {
+    let wishes = Wishes { signal: Some(10), ..Wishes::default() };
+    let mut rig = Rig::with(2, json!({}));
+    rig.run_on(JobFacts { wishes, ..job(1, 1, 0.0) }, 0..1);
+    rig.run_for(10.0);
+    rig.run_on(JobFacts { wishes, ..job(2, 1, 0.0) }, 1..2);
+    rig.submit(job(7, 1, NEVER), 16);
+    rig.run_for(20.0);
+    rig.engine.handle_checkpoint(rig.now, JobId(1));
+    rig.enter(7, State::Inactive);
+    rig.submit(job(8, 1, NEVER), 16);
+    rig.run_for(41.0);
+    assert_eq!((rig.warned().contains(&1), rig.ended()), (false, vec![2]));
 }
 
 #[test]
