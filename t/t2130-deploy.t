@@ -49,7 +49,7 @@ test_expect_success 'the settings, the warning, the checkpoint and the log are k
 '
 test_expect_success 'state from a later release stops preemption until it is discarded' '
 	flux killbot pause && flux jobtap remove killbot.so &&
-	flux kvs put killbot.state="{\"version\": 3}" && flux jobtap load "$PLUGIN" &&
+	flux kvs put killbot.state="{\"version\": 99}" && flux jobtap load "$PLUGIN" &&
 	wait_until answers ".trouble != null" status &&
 	kb status && says "Nothing is being preempted: .*a later release wrote it" &&
 	flux kvs unlink -R killbot && wait_until answers ".trouble == null" status &&
