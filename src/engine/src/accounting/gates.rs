@@ -112,7 +112,7 @@ impl Gates {
         loose: &JobSet,
     ) {
         gated.sort_unstable_by_key(|job| (job.is_standby(), job.facts.id));
-        // Jobs that accounting has let through and does not yet count. A parked one may never start.
+        // Jobs that accounting has let through and does not yet count.
         let (jobs, pending) = (&instance.cluster.jobs, instance.cluster.jobs.pending());
         let mut admitted = Tally::of(
             &gated,
@@ -123,7 +123,12 @@ impl Gates {
                 .chain(loose.iter().copied())
                 .map(|id| &jobs[id]),
         );
+        // A parked job may never start, so only the standby jobs behind it wait for it.
+        let mut parked = pending.backlog().map(|it| it.job).filter(|id| !loose.contains(id));
         for job in gated {
+            if job.is_standby() {
+                parked.by_ref().for_each(|id| admitted.add(&jobs[id]));
+            }
             let facts = &job.facts;
             let account = accounting.association(facts.user, &facts.bank);
             if let Some(account) = account.filter(|account| !account.holds(facts.id)) {

@@ -70,13 +70,18 @@ fn every_other_held_job_is_gated_for_as_long_as_the_plan_lasts() {
 
 /// Accounting has let the gated job 7 go. It has room for one job, which the standby job 6 may take.
 #[test]
-fn a_gate_waits_for_no_job_that_is_parked() {
-    for (loose, stays_gated) in [(vec![JobId(6)], true), (vec![], false)] {
+fn only_a_standby_jobs_gate_waits_for_a_job_that_is_parked() {
+    let table = [
+        (normal(7, 1), vec![JobId(6)], true),
+        (normal(7, 1), vec![], false),
+        (standby(7, 1), vec![], true),
+    ];
+    for (gated, loose, stays_gated) in table {
         let (mut instance, mut limits, mut gates) =
             (instance(2), Limits::default(), Gates::default());
         let banked = |facts| JobFacts { bank: "b".into(), ..facts };
         submit(&mut instance.cluster, banked(standby(6, 1)), 16);
-        instance.cluster.jobs.set_facts(banked(normal(7, 1)));
+        instance.cluster.jobs.set_facts(banked(gated));
         instance.cluster.jobs.enter_depend(at(0.0), JobId(7));
         gates.recover(JobId(7), "killbot-gate".into());
         let answer = json!({"queues": {}, "mf_priority_map": [{"userid": 0, "banks": [{
