@@ -13,6 +13,7 @@ use crate::policy::timing;
 use crate::reason::Reason;
 use crate::scheduler::List;
 use crate::state::{Job, Place};
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -71,6 +72,8 @@ pub struct Passage {
 pub struct Lists {
     blockages: BTreeMap<List, Blockage>,
     blocked: Vec<Blocked>,
+    /// Whether a core is idle that some normal job could use.
+    is_any_contested: OnceCell<bool>,
 }
 
 impl Lists {
@@ -224,9 +227,13 @@ impl Lists {
         let is_of_use = |View { instance, .. }: View| {
             let (cluster, settings) = (&instance.cluster, &instance.settings);
             let lowest = cluster.jobs.pending().normal().last();
-            let has_idle_cores = cluster.ledger().cores() < cluster.nodes.size().1;
+            let is_idle =
+                |rank| cluster.ledger().on(rank).cores < cluster.nodes.capacity(rank).cores;
+            let is_wanted =
+                |rank| snapshot.holds.waiting.iter().any(|it| it.owner.nodes.contains(rank));
+            let is_any_contested = || cluster.nodes.usable().any(|it| is_idle(it) && is_wanted(it));
             lowest.is_some_and(|it| it.level() < job.place().level())
-                || (has_idle_cores && any_held)
+                || (any_held && *self.is_any_contested.get_or_init(is_any_contested))
                 || (is_first && (!snapshot.plans.is_empty() || settings.has_delays_by_queue()))
         };
         (is_first || cx.slices().work() < MOST_WORK) && cx.read(is_of_use)

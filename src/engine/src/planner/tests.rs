@@ -4,7 +4,7 @@
 
 use super::fixtures::*;
 use super::*;
-use crate::claims::OpenTo;
+use crate::claims::{Contender, OpenTo};
 use crate::policy::cap::RecentKills;
 use crate::search::Cheapest;
 
@@ -72,6 +72,14 @@ fn a_victim_that_is_no_longer_needed_is_spared_at_the_deadline() {
     assert_eq!(propose(instance, Some(plan)), expected);
 }
 
+/// Job 9 waits, and standby jobs are parked.
+fn with_backlog(instance: &Instance) -> HoldsSnapshot {
+    let job = &instance.cluster.jobs[JobId(9)];
+    let nodes = FixedBitSet::from_iter(0..instance.cluster.nodes.len()).into();
+    let waiting = vec![Claim::new(Contender::new(job, instance.list_of(job), nodes))];
+    HoldsSnapshot { any_parked: true, waiting, ..HoldsSnapshot::default() }
+}
+
 /// Rank 0 is idle, and a job runs on each of ranks 1 and 2. A job that needs two nodes waits.
 #[test]
 fn a_waiting_job_claims_the_room_that_is_free_soonest() {
@@ -94,7 +102,7 @@ fn a_waiting_job_claims_the_room_that_is_free_soonest() {
             run(&mut instance.cluster, facts, rank..rank + 1);
         }
         submit(&mut instance.cluster, normal(9, 2), 16);
-        let holds = HoldsSnapshot { any_parked: true, ..HoldsSnapshot::default() };
+        let holds = with_backlog(&instance);
         let snapshot = Snapshot { now: at(10.0), holds, ..Snapshot::default() };
         let [claim] = &pass(instance, snapshot).verdicts.claims[..] else { panic!("{case}") };
         let claimed = Vec::from_iter(claim.room.as_ref().unwrap().ranks.ones());
@@ -113,7 +121,7 @@ fn a_job_that_needs_a_node_that_is_down_claims_nothing() {
         .cluster
         .set_survey(crate::Survey { unusable: "1".parse().unwrap(), ..Default::default() });
     submit(&mut instance.cluster, normal(9, 2), 16);
-    let holds = HoldsSnapshot { any_parked: true, ..HoldsSnapshot::default() };
+    let holds = with_backlog(&instance);
     let claims =
         pass(instance, Snapshot { now: at(10.0), holds, ..Snapshot::default() }).verdicts.claims;
     assert_eq!(Vec::from_iter(claims.iter().map(|it| it.room.is_some())), [false]);
