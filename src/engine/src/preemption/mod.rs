@@ -663,7 +663,7 @@ impl Plans {
             } else if plan.take_push(instance, now) {
                 if job.stage == Stage::Depend {
                     self.journal.push(Action::PokeAccounting);
-                } else if instance.scheduler.needs_nudges(&instance.list_of(job))
+                } else if instance.scheduler.needs_nudges()
                     && !job.expedited
                     && !self.history.has_stalled(id)
                 {

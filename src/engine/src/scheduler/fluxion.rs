@@ -45,7 +45,7 @@ impl SchedulerModel for Fluxion {
     }
 
     /// Under any policy, a queue can sleep through the end of another queue's jobs.
-    fn needs_nudges(&self, _list: &List) -> bool {
+    fn needs_nudges(&self) -> bool {
         true
     }
 }

@@ -58,8 +58,8 @@ pub trait SchedulerModel {
         self.whole_nodes() || matches!(shape, Shape::Nodes { exclusive: true, .. })
     }
 
-    /// Whether the list may sleep through resources that come back, until a priority changes.
-    fn needs_nudges(&self, _list: &List) -> bool {
+    /// Whether a list may sleep through resources that come back, until a priority changes.
+    fn needs_nudges(&self) -> bool {
         false
     }
 }
