@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::{Result, bail, ensure};
 use killbot_engine::model::bounds::MAX_ID;
 use killbot_engine::model::request::Shape;
-use killbot_engine::model::resources::Amount;
+use killbot_engine::model::resources::{Amount, NodeAmount};
 use serde::Serialize;
 
 use crate::text::count;
@@ -162,6 +162,43 @@ pub fn shape_of(job: &TraceJob) -> Shape {
     }
 }
 
+/// What [`shape_of`] adds to a job whose cores or GPUs do not divide by its nodes.
+///
+/// A request is the same on each node, so 17 cores on 2 nodes need 9 free on both. The job then
+/// takes 9 and 8.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Surplus(Amount);
+
+impl Surplus {
+    pub fn of(job: &TraceJob) -> Self {
+        let shape = shape_of(job);
+        let over = |each: u32, total: u32| {
+            (u64::from(each) * u64::from(shape.count()) - u64::from(total)) as u32
+        };
+        let cores = job.cores.map_or(0, |cores| over(shape.each().cores, cores));
+        Self(Amount::new(cores, over(shape.each().gpus, job.gpus)))
+    }
+
+    /// Takes it off the nodes that were found for the request, one at a time from the last.
+    pub fn trim(self, mut shares: Vec<NodeAmount>) -> Vec<NodeAmount> {
+        let mut left = self.0;
+        while left != Amount::ZERO {
+            let before = left;
+            for NodeAmount { amount, .. } in shares.iter_mut().rev() {
+                // A job has at least one core on each of its nodes.
+                let spare = Amount::new(amount.cores - 1, amount.gpus);
+                let cut = left.min(spare).min(Amount::new(1, 1));
+                *amount -= cut;
+                left -= cut;
+            }
+            if left == before {
+                break;
+            }
+        }
+        shares
+    }
+}
+
 fn nodes_needed(shape: Shape, node: Amount) -> Option<u32> {
     node.covers(shape.each()).then(|| match shape {
         Shape::Slots { count, each } => count.div_ceil(node.holds(each)),
@@ -170,11 +207,13 @@ fn nodes_needed(shape: Shape, node: Amount) -> Option<u32> {
 }
 
 /// How many nodes' worth a job uses, by the resource of which it takes most.
-fn node_share(shape: Shape, node: Amount) -> f64 {
-    let each =
-        if matches!(shape, Shape::Nodes { exclusive: true, .. }) { node } else { shape.each() };
+fn node_share(job: &TraceJob, node: Amount) -> f64 {
     let share = |used: u32, all: u32| f64::from(used) / f64::from(all.max(1));
-    f64::from(shape.count()) * share(each.cores, node.cores).max(share(each.gpus, node.gpus))
+    let nodes = job.nodes.unwrap_or(1);
+    match job.cores {
+        Some(cores) => share(cores.max(nodes), node.cores).max(share(job.gpus, node.gpus)),
+        None => f64::from(nodes),
+    }
 }
 
 fn guess_nodes(trace: &Trace, node: Amount) -> (u32, &'static str) {
@@ -201,8 +240,7 @@ fn nodes_for(jobs: &[(u32, &TraceJob)], node: Amount) -> (u32, &'static str) {
     let has_starts = jobs.iter().any(|(_, job)| job.wait.is_some());
     let mut changes = Vec::new();
     for (_, job) in jobs.iter().filter(|(_, job)| job.wait.is_some() == has_starts) {
-        let (start, share) =
-            (job.submit + job.wait.unwrap_or(0.0), node_share(shape_of(job), node));
+        let (start, share) = (job.submit + job.wait.unwrap_or(0.0), node_share(job, node));
         changes.extend([(start, share), (start + job.runtime, -share)]);
     }
     changes.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));

@@ -14,6 +14,7 @@ pub mod report;
 pub mod study;
 pub mod synthetic;
 pub mod text;
+pub mod totals;
 pub mod trace;
 pub mod trade;
 pub mod workload;

@@ -10,6 +10,7 @@ use crate::outcome::Outcome;
 use crate::policy::Policy;
 use crate::replay::{Config, Run, replay};
 use crate::text::{grouped, printable};
+use crate::totals::Totals;
 use crate::trace::Trace;
 use crate::workload::Job;
 
@@ -90,6 +91,7 @@ impl Study {
         }
         let mut lines = vec![
             ("Trace", format!("{} ({})", self.source, self.trace.format)),
+            ("Read", Totals::of(&self.trace, cluster.cores).to_string()),
             (
                 "Jobs",
                 format!(
@@ -130,6 +132,7 @@ impl Study {
                 "format": self.trace.format,
                 "jobs": self.jobs.len(),
                 "preemptible_jobs": self.preemptible_jobs(),
+                "read": Totals::of(&self.trace, config.cluster.cores),
                 "skipped": self.trace.skipped,
             },
             "cluster": config.cluster,

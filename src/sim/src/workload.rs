@@ -9,7 +9,7 @@ use killbot_engine::model::quoted;
 use killbot_engine::model::request::Shape;
 use killbot_engine::settings::{QueuePolicy, Settings};
 
-use crate::cluster::{Cluster, shape_of};
+use crate::cluster::{Cluster, Surplus, shape_of};
 use crate::trace::{Trace, TraceJob};
 
 /// How many of a trace's queues an error message lists.
@@ -25,6 +25,7 @@ pub struct Job {
     /// Infinite if it has none.
     pub limit: f64,
     pub shape: Shape,
+    pub surplus: Surplus,
     /// Its `preemptible-after`; infinite for a normal job.
     pub class: f64,
     pub user: Option<Arc<str>>,
@@ -45,6 +46,7 @@ impl Job {
             runtime: job.runtime,
             limit: job.limit.map_or(f64::INFINITY, |limit| limit.max(job.runtime)),
             shape: shape_of(job),
+            surplus: Surplus::of(job),
             class: f64::INFINITY,
             user: job.user.clone(),
             bank: job.bank.clone(),
@@ -117,6 +119,7 @@ pub fn prepare(
 ) -> Result<Vec<Job>> {
     ensure!((0.0..=1.0).contains(&standby.share), "--standby-share must be from 0 to 1, as in 0.3");
     standby.check_queues(trace)?;
+    notes.extend(trace.notes.iter().cloned());
     let mut random = fastrand::Rng::with_seed(standby.seed);
     let mut jobs = Vec::with_capacity(trace.jobs.len());
     let (mut too_large, mut refused, mut overran) = (0, 0, 0);

@@ -174,7 +174,8 @@ impl Collector {
             id: if job.id.is_empty() { number.to_string().into() } else { job.id },
             ..job
         });
-        Ok(Trace { format, jobs: jobs.collect(), ..self.trace })
+        let began = (origin >= super::row::YEAR_1980).then_some(origin);
+        Ok(Trace { format, began, jobs: jobs.collect(), ..self.trace })
     }
 }
 

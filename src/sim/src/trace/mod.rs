@@ -72,6 +72,10 @@ pub struct Trace {
     pub format: &'static str,
     pub jobs: Vec<TraceJob>,
     pub skipped: BTreeMap<&'static str, Skipped>,
+    /// The first submission, in seconds since 1970, if the file's times are dates.
+    pub began: Option<f64>,
+    /// What a user should know of how the file was read.
+    pub notes: Vec<String>,
     /// The machine's size, where the file states it.
     pub stated_nodes: Option<u32>,
     pub stated_cores: Option<u32>,

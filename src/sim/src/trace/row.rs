@@ -12,7 +12,7 @@ const UNKNOWN: [&str; 12] =
     ["", "-", "-1", "unknown", "none", "null", "n/a", "#n/a", "na", "nan", "nat", "invalid"];
 
 /// Seconds since 1970 that no submission precedes, unless the times count from the trace's start.
-const YEAR_1980: f64 = 3.2e8;
+pub const YEAR_1980: f64 = 3.2e8;
 
 pub fn is_unknown(cell: &str) -> bool {
     UNKNOWN.iter().any(|unknown| cell.eq_ignore_ascii_case(unknown))
