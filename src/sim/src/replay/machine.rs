@@ -270,5 +270,5 @@ impl<'a> Machine<'a> {
 fn ask_of(config: &Config, job: &Job) -> Ask {
     let is_preemptible =
         job.queue.as_ref().map_or(job.is_preemptible(), |queue| config.is_standby_queue(queue));
-    Ask { shape: job.shape, limit: job.limit, is_preemptible }
+    Ask { shape: job.shape, surplus: job.surplus, limit: job.limit, is_preemptible }
 }

@@ -17,6 +17,7 @@ use killbot_engine::{Depths, Policy, SchedulerDetails};
 use serde::Serialize;
 
 use super::Config;
+use crate::cluster::Surplus;
 use one_list::OneList;
 use separate_lists::SeparateLists;
 
@@ -100,6 +101,7 @@ impl fmt::Display for Discipline {
 #[derive(Clone, Copy)]
 pub struct Ask {
     pub shape: Shape,
+    pub surplus: Surplus,
     pub limit: f64,
     pub is_preemptible: bool,
 }

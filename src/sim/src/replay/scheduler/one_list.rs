@@ -56,7 +56,9 @@ impl Scheduler for OneList {
         let mut starts = Vec::new();
         while let Some((&key, &ask)) = self.queue.first_key_value() {
             match self.pool.place(ask.shape) {
-                Some(shares) => starts.push(self.start(key, now + ask.limit, shares)),
+                Some(shares) => {
+                    starts.push(self.start(key, now + ask.limit, ask.surplus.trim(shares)))
+                }
                 None if self.discipline == Discipline::Fcfs => break,
                 None => {
                     self.backfill(now, ask.shape, &mut starts);
@@ -106,6 +108,7 @@ impl OneList {
         let mut reservation = None;
         for (key, ask) in behind {
             let Some(shares) = self.pool.place(ask.shape) else { continue };
+            let shares = ask.surplus.trim(shares);
             let reservation = reservation.get_or_insert_with(|| self.reserve(blocked));
             let expiration = now + ask.limit;
             let ends_in_time = expiration.is_finite() && expiration <= reservation.at;
@@ -164,7 +167,11 @@ mod tests {
         let mut scheduler = OneList::new(Cluster { nodes: 4, cores: 2, gpus: 0 }, discipline);
         for (&(count, limit), id) in jobs.iter().zip(0..) {
             let shape = Shape::Nodes { count, each: Amount::new(1, 0), exclusive: true };
-            scheduler.enqueue(JobId(id), 16, Ask { shape, limit, is_preemptible: false });
+            scheduler.enqueue(
+                JobId(id),
+                16,
+                Ask { shape, surplus: Default::default(), limit, is_preemptible: false },
+            );
         }
         scheduler.schedule(0.0).iter().map(|start| start.id.0).collect()
     }

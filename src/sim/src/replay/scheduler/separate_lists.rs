@@ -165,7 +165,7 @@ impl SeparateLists {
             .pool
             .open()
             .map(|(rank, free)| (rank, least(free, self.room(rank, now, now + ask.limit))));
-        self.pool.place_in(ask.shape, room)
+        self.pool.place_in(ask.shape, room).map(|shares| ask.surplus.trim(shares))
     }
 
     fn reserve(&self, ask: Ask, now: f64) -> Option<Reservation> {
@@ -223,7 +223,7 @@ mod tests {
 
     fn normal(nodes: u32, limit: f64) -> Ask {
         let shape = Shape::Nodes { count: nodes, each: Amount::new(1, 0), exclusive: true };
-        Ask { shape, limit, is_preemptible: false }
+        Ask { shape, surplus: Default::default(), limit, is_preemptible: false }
     }
 
     fn standby(nodes: u32, limit: f64) -> Ask {
