@@ -3,16 +3,13 @@
 use std::fmt;
 
 use anyhow::{Result, bail, ensure};
-use killbot_engine::model::bounds::MAX_ID;
 use killbot_engine::model::request::Shape;
 use killbot_engine::model::resources::{Amount, NodeAmount};
 use serde::Serialize;
 
 use crate::text::count;
-use crate::trace::{Trace, TraceJob};
+use crate::trace::{MAX_NODES, MAX_PER_NODE, Trace, TraceJob};
 
-pub(crate) const MAX_NODES: u32 = MAX_ID + 1;
-pub(crate) const MAX_PER_NODE: u32 = 4096;
 /// How busy to make a machine whose size nothing in the trace gives away.
 const ASSUMED_LOAD: f64 = 0.8;
 /// A job that is so many times as wide as all the others at once is taken for a mistake.

@@ -177,7 +177,7 @@ fn flux_jobs_are_read_as_a_listing_or_one_by_one() {
 fn bad_input_names_its_line_and_cause() {
     let long_line = format!("submit,elapsed,nodes\n{}", "9".repeat(2 << 20));
     let cases = [
-        (&*SACCT.replace("UNLIMITED", "long"), "line 3: Timelimit \"long\": not a duration"),
+        ("submit,elapsed,nodes\n0,long,1\n", "line 2: elapsed \"long\": not a duration"),
         (
             &SACCT.replace("03-13T08:00:30", "03-32T08:00:30"),
             "line 3: End \"2024-03-32T08:00:30\": not a date",

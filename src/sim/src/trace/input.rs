@@ -11,7 +11,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::path::Path;
 use std::rc::Rc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use tempfile::SpooledTempFile;
@@ -23,6 +23,29 @@ const MOST_IN_MEMORY: usize = 16 << 20;
 /// Bytes from which the format is told.
 const HEAD: u64 = 4 << 20;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+/// Other files that are no text: where their mark stands, the mark, their name, and the remedy.
+const BINARY: [(usize, &[u8], &str, &str); 8] = [
+    (
+        0,
+        b"PK\x03\x04",
+        "a zip archive or a spreadsheet",
+        "unpack it with `unzip -p`, or save it as CSV",
+    ),
+    (0, b"\xd0\xcf\x11\xe0", "an Excel spreadsheet", "save it as CSV"),
+    (0, b"BZh", "bzip2 data", "pipe it in from `bzcat`"),
+    (0, b"\xfd7zXZ", "xz data", "pipe it in from `xzcat`"),
+    (0, b"\x28\xb5\x2f\xfd", "zstd data", "pipe it in from `zstdcat`"),
+    (0, b"PAR1", "a Parquet table", "convert it with `duckdb -csv -c \"FROM 'FILE.parquet'\"`"),
+    (
+        0,
+        b"SQLite format 3",
+        "an SQLite database",
+        "export flux-accounting's jobs with `flux account view-job-records`",
+    ),
+    (257, b"ustar", "a tar archive", "pipe its files in from `tar -xOf`"),
+];
+/// Bytes that hold any of those marks.
+const MARKED: u64 = 512;
 
 pub fn open(path: &Path) -> Result<File> {
     let file = File::open(path)?;
@@ -40,13 +63,22 @@ pub struct Text {
 }
 
 impl Text {
-    pub fn read<'a>(mut source: impl Read + 'a, max_bytes: u64) -> Result<Self> {
-        let mut magic = Vec::new();
-        source.by_ref().take(2).read_to_end(&mut magic)?;
-        let is_gzip = magic == GZIP_MAGIC;
-        let source = io::Cursor::new(magic).chain(source);
-        let source: Box<dyn Read + 'a> =
-            if is_gzip { Box::new(MultiGzDecoder::new(source)) } else { Box::new(source) };
+    pub fn read<'a>(source: impl Read + 'a, max_bytes: u64) -> Result<Self> {
+        let (first, source) = peek(source)?;
+        let (source, failure): (Box<dyn Read + 'a>, _) = if first.starts_with(&GZIP_MAGIC) {
+            (Box::new(MultiGzDecoder::new(source)), "the gzip data is damaged")
+        } else {
+            (Box::new(source), "cannot read it")
+        };
+        let (first, source) = peek(source).context(failure)?;
+        for (at, mark, name, remedy) in BINARY {
+            // A tar archive's mark is a word that text may have too, but never with a zero byte.
+            let has_mark = first.get(at..).is_some_and(|it| it.starts_with(mark));
+            ensure!(
+                !has_mark || (at > 0 && !first.contains(&0)),
+                "this is {name}, not text: {remedy}"
+            );
+        }
         let decoded = DecodeReaderBytesBuilder::new()
             .encoding(Some(encoding_rs::UTF_8))
             .bom_override(true)
@@ -62,11 +94,7 @@ impl Text {
         };
         let (mut in_line, mut after_return) = (0, false);
         loop {
-            let chunk = source.fill_buf().context(if is_gzip {
-                "the gzip data is damaged"
-            } else {
-                "cannot read it"
-            })?;
+            let chunk = source.fill_buf().context(failure)?;
             if chunk.is_empty() {
                 return Ok(text);
             }
@@ -100,9 +128,15 @@ impl Text {
         Ok(String::from_utf8_lossy(&head).into())
     }
 
+    /// 0 if there is none.
+    pub fn first_line_with(&mut self, text: &str) -> Result<u64> {
+        let found = self.lines()?.map_while(Result::ok).find(|(_, line)| line.contains(text));
+        Ok(found.map_or(0, |it| it.0))
+    }
+
     pub fn check_line_lengths(&self) -> Result<()> {
         let Some(line) = self.long_line else { return Ok(()) };
-        anyhow::bail!("line {line}: longer than the limit of {} MiB", MAX_LINE_BYTES >> 20)
+        bail!("line {line}: longer than the limit of {} MiB", MAX_LINE_BYTES >> 20)
     }
 
     /// Each with its number.
@@ -159,6 +193,13 @@ pub fn splitter(delimiter: u8) -> csv::ReaderBuilder {
     // sacct quotes nothing, so a lone quote in a job's name is only a character.
     builder.delimiter(delimiter).has_headers(false).flexible(true).quoting(delimiter != b'|');
     builder
+}
+
+/// The first bytes of `source`, and all of it again.
+fn peek<R: Read>(mut source: R) -> io::Result<(Vec<u8>, impl Read)> {
+    let mut first = Vec::new();
+    source.by_ref().take(MARKED).read_to_end(&mut first)?;
+    Ok((first.clone(), io::Cursor::new(first).chain(source)))
 }
 
 fn check_size(bytes: u64, max_bytes: u64) -> Result<()> {

@@ -1,85 +1,31 @@
-//! Job histories: one entry point that detects the format, and what it yields.
+// SPDX-License-Identifier: LGPL-3.0-only
 
-mod collector;
-mod columns;
-mod dates;
-mod fixed_width;
-mod free_text;
-mod header;
+//! Job histories: from bytes, to a format's records, to jobs.
+//!
+//! A module imports only from those before it: `input` (bytes to lines), `values` (cells to numbers
+//! and times), `record`, `formats` (lines to records), `jobs` (records to a trace), and this one.
+
+mod formats;
 mod input;
-mod json;
-mod lsf;
-mod pbs;
-mod repeats;
-mod row;
-mod swf;
-mod table;
+mod jobs;
+mod record;
 mod values;
 
-use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
-use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use killbot_engine::model::quoted;
-use serde::Serialize;
 
-use collector::MAX_JOBS;
-pub use dates::DateOrder;
+use formats::{Format, foreign};
 use input::{MAX_BYTES, Text};
-
-/// One job that ran, as its history tells it.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct TraceJob {
-    pub id: Box<str>,
-    /// Seconds since the trace's first submission.
-    pub submit: f64,
-    /// How long it waited on the real machine.
-    pub wait: Option<f64>,
-    pub runtime: f64,
-    pub limit: Option<f64>,
-    pub nodes: Option<u32>,
-    /// Over all its nodes. Without it, the job had whole nodes.
-    pub cores: Option<u32>,
-    /// Over all its nodes.
-    pub gpus: u32,
-    pub user: Option<Arc<str>>,
-    pub bank: Option<Arc<str>>,
-    pub queue: Option<Arc<str>>,
-    pub partition: Option<Arc<str>>,
-    pub qos: Option<Arc<str>>,
-    pub preemptible_after: Option<f64>,
-}
-
-impl TraceJob {
-    /// The names by which `--standby-queue` can pick this job.
-    pub fn queue_names(&self) -> impl Iterator<Item = &str> {
-        [&self.queue, &self.partition, &self.qos].into_iter().filter_map(Option::as_deref)
-    }
-}
-
-/// The rows left out for one reason.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Skipped {
-    pub rows: u64,
-    pub first_line: u64,
-}
-
-/// A job history, sorted by submission.
-#[derive(Clone, Debug, Default)]
-pub struct Trace {
-    pub format: &'static str,
-    pub jobs: Vec<TraceJob>,
-    pub skipped: BTreeMap<&'static str, Skipped>,
-    /// The first submission, in seconds since 1970, if the file's times are dates.
-    pub began: Option<f64>,
-    /// What a user should know of how the file was read.
-    pub notes: Vec<String>,
-    /// The machine's size, where the file states it.
-    pub stated_nodes: Option<u32>,
-    pub stated_cores: Option<u32>,
-}
+use jobs::{Collector, MAX_JOBS, UNREADABLE};
+pub(crate) use jobs::{MAX_NODES, MAX_PER_NODE};
+pub use jobs::{Skipped, Trace};
+use record::Records;
+pub use record::TraceJob;
+pub use values::dates::DateOrder;
+use values::dates::Dates;
 
 /// What a file cannot always say for itself.
 #[derive(Clone, Debug, Default)]
@@ -100,33 +46,86 @@ impl Trace {
         let mut text = Text::read(source, MAX_BYTES)?;
         let head = text.head()?;
         ensure!(!head.trim().is_empty(), "the trace is empty");
-        let has_header = options.fields.is_empty();
-        let mut may_be_too_long = text.line_count > MAX_JOBS;
-        let reader: Reader = if json::recognizes(&head) {
-            // Its jobs need not have a line each.
-            may_be_too_long |= text.bytes / json::SHORTEST_JOB > MAX_JOBS;
-            |text, _, only_counts| json::read(text, only_counts)
-        } else {
-            text.check_line_lengths()?;
-            match () {
-                () if has_header && lsf::recognizes(&head) => {
-                    |text, _, only_counts| lsf::read(text, only_counts)
-                }
-                () if has_header && pbs::recognizes(&head) => {
-                    |text, _, only_counts| pbs::read(text, only_counts)
-                }
-                () if has_header && swf::recognizes(&head) && !header::is_in(&head) => {
-                    |text, _, only_counts| swf::read(text, only_counts)
-                }
-                () => table::read,
-            }
-        };
-        if may_be_too_long {
-            reader(&mut text, options, true)?;
-        }
-        reader(&mut text, options, false)
+        read_text(&mut text, options).map_err(|error| foreign::refusal(&head).unwrap_or(error))
     }
 }
 
-/// With `true` it only counts the jobs, and keeps none.
-type Reader = fn(&mut Text, &ReadOptions, bool) -> Result<Trace>;
+fn read_text(text: &mut Text, options: &ReadOptions) -> Result<Trace> {
+    let format = Format::of(text, &options.fields)?;
+    if format.most_jobs(text) > MAX_JOBS {
+        in_either_order(text, options, |text, dates| Pass::over(text, &format, dates, true))?;
+    }
+    in_either_order(text, options, |text, dates| Pass::over(text, &format, dates, false))
+}
+
+/// One reading of the whole text.
+struct Pass {
+    trace: Trace,
+    /// The rows and fields that could not be read.
+    failures: u64,
+}
+
+impl Pass {
+    /// With `only_counts` it keeps no job, and so finds out cheaply whether there are too many.
+    fn over(
+        text: &mut Text,
+        format: &Format,
+        dates: &mut Dates,
+        only_counts: bool,
+    ) -> Result<Self> {
+        let mut collector = Collector::new(only_counts);
+        let mut take = |line, record| collector.add(line, record);
+        let mut records = Records::new(only_counts, &mut take);
+        let source = format.read(text, dates, &mut records)?;
+        let ignored = records.into_ignored();
+        let mut trace = collector.finish(source)?;
+        let mut failures = trace.skipped.get(UNREADABLE).map_or(0, |it| it.rows);
+        for (field, it) in ignored {
+            failures += it.rows;
+            trace.notes.push(format!(
+                "jobs replayed without their {field}, which is unreadable: {}, the first on {:#}",
+                it.rows, it.first
+            ));
+        }
+        Ok(Self { trace, failures })
+    }
+}
+
+/// Reads with the month first and, if the order matters and was not given, with the day first too.
+fn in_either_order(
+    text: &mut Text,
+    options: &ReadOptions,
+    read: impl Fn(&mut Text, &mut Dates) -> Result<Pass>,
+) -> Result<Trace> {
+    let mut dates = Dates::new(options.date_order.unwrap_or(DateOrder::MonthFirst));
+    let first = read(text, &mut dates);
+    let (None, Some(example)) = (options.date_order, dates.needed_order_for) else {
+        return Ok(first?.trace);
+    };
+    // One day past the 12th anywhere in the file settles the order for all of it.
+    match (first, read(text, &mut Dates::new(DateOrder::DayFirst))) {
+        (Ok(one), Ok(other)) if other.failures < one.failures => Ok(other.trace),
+        (Ok(one), Ok(other))
+            if other.failures == one.failures && one.trace.jobs != other.trace.jobs =>
+        {
+            bail!(
+                "line {}: {} could have the day or the month first: give --date-order=dmy or --date-order=mdy",
+                text.first_line_with(&example)?,
+                quoted(&example)
+            )
+        }
+        (Ok(one), Ok(other))
+            if other.failures == one.failures && one.trace.began != other.trace.began =>
+        {
+            // The replay is the same either way, but the dates cannot be shown.
+            Ok(Trace { began: None, ..one.trace })
+        }
+        (Ok(pass), _) | (_, Ok(pass)) => Ok(pass.trace),
+        (Err(month_first), Err(day_first)) if month_first.to_string() == day_first.to_string() => {
+            Err(month_first)
+        }
+        (Err(month_first), Err(day_first)) => {
+            bail!("with the month first, {month_first:#}; with the day first, {day_first:#}")
+        }
+    }
+}

@@ -4,23 +4,10 @@
 
 use std::collections::HashMap;
 
-use super::TraceJob;
+use crate::trace::record::{Ids, TraceJob};
 
 /// Slurm submits a requeued job anew within so many seconds of its run's end.
 const REQUEUE_TAKES: f64 = 120.0;
-
-/// What a file's format says of its ids.
-#[derive(Clone, Default)]
-pub struct Ids {
-    /// An array's tasks may share one. With None, the rows must show whether they do.
-    pub are_shared: Option<bool>,
-    /// The lines on which a header begins another export.
-    pub joints: Vec<u64>,
-}
-
-impl Ids {
-    pub const UNIQUE: Self = Self { are_shared: Some(false), joints: Vec::new() };
-}
 
 /// Takes out the rows that are no jobs of their own, and returns their lines with the reasons.
 /// `rows` are in order of submission, and `open` are the ids and submit times of unfinished jobs.

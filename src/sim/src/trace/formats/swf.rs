@@ -1,11 +1,11 @@
 //! The Standard Workload Format of the Parallel Workloads Archive.
 
 use anyhow::{Context, Result, ensure};
+use killbot_engine::model::quoted;
 
-use super::collector::{Collector, NO_RUNTIME, Row};
-use super::input::Text;
-use super::repeats::Ids;
-use super::{Trace, TraceJob, quoted, values};
+use crate::trace::input::Text;
+use crate::trace::record::{NO_RUNTIME, Record, Records, Source, TraceJob};
+use crate::trace::values;
 
 const FIELDS: [&str; 18] = [
     "job number",
@@ -44,8 +44,8 @@ fn is_record(line: &str) -> bool {
     line.split_whitespace().filter(|field| field.parse::<f64>().is_ok()).count() > FIELDS.len() / 2
 }
 
-pub fn read(text: &mut Text, only_counts: bool) -> Result<Trace> {
-    let (mut collector, head) = (Collector::new(only_counts), text.head()?);
+pub fn read(text: &mut Text, records: &mut Records) -> Result<Source> {
+    let head = text.head()?;
     let mut in_title = true;
     for line in text.lines()? {
         let (number, line) = line?;
@@ -55,16 +55,16 @@ pub fn read(text: &mut Text, only_counts: bool) -> Result<Trace> {
         }
         in_title = in_title && !is_record(line);
         if in_title {
-            collector.skip(number, "text above the first job");
+            records.add(number, Ok(Record::Skip("text above the first job")))?;
             continue;
         }
-        let row = parse_record(line, &mut collector);
-        collector.add(number, row)?;
+        let record = parse_record(line, records);
+        records.add(number, record)?;
     }
-    Ok(Trace {
+    Ok(Source {
         stated_nodes: header_value(&head, "MaxNodes"),
         stated_cores: header_value(&head, "MaxProcs"),
-        ..collector.finish("SWF", Ids::UNIQUE)?
+        ..Source::named("SWF")
     })
 }
 
@@ -76,7 +76,7 @@ fn header_value(text: &str, key: &str) -> Option<u32> {
     value.trim().parse().ok().filter(|&count| count > 0)
 }
 
-fn parse_record(line: &str, collector: &mut Collector) -> Result<Row> {
+fn parse_record(line: &str, records: &mut Records) -> Result<Record> {
     let fields: Vec<&str> = line.split_whitespace().collect();
     ensure!(
         fields.len() >= FIELDS.len(),
@@ -92,29 +92,33 @@ fn parse_record(line: &str, collector: &mut Collector) -> Result<Row> {
         |index| known(index).map(values::count).transpose().with_context(|| describe(index));
 
     let Some(submit) = seconds(1)? else {
-        return Ok(Row::Skip("submit time unknown"));
+        return Ok(Record::Skip("submit time unknown"));
     };
     let signed =
         |index| known(index).map(values::signed).transpose().with_context(|| describe(index));
     let Some(runtime) = signed(3)? else {
-        return Ok(Row::Skip(NO_RUNTIME));
+        return Ok(Record::Skip(NO_RUNTIME));
     };
     // Statuses 2 to 4 mark the pieces of a job that another line sums up.
-    if matches!(count(10)?, Some(2..=4)) {
-        return Ok(Row::Skip("part of a job"));
+    if matches!(records.optional("status", count(10)), Some(2..=4)) {
+        return Ok(Record::Skip("part of a job"));
     }
-    Ok(Row::Job(TraceJob {
+    let cores = match count(4)? {
+        None | Some(0) => count(7)?,
+        allocated => allocated,
+    };
+    Ok(Record::Job(TraceJob {
         id: fields[0].into(),
         submit,
-        wait: signed(2)?,
+        wait: records.optional("wait", signed(2)),
         runtime,
-        limit: signed(8)?.filter(|&limit| limit > 0.0),
-        cores: [count(4)?, count(7)?].into_iter().flatten().find(|&cores| cores > 0),
-        user: collector.name(known(11)),
-        bank: collector.name(known(12)),
-        queue: collector.name(known(14)),
+        limit: records.optional("time limit", signed(8)).filter(|&limit| limit > 0.0),
+        cores: cores.filter(|&cores| cores > 0),
+        user: records.name(known(11)),
+        bank: records.name(known(12)),
+        queue: records.name(known(14)),
         // Queues and partitions are both small numbers here, and must not be confused.
-        partition: collector.name(known(15).map(|number| format!("partition{number}")).as_deref()),
+        partition: records.name(known(15).map(|number| format!("partition{number}")).as_deref()),
         ..TraceJob::default()
     }))
 }

@@ -1,17 +1,20 @@
 // SPDX-License-Identifier: LGPL-3.0-only
 
-//! What all readers share: limits, the count of skipped rows, and one order.
+//! From records to a trace: the limits, the count of skipped rows, and one order.
+
+mod repeats;
 
 use std::cmp::Ordering;
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
+use killbot_engine::model::bounds::MAX_ID;
+use serde::Serialize;
 
-use super::repeats::{self, Ids};
-use super::{Skipped, Trace, TraceJob};
-use crate::cluster::{MAX_NODES, MAX_PER_NODE};
+use crate::trace::record::{Record, Source, TraceJob, YEAR_1980};
 
+pub const MAX_NODES: u32 = MAX_ID + 1;
+pub const MAX_PER_NODE: u32 = 4096;
 pub const MAX_JOBS: u64 = 10_000_000;
 const DAY: f64 = 86_400.0;
 const MAX_RUNTIME: f64 = 10.0 * 365.0 * DAY;
@@ -22,21 +25,28 @@ const ROWS_PER_UNREADABLE: u64 = 100;
 /// After so many of those, the rest of the file is not waited for.
 const MANY_UNREADABLE: u64 = 10_000;
 
-pub const NEVER_STARTED: &str = "never started";
-pub const UNFINISHED: &str = "still running";
-pub const NO_RUNTIME: &str = "run time unknown";
 pub const UNREADABLE: &str = "unreadable";
 
-/// What a reader makes of one row.
-pub enum Row {
-    Job(TraceJob),
-    Skip(&'static str),
-    /// It has not run to an end, but may show that an earlier run of that id was not the last.
-    Open {
-        reason: &'static str,
-        id: Box<str>,
-        submit: f64,
-    },
+/// A job history, sorted by submission.
+#[derive(Clone, Debug, Default)]
+pub struct Trace {
+    pub format: &'static str,
+    pub jobs: Vec<TraceJob>,
+    pub skipped: BTreeMap<&'static str, Skipped>,
+    /// The first submission, in seconds since 1970, if the file's times are dates.
+    pub began: Option<f64>,
+    /// What a user should know of how the file was read.
+    pub notes: Vec<String>,
+    /// The machine's size, where the file states it.
+    pub stated_nodes: Option<u32>,
+    pub stated_cores: Option<u32>,
+}
+
+/// The rows left out for one reason.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Skipped {
+    pub rows: u64,
+    pub first_line: u64,
 }
 
 /// Rows of one kind that count against the file.
@@ -53,10 +63,9 @@ pub struct Collector {
     job_count: u64,
     rows: Vec<(TraceJob, u64)>,
     open: Vec<(Box<str>, f64)>,
-    trace: Trace,
+    skipped: BTreeMap<&'static str, Skipped>,
     unreadable: Faults,
     impossible: Faults,
-    names: HashSet<Arc<str>>,
 }
 
 fn impossibility(job: &TraceJob) -> Option<&'static str> {
@@ -81,17 +90,8 @@ impl Collector {
         Self { only_counts, ..Self::default() }
     }
 
-    /// NodeAmounts one copy of each user, bank and queue name among all jobs.
-    pub fn name(&mut self, name: Option<&str>) -> Option<Arc<str>> {
-        let name = name.filter(|name| !name.is_empty() && !self.only_counts)?;
-        if !self.names.contains(name) {
-            self.names.insert(name.into());
-        }
-        self.names.get(name).cloned()
-    }
-
-    pub fn add(&mut self, line: u64, row: Result<Row>) -> Result<()> {
-        match row {
+    pub fn add(&mut self, line: u64, record: Result<Record>) -> Result<()> {
+        match record {
             Err(error) => {
                 self.skip(line, UNREADABLE);
                 self.unreadable.rows += 1;
@@ -100,16 +100,16 @@ impl Collector {
                     self.check_faults()?;
                 }
             }
-            Ok(Row::Skip(reason)) => self.skip(line, reason),
-            Ok(Row::Open { reason, id, submit }) => {
+            Ok(Record::Skip(reason)) => self.skip(line, reason),
+            Ok(Record::Open { reason, id, submit }) => {
                 self.open.extend((!self.only_counts).then_some((id, submit)));
                 self.skip(line, reason);
             }
-            Ok(Row::Job(job)) if job.nodes.is_none() && job.cores.is_none() => {
+            Ok(Record::Job(job)) if job.nodes.is_none() && job.cores.is_none() => {
                 self.skip(line, "size unknown")
             }
-            Ok(Row::Job(job)) if job.runtime == 0.0 => self.skip(line, "ran for no time"),
-            Ok(Row::Job(job)) => match impossibility(&job) {
+            Ok(Record::Job(job)) if job.runtime == 0.0 => self.skip(line, "ran for no time"),
+            Ok(Record::Job(job)) => match impossibility(&job) {
                 Some(reason) => self.skip_impossible(line, reason),
                 None => {
                     self.job_count += 1;
@@ -125,9 +125,8 @@ impl Collector {
         Ok(())
     }
 
-    pub fn skip(&mut self, line: u64, reason: &'static str) {
-        let skipped =
-            self.trace.skipped.entry(reason).or_insert(Skipped { rows: 0, first_line: line });
+    fn skip(&mut self, line: u64, reason: &'static str) {
+        let skipped = self.skipped.entry(reason).or_insert(Skipped { rows: 0, first_line: line });
         skipped.rows += 1;
         skipped.first_line = skipped.first_line.min(line);
     }
@@ -148,7 +147,8 @@ impl Collector {
             .map_or(Ok(()), Err)
     }
 
-    pub fn finish(mut self, format: &'static str, ids: Ids) -> Result<Trace> {
+    pub fn finish(mut self, source: Source) -> Result<Trace> {
+        let Source { format, ids, stated_nodes, stated_cores, notes } = source;
         let mut rows = std::mem::take(&mut self.rows);
         rows.sort_by(|(a, _), (b, _)| submission_order(a, b));
         let middle = rows.get(rows.len() / 2).map_or(0.0, |(job, _)| job.submit);
@@ -162,7 +162,6 @@ impl Collector {
         }
         if rows.is_empty() && !self.only_counts {
             let reasons = self
-                .trace
                 .skipped
                 .iter()
                 .map(|(reason, skipped)| format!("; {} skipped: {reason}", skipped.rows));
@@ -174,8 +173,16 @@ impl Collector {
             id: if job.id.is_empty() { number.to_string().into() } else { job.id },
             ..job
         });
-        let began = (origin >= super::row::YEAR_1980).then_some(origin);
-        Ok(Trace { format, began, jobs: jobs.collect(), ..self.trace })
+        let began = (origin >= YEAR_1980).then_some(origin);
+        Ok(Trace {
+            format,
+            jobs: jobs.collect(),
+            skipped: self.skipped,
+            began,
+            notes,
+            stated_nodes,
+            stated_cores,
+        })
     }
 }
 

@@ -1,5 +1,9 @@
 //! Which column of a table means what.
 
+use killbot_engine::model::quoted;
+
+use super::headings::{self, normalize};
+
 /// What a column can hold.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Column {
@@ -10,16 +14,26 @@ pub enum Column {
     Start,
     End,
     Elapsed,
+    Suspended,
     /// A run time in some tables and a time limit in others, so it is read only as a last resort.
     Duration,
     Limit,
     LimitMinutes,
     Nodes,
+    AskedNodes,
     Cores,
+    AskedCores,
+    CoresPerNode,
     MilliCores,
     Gpus,
+    AskedGpus,
+    GpusPerNode,
     Tres,
+    AskedTres,
+    /// In all.
     Gres,
+    /// For each node.
+    AskedGres,
     State,
     User,
     Bank,
@@ -29,8 +43,15 @@ pub enum Column {
     PreemptibleAfter,
 }
 
-/// Each column's headings, best first, in the form that [`normalize`] gives.
-const HEADINGS: [(Column, &str); 23] = [
+impl Column {
+    pub fn is_time_or_size(self) -> bool {
+        use Column::*;
+        !matches!(self, Id | Task | Name | State | User | Bank | Queue | Partition | Qos)
+    }
+}
+
+/// Each column's headings, best first, in the forms that [`headings`] gives.
+const HEADINGS: [(Column, &str); 31] = [
     (Column::Id, "jobid jobidraw id job jobnumber idjob jid cobaltjobid"),
     (Column::Task, "arraypos arraytaskid idarraytask"),
     (Column::Name, "jobname name"),
@@ -44,27 +65,26 @@ const HEADINGS: [(Column, &str); 23] = [
         "end endtime ended tcleanup tinactive timeend endtimestamp finishtime edt deletiontime",
     ),
     (Column::Elapsed, "elapsedraw elapsed runtime runtimeseconds wallclockused"),
+    (Column::Suspended, "suspended timesuspended"),
     (Column::Duration, "actualduration duration"),
     (
         Column::Limit,
         "timelimit limit requestedtime requestedduration wallclockreq wallclocklimit walltimeseconds elpl",
     ),
     (Column::LimitMinutes, "timelimitraw timelimitr"),
-    (
-        Column::Nodes,
-        "nnodes allocnodes nodes numnodes nodenum nodecount nodesused nodesalloc numnodesalloc nnuma reqnodes nodesreq nodesrequested numnodesreq",
-    ),
-    (
-        Column::Cores,
-        "ncpus alloccpus ncores cores cpus numcpus cpunum coresused processorsused numcoresalloc reqcpus processorsreq cpusreq numcoresreq",
-    ),
+    (Column::Nodes, "allocnodes nnodes usednodes nnuma nodes"),
+    (Column::AskedNodes, "reqnodes nnumr"),
+    (Column::Cores, "alloccpus ncpus cpus usedcpus cnumat"),
+    (Column::AskedCores, "reqcpus cnumr"),
+    (Column::CoresPerNode, "pernodecpus ppn"),
     (Column::MilliCores, "cpumilli"),
-    (
-        Column::Gpus,
-        "ngpus gpus numgpu numgpus gpunum numgpusalloc gpusreq gpusrequested numgpusreq",
-    ),
-    (Column::Tres, "alloctres reqtres"),
-    (Column::Gres, "allocgres reqgres"),
+    (Column::Gpus, "allocgpus ngpus gpus usedgpus"),
+    (Column::AskedGpus, "reqgpus"),
+    (Column::GpusPerNode, "pernodegpus"),
+    (Column::Tres, "alloctres tres"),
+    (Column::AskedTres, "reqtres"),
+    (Column::Gres, "allocgres"),
+    (Column::AskedGres, "reqgres gres pernodetres"),
     (Column::State, "state status jobstate jobstatus"),
     (Column::User, "user username uid userid iduser usr usernamegenid"),
     (Column::Bank, "bank account project group groupid projectnamegenid"),
@@ -102,12 +122,6 @@ const FREE_TEXT: [&str; 13] = [
     "wckey",
 ];
 
-/// Drops case, punctuation and a width such as the `%30` of `sacct -o JobName%30`.
-fn normalize(heading: &str) -> String {
-    let name = heading.split('%').next().unwrap_or_default();
-    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
-}
-
 /// A table's header, understood.
 pub struct Layout {
     pub headings: Vec<String>,
@@ -127,10 +141,13 @@ impl Layout {
                     .for_each(|name| *name = meaning.into());
             }
         }
+        let spelt = Vec::from_iter(
+            names.iter().map(|name| headings::of_size(name).unwrap_or_else(|| name.clone())),
+        );
         let mut positions = [None; HEADINGS.len()];
         for (column, known) in HEADINGS {
             positions[column as usize] =
-                known.split(' ').find_map(|known| names.iter().position(|name| name == known));
+                known.split(' ').find_map(|known| spelt.iter().position(|name| name == known));
         }
         Self { headings, names, positions }
     }
@@ -156,6 +173,45 @@ impl Layout {
         self.position(column).is_some()
     }
 
+    /// Whether other columns tell better what this one does, as an allocation does a request.
+    pub fn is_outranked(&self, column: Column) -> bool {
+        use Column::*;
+        let has = |column| self.has(column) || self.has(Tres);
+        match column {
+            AskedNodes => has(Nodes),
+            AskedCores => has(Cores),
+            AskedGpus | AskedGres => has(Gpus) || has(Gres),
+            AskedTres => has(Cores) && (has(Gpus) || has(Gres)),
+            Suspended => self.has(Elapsed),
+            Duration => self.has(Elapsed) || self.has(Start) && self.has(End),
+            _ => false,
+        }
+    }
+
+    /// Where the headings leave the sizes in doubt.
+    pub fn notes(&self) -> Vec<String> {
+        use Column::*;
+        let heading = |at: usize| quoted(self.headings[at].trim());
+        let asked = self.position(AskedCores).or(self.position(AskedTres));
+        let asked = asked.filter(|_| !self.has(Cores) && !self.has(Tres)).map(|at| {
+            format!(
+                "the column {} has the cores that jobs asked for: they may have been given more",
+                heading(at)
+            )
+        });
+        let has_gpus = [Gpus, AskedGpus, GpusPerNode, Tres, AskedTres, Gres, AskedGres]
+            .into_iter()
+            .any(|it| self.has(it));
+        let unknown =
+            self.names.iter().position(|name| name.contains("gpu") && !has_gpus).map(|at| {
+                format!(
+                    "the column {} is not read: if it counts a job's GPUs, head it `gpus`",
+                    heading(at)
+                )
+            });
+        asked.into_iter().chain(unknown).collect()
+    }
+
     pub fn known_columns(&self) -> usize {
         self.positions.iter().flatten().count()
     }
@@ -167,16 +223,23 @@ impl Layout {
             Some("the submit time (Submit)")
         } else if !(self.has(Elapsed) || self.has(Duration) || self.has(Start) && self.has(End)) {
             Some("the run time (Elapsed, or Start and End)")
-        } else if ![Nodes, Cores, MilliCores, Tres].into_iter().any(|column| self.has(column)) {
+        } else if ![Nodes, AskedNodes, Cores, AskedCores, MilliCores, Tres, AskedTres]
+            .into_iter()
+            .any(|column| self.has(column))
+        {
             Some("the size (NNodes, NCPUS or AllocTRES)")
         } else {
             None
         }
     }
 
-    /// A heading in use that stands twice, so that either column could be meant.
+    /// The heading of a time or size that stands twice, so that either column could be meant.
     pub fn repeated_heading(&self) -> Option<&str> {
-        let mut in_use = self.positions.iter().flatten().map(|&position| &*self.headings[position]);
+        let needed = HEADINGS
+            .iter()
+            .map(|it| it.0)
+            .filter(|&it| it.is_time_or_size() && !self.is_outranked(it));
+        let mut in_use = needed.filter_map(|it| Some(&*self.headings[self.position(it)?]));
         in_use.find(|heading| {
             self.headings.iter().filter(|other| normalize(other) == normalize(heading)).count() > 1
         })

@@ -5,16 +5,16 @@
 use serde::de::Error as _;
 use serde_json::{Error, Value};
 
-use crate::trace::TraceJob;
-use crate::trace::collector::{Collector, NEVER_STARTED, Row, UNFINISHED};
-
-/// Slurm's 32-bit numbers for no value and for infinity begin here.
-const NO_VALUE: f64 = 4_294_967_294.0;
+use crate::trace::record::{NEVER_STARTED, Record, Records, TraceJob, UNFINISHED};
+use crate::trace::values::SLURM_NO_VALUE;
 
 /// From 23.02 on it is `{set, infinite, number}`. Zero is unset too.
 fn number(value: &Value) -> Option<f64> {
     let is_unset = value["set"] == false || value["infinite"] == true;
-    value.as_f64().or(value["number"].as_f64()).filter(|&it| !is_unset && it > 0.0 && it < NO_VALUE)
+    value
+        .as_f64()
+        .or(value["number"].as_f64())
+        .filter(|&it| !is_unset && it > 0.0 && it < SLURM_NO_VALUE)
 }
 
 /// The count of a resource. A GPU is listed by its type as well as, or in place of, without one.
@@ -28,7 +28,7 @@ fn tres(list: &Value, kind: &str, name: &str) -> Option<u32> {
     plain.and_then(count).or(typed.filter_map(count).reduce(|a, b| a + b)).map(|count| count as u32)
 }
 
-pub fn convert(job: Value, collector: &mut Collector) -> serde_json::Result<Row> {
+pub fn convert(job: Value, records: &mut Records) -> serde_json::Result<Record> {
     let (time, allocated) = (&job["time"], &job["tres"]["allocated"]);
     let missing =
         || Error::custom("it has no time.submission; squeue and scontrol give no history");
@@ -39,14 +39,14 @@ pub fn convert(job: Value, collector: &mut Collector) -> serde_json::Result<Row>
     let is_in =
         |name: &str| *state == name || state.as_array().is_some_and(|it| it.contains(&name.into()));
     let Some(start) = number(&time["start"]).filter(|_| !is_in("PENDING")) else {
-        return Ok(Row::Open { reason: NEVER_STARTED, id, submit });
+        return Ok(Record::Open { reason: NEVER_STARTED, id, submit });
     };
     let Some(end) = number(&time["end"]).filter(|_| !is_in("RUNNING") && !is_in("SUSPENDED"))
     else {
-        return Ok(Row::Open { reason: UNFINISHED, id, submit });
+        return Ok(Record::Open { reason: UNFINISHED, id, submit });
     };
     let count = |value: &Value| number(value).map(|count| count as u32);
-    Ok(Row::Job(TraceJob {
+    Ok(Record::Job(TraceJob {
         id,
         submit,
         wait: Some(start - submit),
@@ -55,10 +55,10 @@ pub fn convert(job: Value, collector: &mut Collector) -> serde_json::Result<Row>
         nodes: tres(allocated, "node", "").or(count(&job["allocation_nodes"])),
         cores: tres(allocated, "cpu", "").or(count(&job["required"]["CPUs"])),
         gpus: tres(allocated, "gres", "gpu").unwrap_or(0),
-        user: collector.name(job["user"].as_str().or(job["association"]["user"].as_str())),
-        bank: collector.name(job["account"].as_str()),
-        partition: collector.name(job["partition"].as_str()),
-        qos: collector.name(job["qos"].as_str()),
+        user: records.name(job["user"].as_str().or(job["association"]["user"].as_str())),
+        bank: records.name(job["account"].as_str()),
+        partition: records.name(job["partition"].as_str()),
+        qos: records.name(job["qos"].as_str()),
         ..TraceJob::default()
     }))
 }

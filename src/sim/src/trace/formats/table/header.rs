@@ -3,11 +3,13 @@
 //! Finds a table's header, and how its rows are split.
 
 use anyhow::{Context, Result, bail};
+use killbot_engine::model::quoted;
 
 use super::columns::{Column, Layout};
 use super::fixed_width::Spans;
-use super::input::splitter;
-use super::quoted;
+use crate::trace::formats::foreign::FROM_SLURM;
+use crate::trace::input::splitter;
+use crate::trace::values;
 
 const DELIMITERS: [u8; 4] = *b"|,;\t";
 /// How far down the header may be.
@@ -41,11 +43,6 @@ pub struct Header {
     pub line: u64,
 }
 
-/// Whether the text has a header that would do.
-pub fn is_in(head: &str) -> bool {
-    Header::find(head).is_ok()
-}
-
 fn splits_above(next_line: Option<&&str>) -> impl Iterator<Item = Split> + use<> {
     DELIMITERS
         .map(Split::At)
@@ -73,7 +70,7 @@ impl Header {
             let (line, number) =
                 head.lines().zip(1..).find(|(line, _)| !line.trim().is_empty()).unwrap_or_default();
             bail!(
-                "line {number}: {} is not SWF, JSON, a PBS or LSF log, or a header that is known: name a table's columns with --fields",
+                "line {number}: {} is not SWF, JSON, an accounting log of Slurm, PBS, LSF or Grid Engine, or a header that is known: name a table's columns with --fields",
                 quoted(line)
             );
         };
@@ -101,7 +98,7 @@ impl Header {
             cells.len() >= fields.len() && cells[submit].contains(char::is_alphanumeric)
         });
         let is_heading = |cell: &str| {
-            !cell.contains(|c: char| c.is_ascii_digit()) && !super::row::is_unknown(cell.trim())
+            !cell.contains(|c: char| c.is_ascii_digit()) && !values::is_unknown(cell.trim())
         };
         if let Some((headings, line)) = full.next().filter(|(cells, _)| is_heading(&cells[submit]))
         {
@@ -112,7 +109,11 @@ impl Header {
 
     fn check(&self) -> Result<()> {
         if let Some(missing) = self.layout.missing() {
-            bail!("no column gives {missing}");
+            let remedy = match self.split {
+                Split::At(b'|') | Split::Fixed(_) => format!("from Slurm, {FROM_SLURM}"),
+                Split::At(_) => "name the columns with --fields".into(),
+            };
+            bail!("no column gives {missing}: {remedy}");
         }
         if let Some(heading) = self.layout.repeated_heading() {
             bail!("two columns are called {}", quoted(heading));

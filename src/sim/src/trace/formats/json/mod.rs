@@ -14,10 +14,8 @@ use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visit
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::Trace;
-use super::collector::Collector;
-use super::input::Text;
-use super::repeats::Ids;
+use crate::trace::input::Text;
+use crate::trace::record::{Records, Source};
 
 /// In bytes.
 pub const SHORTEST_JOB: u64 = 40;
@@ -29,11 +27,10 @@ pub fn recognizes(text: &str) -> bool {
     matches!((marks.next(), marks.next()), (Some('{'), _) | (Some('['), Some('{' | ']')))
 }
 
-pub fn read(text: &mut Text, only_counts: bool) -> Result<Trace> {
+pub fn read(text: &mut Text, records: &mut Records) -> Result<Source> {
     let stream = text.stream()?;
     let line = stream.line.clone();
-    let mut jobs =
-        Jobs { collector: Collector::new(only_counts), line: &line, format: FLUX, failure: None };
+    let mut jobs = Jobs { records, line: &line, format: FLUX, failure: None };
     let mut input = serde_json::Deserializer::from_reader(BufReader::new(stream));
     while input.end().is_err() {
         if let Err(error) = jobs.deserialize(&mut input) {
@@ -42,7 +39,7 @@ pub fn read(text: &mut Text, only_counts: bool) -> Result<Trace> {
             ));
         }
     }
-    jobs.collector.finish(jobs.format, Ids::UNIQUE)
+    Ok(Source::named(jobs.format))
 }
 
 /// serde_json's own position is left out.
@@ -54,14 +51,14 @@ fn misread(error: &serde_json::Error, format: &str) -> anyhow::Error {
     )
 }
 
-struct Jobs<'a> {
-    collector: Collector,
+struct Jobs<'a, 'r> {
+    records: &'a mut Records<'r>,
     line: &'a Cell<u64>,
     format: &'static str,
     failure: Option<anyhow::Error>,
 }
 
-impl Jobs<'_> {
+impl Jobs<'_, '_> {
     fn add<E: de::Error>(&mut self, line: u64, job: serde_json::Result<Value>) -> Result<(), E> {
         self.format = if job.as_ref().is_ok_and(|job| job.get("job_id").is_some()) {
             SLURM
@@ -69,15 +66,15 @@ impl Jobs<'_> {
             self.format
         };
         let convert = if self.format == SLURM { slurm::convert } else { flux::convert };
-        let row = job
-            .and_then(|job| convert(job, &mut self.collector))
+        let record = job
+            .and_then(|job| convert(job, self.records))
             .map_err(|error| misread(&error, self.format));
-        self.failure = self.collector.add(line, row).err();
+        self.failure = self.records.add(line, record).err();
         self.failure.as_ref().map_or(Ok(()), |error| Err(E::custom(error)))
     }
 }
 
-impl<'de> DeserializeSeed<'de> for &mut Jobs<'_> {
+impl<'de> DeserializeSeed<'de> for &mut Jobs<'_, '_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
@@ -85,7 +82,7 @@ impl<'de> DeserializeSeed<'de> for &mut Jobs<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for &mut Jobs<'_> {
+impl<'de> Visitor<'de> for &mut Jobs<'_, '_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

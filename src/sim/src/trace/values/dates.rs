@@ -6,7 +6,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result, ensure};
 use chrono::{Datelike, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime};
 
-use super::values;
+use super::number;
 
 /// How to read a date such as 01/02/2024.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -88,7 +88,7 @@ impl Dates {
         if !text.contains([':', '/', '-'])
             && !text.contains(|c: char| c.is_alphabetic() && !matches!(c, 'e' | 'E'))
         {
-            let seconds = values::number(text)?;
+            let seconds = number(text)?;
             ensure!(seconds < MAX_SECONDS, "too large for seconds: convert milliseconds first");
             self.all_could_be_days &= SPREADSHEET_DAYS.contains(&seconds);
             if seconds.fract() != 0.0 {

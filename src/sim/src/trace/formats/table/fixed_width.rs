@@ -49,10 +49,8 @@ pub fn check_cuts(layout: &Layout, cells: &mut [&str]) -> Result<()> {
             // What is left of it may be another job's too.
             Some(Id) => *cell = "",
             Some(Limit) if cell.starts_with(char::is_alphabetic) => *cell = "",
-            Some(
-                Submit | Start | End | Elapsed | Limit | LimitMinutes | Nodes | Cores | Gpus | Tres
-                | Gres,
-            ) => {
+            Some(column) if layout.is_outranked(column) => *cell = "",
+            Some(column) if column.is_time_or_size() => {
                 let heading = layout.headings[position].trim();
                 bail!("the column {heading} is cut short: run sacct with -P, or with {heading}%40");
             }

@@ -2,16 +2,23 @@
 
 //! Tables: `sacct` and CSV. Splits the rows below the header.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+mod columns;
+mod fixed_width;
+mod free_text;
+mod header;
+mod headings;
+mod row;
 
-use super::collector::{Collector, Row, UNREADABLE};
-use super::columns::Column;
-use super::dates::{DateOrder, Dates};
-use super::free_text::{Aligner, Fit};
-use super::header::{Header, Split};
-use super::input::{MAX_LINE_BYTES, Text};
-use super::repeats::Ids;
-use super::{ReadOptions, Trace, fixed_width, quoted, row};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use killbot_engine::model::quoted;
+
+use crate::trace::input::{MAX_LINE_BYTES, Text};
+use crate::trace::record::{Ids, Record, Records, Source};
+use crate::trace::values::dates::Dates;
+use columns::Column;
+use free_text::{Aligner, Fit};
+pub use header::Header;
+use header::Split;
 
 const TOTALS: [&str; 5] = ["total", "totals", "subtotal", "grand total", "sum"];
 const HEADER_AGAIN: &str = "repeats the header";
@@ -23,84 +30,52 @@ enum Cells<'a> {
     Bad(anyhow::Error),
 }
 
-struct Table {
-    header: Header,
-    only_counts: bool,
+struct Table<'h> {
+    header: &'h Header,
 }
 
-pub fn read(text: &mut Text, options: &ReadOptions, only_counts: bool) -> Result<Trace> {
-    let header = match &options.fields[..] {
-        [] => Header::find(&text.head()?)?,
-        fields => Header::given(&text.head()?, fields)?,
-    };
-    let table = Table { header, only_counts };
-    let mut dates = Dates::new(options.date_order.unwrap_or(DateOrder::MonthFirst));
-    let trace = table.jobs(text, &mut dates);
-    let (None, Some(example)) = (options.date_order, dates.needed_order_for) else { return trace };
-    // One day past the 12th anywhere in the file settles the order for all of it.
-    let unreadable = |trace: &Trace| trace.skipped.get(UNREADABLE).map_or(0, |it| it.rows);
-    match (trace, table.jobs(text, &mut Dates::new(DateOrder::DayFirst))) {
-        (Ok(one), Ok(other)) if unreadable(&other) < unreadable(&one) => Ok(other),
-        (Ok(one), Ok(other))
-            if unreadable(&other) == unreadable(&one) && one.jobs != other.jobs =>
-        {
-            bail!(
-                "line {}: {} could have the day or the month first: give --date-order=dmy or --date-order=mdy",
-                first_line_with(text, &example)?,
-                quoted(&example)
-            )
-        }
-        (Ok(trace), _) | (_, Ok(trace)) => Ok(trace),
-        (Err(month_first), Err(day_first)) if month_first.to_string() == day_first.to_string() => {
-            Err(month_first)
-        }
-        (Err(month_first), Err(day_first)) => {
-            bail!("with the month first, {month_first:#}; with the day first, {day_first:#}")
-        }
-    }
+pub fn read(
+    text: &mut Text,
+    header: &Header,
+    dates: &mut Dates,
+    records: &mut Records,
+) -> Result<Source> {
+    Table { header }.read(text, dates, records)
 }
 
-fn first_line_with(text: &mut Text, cell: &str) -> Result<u64> {
-    Ok(text
-        .lines()?
-        .map_while(Result::ok)
-        .find(|(_, line)| line.contains(cell))
-        .map_or(0, |it| it.0))
-}
-
-impl Table {
-    fn jobs(&self, text: &mut Text, dates: &mut Dates) -> Result<Trace> {
+impl Table<'_> {
+    fn read(&self, text: &mut Text, dates: &mut Dates, records: &mut Records) -> Result<Source> {
         let (layout, float_ids) = (&self.header.layout, self.ids_are_floats(text));
         let is_sacct = matches!(self.header.split, Split::At(b'|') | Split::Fixed(_));
         let are_shared =
             if layout.has_shared_ids() { Some(true) } else { is_sacct.then_some(false) };
-        let (mut collector, mut ids) =
-            (Collector::new(self.only_counts), Ids { are_shared, joints: Vec::new() });
+        let mut ids = Ids { are_shared, joints: Vec::new() };
         self.each_row(text, |line, cells| {
-            let row = match cells {
+            let record = match cells {
                 Cells::Of(mut cells) => {
                     if let Split::Fixed(_) = self.header.split {
                         fixed_width::check_cuts(layout, &mut cells)
                             .with_context(|| format!("line {line}"))?;
                     }
-                    row::parse(layout, &cells, float_ids, dates, &mut collector)
+                    row::parse(layout, &cells, float_ids, dates, records)
                 }
                 Cells::Skip(reason) => {
                     ids.joints.extend((reason == HEADER_AGAIN).then_some(line));
-                    Ok(Row::Skip(reason))
+                    Ok(Record::Skip(reason))
                 }
                 Cells::Bad(error) => Err(error),
             };
-            collector.add(line, row)
+            records.add(line, record)
         })?;
         if let Some(example) = dates.spreadsheet_day() {
             bail!(
                 "line {}: {} looks like a spreadsheet's count of days: format the column as a date and time before saving",
-                first_line_with(text, example)?,
+                text.first_line_with(example)?,
                 quoted(example)
             );
         }
-        collector.finish(if is_sacct { "sacct" } else { "CSV" }, ids)
+        let format = if is_sacct { "sacct" } else { "CSV" };
+        Ok(Source { format, ids, notes: layout.notes(), ..Source::default() })
     }
 
     fn each_row(
@@ -205,7 +180,7 @@ impl Table {
             .any(|word| cells[0].trim_end_matches(':').eq_ignore_ascii_case(word))
         {
             Some("total")
-        } else if cells.iter().all(|cell| cell.chars().all(|c| c == '-')) {
+        } else if cells.iter().all(|cell| cell.chars().all(|c| matches!(c, '-' | '+'))) {
             Some("rule")
         } else {
             None

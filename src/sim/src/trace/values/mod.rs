@@ -1,6 +1,19 @@
 //! Numbers, counts and durations as schedulers and spreadsheets write them.
 
+pub mod dates;
+
 use anyhow::{Context, Result, bail, ensure};
+
+/// Slurm's 32-bit numbers for no value and for infinity begin here.
+pub const SLURM_NO_VALUE: f64 = 4_294_967_294.0;
+
+/// How Slurm, databases, spreadsheets and data frames write that they have no value.
+const UNKNOWN: [&str; 13] =
+    ["", "-", "-1", "unknown", "none", "null", "\\N", "n/a", "#n/a", "na", "nan", "nat", "invalid"];
+
+pub fn is_unknown(cell: &str) -> bool {
+    UNKNOWN.iter().any(|unknown| cell.eq_ignore_ascii_case(unknown))
+}
 
 /// A number that is not negative, with a decimal point or comma.
 pub fn number(text: &str) -> Result<f64> {
@@ -112,31 +125,10 @@ pub fn limit(text: &str, parse: fn(&str) -> Result<f64>) -> Result<f64> {
     parse(text)
 }
 
-/// One count from a list such as `cpu=12,node=1,gres/gpu=2,gres/gpu:a100=2`.
-pub fn tres(list: &str, name: &str) -> Result<u32> {
-    let mut typed = 0u32;
-    for (key, value) in list.split(',').filter_map(|item| item.split_once('=')) {
-        let (key, kind) = key.split_once(':').unwrap_or((key, ""));
-        if key.trim().eq_ignore_ascii_case(name) {
-            let value = count(value.trim())?;
-            if kind.is_empty() {
-                return Ok(value);
-            }
-            typed = typed.saturating_add(value);
-        }
-    }
-    Ok(typed)
-}
-
-/// The GPUs in a list such as `gpu:2`, `gpu:tesla:2` or `gpu`.
-pub fn gpus_per_node(list: &str) -> Result<u32> {
-    let list = list.to_ascii_lowercase();
-    let mut gpus = list.split(',').filter(|item| item.split(':').any(|part| part.trim() == "gpu"));
-    gpus.try_fold(0u32, |sum, item| {
-        let last = item.rsplit(':').next().unwrap_or_default();
-        let gpus = if last.bytes().all(|byte| byte.is_ascii_digit()) { count(last)? } else { 1 };
-        Ok(sum.saturating_add(gpus))
-    })
+/// Seconds, from Slurm's minutes. Its database writes the largest 32-bit numbers for no limit.
+pub fn limit_in_minutes(text: &str) -> Result<f64> {
+    let minutes = limit(text, number)?;
+    Ok(if minutes < SLURM_NO_VALUE { 60.0 * minutes } else { f64::INFINITY })
 }
 
 #[cfg(test)]
@@ -177,13 +169,5 @@ mod tests {
         for text in ["1.5", "1.000", "-2", "5e12", "many"] {
             assert!(count(text).is_err(), "{text}");
         }
-    }
-
-    #[test]
-    fn gpus_are_counted_once_whether_typed_or_not() {
-        assert_eq!(tres("cpu=8,gres/gpu:a100=2,gres/gpu=2", "gres/gpu").unwrap(), 2);
-        assert_eq!(tres("gres/gpu:a100=2,gres/gpu:v100=1,gres/gpumem=9", "gres/gpu").unwrap(), 3);
-        assert_eq!(gpus_per_node("gpu:tesla:2,mic:4").unwrap(), 2);
-        assert_eq!(gpus_per_node("gpu").unwrap(), 1);
     }
 }

@@ -6,7 +6,7 @@
 use anyhow::{Result, bail};
 
 use super::columns::{Column, Layout};
-use super::{row, values};
+use crate::trace::values;
 
 /// In one row. It bounds the work of finding where a text field ends.
 const MAX_PIECES: usize = 1000;
@@ -61,18 +61,21 @@ fn suits(kind: Kind, cell: &str) -> bool {
         _ if cell.contains('\n') => false,
         Kind::Other => true,
         Kind::Known(Id | Submit) if cell.is_empty() => false,
-        _ if row::is_unknown(cell) => true,
+        _ if values::is_unknown(cell) => true,
         Kind::Formed(form) => Form::of(cell) == form,
         Kind::Known(Id) => cell.contains(|c: char| c.is_ascii_digit()) && !cell.contains(' '),
         Kind::Known(Submit | Start | End) => {
             values::number(cell).is_ok()
                 || (cell.contains(':') && cell.matches(char::is_numeric).count() >= 6)
         }
-        Kind::Known(Elapsed | Duration | Limit | LimitMinutes | PreemptibleAfter) => {
+        Kind::Known(Elapsed | Suspended | Duration | Limit | LimitMinutes | PreemptibleAfter) => {
             values::limit(cell, values::duration).is_ok()
         }
-        Kind::Known(Nodes | Cores | MilliCores | Gpus) => values::count(cell).is_ok(),
-        Kind::Known(Tres) => cell.contains('='),
+        Kind::Known(
+            Nodes | AskedNodes | Cores | AskedCores | CoresPerNode | MilliCores | Gpus | AskedGpus
+            | GpusPerNode,
+        ) => values::count(cell).is_ok(),
+        Kind::Known(Tres | AskedTres) => cell.contains('='),
         Kind::Known(State) => cell.starts_with(char::is_alphabetic),
         Kind::Known(_) => !cell.contains(' '),
     }
@@ -93,7 +96,7 @@ impl<'l> Aligner<'l> {
         let rows = head.lines().take(ROWS_LEARNT_FROM).map(|line| Vec::from_iter(line.split('|')));
         let plain = Vec::from_iter(rows.filter(|pieces| is_plain(&kinds, pieces)));
         let learn = |(at, &kind): (usize, &Kind)| {
-            let cells = plain.iter().map(|row| row[at].trim()).filter(|it| !row::is_unknown(it));
+            let cells = plain.iter().map(|row| row[at].trim()).filter(|it| !values::is_unknown(it));
             let mut forms = cells.map(Form::of);
             match forms.next() {
                 Some(form) if kind == Kind::Other && forms.all(|it| it == form) => {
