@@ -18,7 +18,7 @@ const MAX_GENERATED: i64 = 10_000_000;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// From Flux, flux-accounting, sacct, PBS or LSF, or SWF or CSV; gzipped or not; - is standard input
+    /// From Flux, flux-accounting, Slurm, PBS, LSF or Grid Engine, or SWF or CSV; gzipped or not; - is standard input
     #[arg(conflicts_with = "generate")]
     pub trace: Option<PathBuf>,
 

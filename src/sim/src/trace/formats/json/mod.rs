@@ -45,10 +45,12 @@ pub fn read(text: &mut Text, records: &mut Records) -> Result<Source> {
 /// serde_json's own position is left out.
 fn misread(error: &serde_json::Error, format: &str) -> anyhow::Error {
     let message = error.to_string();
-    anyhow!(
-        "not the output of `{format}`: {}",
-        message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause)
-    )
+    let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+    if error.is_data() {
+        anyhow!("not the output of `{format}`: {cause}")
+    } else {
+        anyhow!("not valid JSON: {cause}")
+    }
 }
 
 struct Jobs<'a, 'r> {

@@ -37,8 +37,12 @@ pub fn recognizes(text: &str) -> bool {
 
 pub fn read(text: &mut Text, records: &mut Records) -> Result<Source> {
     text.stream()?.each_record(b' ', |line, fields| {
+        let Some(first) = fields.iter().position(|field| !field.trim().is_empty()) else {
+            return Ok(());
+        };
+        let fields = &fields[first..];
         let record = match fields[0] {
-            "JOB_FINISH" => job(Fields(&fields), records).context("not a record of LSF's lsb.acct"),
+            "JOB_FINISH" => job(Fields(fields), records).context("not a record of LSF's lsb.acct"),
             _ => Ok(Record::Skip("not a JOB_FINISH record of LSF")),
         };
         records.add(line, record)
