@@ -10,14 +10,14 @@ Each hook checks for what it leans on. Where that is gone, a requeue is refused.
 import os
 import stat
 import sys
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, Iterator, List, Optional
 
 from flux.idset import IDset
 from flux.job import JobID, JobWatcher
 
 from . import _submission
 from ._attach import attach_to_each_run
-from ._latest import FIRST_PAUSE, LONGEST_PAUSE
+from ._latest import pauses
 from ._sequels import Sequel, Sequels, is_end, may_come_back
 
 CHANGED = "this release of Flux has changed how {} waits; use flux submit and flux killbot wait"
@@ -144,16 +144,16 @@ class _Watcher(JobWatcher):
         first = self._firsts.pop(job.id, job.id)
         self._sequels.add(job.id, first, lambda sequel: self._go_on(job, first, sequel))
         if self._timer is None:
-            self._poll_after(FIRST_PAUSE)
+            self._poll_after(pauses())
 
-    def _poll_after(self, pause: float) -> None:
+    def _poll_after(self, rests: Iterator[float]) -> None:
         def poll(*_: Any) -> None:
             self._sequels.poll()
             self._timer = None
             if self._sequels:
-                self._poll_after(min(2 * pause, LONGEST_PAUSE))
+                self._poll_after(rests)
 
-        self._timer = self.flux_handle.timer_watcher_create(pause, poll).start()
+        self._timer = self.flux_handle.timer_watcher_create(next(rests), poll).start()
 
     def _go_on(self, job: Any, first: JobID, sequel: Sequel) -> None:
         del self._waiting[job.id]

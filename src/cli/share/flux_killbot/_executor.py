@@ -18,7 +18,7 @@ import flux.job
 from flux.job import JobID
 from flux.job.executor import FluxExecutor as StockExecutor
 
-from ._latest import FIRST_PAUSE, LONGEST_PAUSE
+from ._latest import pauses
 from ._sequels import Sequel, Sequels, run_may_come_back
 from ._submission import Site, prepare, why_nothing_follows
 
@@ -219,15 +219,14 @@ class FluxExecutor(StockExecutor):
                 taken.discard(future)
 
         try:
-            handle, pause = self._connect(), FIRST_PAUSE
+            handle, rests = self._connect(), pauses()
             sequels = Sequels(handle)
             while self._goes_on(bool(taken)):
                 while not self._warned.empty():
                     take(self._warned.get())
-                    pause = FIRST_PAUSE
-                time.sleep(pause)
+                    rests = pauses()
+                time.sleep(next(rests))
                 sequels.poll()
-                pause = min(2 * pause, LONGEST_PAUSE)
         except Exception as error:
             # The instance has gone. No future may be left waiting.
             while self._goes_on(bool(taken)):
