@@ -15,6 +15,11 @@ is_failed() {
 	for job; do await "$job" exception -m type=dependency -m severity=0 || return; done
 }
 
+# needs_plugin JOB: the usual listing says so.
+needs_plugin() {
+	flux jobs "$1" >out && says "depends:after-success=.*needs-killbot-loaded"
+}
+
 # followed N: waits until so many jobs follow one.
 followed() {
 	status_is ".followers == $1"
@@ -33,13 +38,13 @@ test_expect_success 'no kind starts or fails at a requeue, nor does one submitte
 	await $late killbot -m job=$third && await $ok killbot -m job=$third && starts $begun &&
 	is_pending $ok $notok $any $except $late && followed 5 && kb status && says "^5 jobs following"
 '
-test_expect_success 'with the plugin removed they wait, and the operator is told' '
-	starts $third && unload && logged "dependencies keep waiting $ok" &&
+test_expect_success 'with the plugin removed they wait, and the operator and their users are told' '
+	starts $third && unload && logged "dependencies keep waiting $ok" && needs_plugin $ok &&
 	echo 0 >status.a && await $third clean && is_pending $ok $notok $any $except $late
 '
 test_expect_success 'so they do through a restart without it, and a purge of the earlier ids' '
 	flux job purge --force $first $second && start_instance simple -Sstatedir=state &&
-	flux queue start --quiet && is_pending $ok $notok $any $except $late
+	flux queue start --quiet && is_pending $ok $notok $any $except $late && needs_plugin $ok
 '
 test_expect_success 'then each is judged by the last job' '
 	load && starts $ok $any $late && is_failed $notok $except && followed 0

@@ -9,6 +9,9 @@ use killbot_engine::stored::{self, Entry, Stop};
 pub const KEY: &str = "attributes.system.dependencies";
 /// Comes before Flux's name for a scheme, to make ours.
 pub const OUR_PREFIX: &str = "killbot-";
+/// Ends each label, which `flux jobs` shows. It is there from the start, for a plugin that goes with
+/// a crash or a restart cannot add it then. The labels of release 0.1 lack it.
+pub const NOTE: &str = "(needs-killbot-loaded)";
 
 /// `afterstart` is not among them: a job that is requeued has started.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,7 +33,7 @@ impl After {
         }
     }
 
-    /// Flux's own, so that the job looks the same in `flux jobs`.
+    /// Flux's own, and a note.
     pub fn label(self, target: &str) -> String {
         let name = match self {
             Self::Ok => "success",
@@ -38,7 +41,7 @@ impl After {
             Self::Any => "finish",
             Self::Except => "except",
         };
-        format!("after-{name}={target}")
+        format!("after-{name}={target}{NOTE}")
     }
 
     pub fn is_met_by(self, end: End) -> bool {

@@ -204,15 +204,17 @@ impl Followers {
         }
     }
 
-    async fn recover(&self, follower: Follower, first: JobId) {
+    async fn recover(&self, mut follower: Follower, first: JobId) {
         let Ok(log) = eventlog::read(&self.cx, follower.job).await else { return };
+        let bare = follower.label.trim_end_matches(dependency::NOTE);
+        let mut open = stored::dependencies(&log).into_iter();
+        let Some(label) = open.find(|it| *it == follower.label || it == bare) else { return };
+        follower.label = label;
         let latest = log.iter().rev().find_map(|entry| match entry.mark()? {
             Mark::Follows { label, job } if label == follower.label => Some(job),
             _ => None,
         });
-        if stored::dependencies(&log).contains(&follower.label) {
-            self.follow(follower, latest.unwrap_or(first));
-        }
+        self.follow(follower, latest.unwrap_or(first));
     }
 
     async fn look_at(&self, target: JobId) {
@@ -267,12 +269,13 @@ impl Followers {
     /// With no `end`, all that is known of the target is that it is over.
     fn release(&self, Follower { job, after, label }: &Follower, end: Option<End>) {
         let fail = |note: String| self.cx.host.raise(job.0, c"dependency", 0, &note);
+        let name = label.trim_end_matches(dependency::NOTE);
         let result = match end {
             _ if end.map_or(*after == After::Any, |end| after.is_met_by(end)) => {
                 self.cx.host.remove_dependency(job.0, label)
             }
-            Some(_) => fail(format!("dependency {label} can never be satisfied")),
-            None => fail(format!("dependency {label} cannot be judged: {LOST_TRACK}")),
+            Some(_) => fail(format!("dependency {name} can never be satisfied")),
+            None => fail(format!("dependency {name} cannot be judged: {LOST_TRACK}")),
         };
         self.cx.report_on("settle a dependency of", *job, result);
     }
