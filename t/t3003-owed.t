@@ -33,6 +33,11 @@ test_expect_success 'it waits for a disabled queue, shows in status and why, and
 	flux queue enable a && starts $(successor $one) $(successor $two) &&
 	status_is ".\"owed-requeue-count\" == 0" && test "$(named twin)" = 4
 '
+test_expect_success 'a victim that is purged as it ends comes back' '
+	afresh && victims=$(start -q a -n1 $AGAIN --cc=1-8 --job-name=hasty) &&
+	flux python "$SHARNESS_TEST_SRCDIR/scripts/purge_at_end.py" $victims &&
+	for victim in $victims; do latest_run $victim 1 || return; done
+'
 test_expect_success 'it outlasts the purge of the old job and a reload, and its first id still works' '
 	afresh && victim=$(start -q a -N1 $AGAIN --job-name=purged) && unwanted=$(start -q a -N1 $AGAIN) &&
 	flux queue disable -m closed a && wait_until flux killbot preempt $victim $unwanted &&

@@ -12,7 +12,7 @@ use crate::plugin::fate::{self, Fate};
 use crate::plugin::runs::{Ending, Line};
 use crate::plugin::{decode, eventlog};
 use killbot_engine::JobId;
-use killbot_engine::stored::{self, Entry, Requeue, Stop, Versioned};
+use killbot_engine::stored::{self, Entry, Mark, Requeue, Stop, Versioned};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::io;
@@ -42,18 +42,17 @@ pub enum Verdict {
 /// Every request goes out before the first answer is awaited, and so before any purge.
 pub async fn judge(cx: &Context, debts: &Rc<Debts>, job: JobId) -> io::Result<Verdict> {
     let args = cx.host.look_up(job.0).ok_or(io::ErrorKind::NotFound)?;
-    let time_limit = args.read(|job| decode::attribute(job, c"duration"))?;
+    let (time_limit, end) =
+        args.read(|job| (decode::attribute(job, c"duration"), decode::end_event(job)))?;
     drop(args);
     let request = cx.host.kvs_get(&cx.host.job_key(job.0, "J")?);
     let saved = cx.host.kvs_get(&cx.host.job_key(job.0, "eventlog")?);
     let (log, fate) = (eventlog::read(cx, job), fate::read(cx, job).await?);
     let log = match log.await {
         Ok(log) => log,
-        // The KVS has all but the job's last few milliseconds.
         Err(error) => {
-            let log =
-                saved.await?.lines().map(serde_json::from_str).collect::<Result<Vec<_>, _>>()?;
-            Some(log).filter(|log| stored::end_event(log).is_some()).ok_or(error)?
+            let log = saved.await?.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
+            with_end(job, log, end.ok_or(error)?)
         }
     };
 
@@ -82,6 +81,18 @@ pub async fn judge(cx: &Context, debts: &Rc<Debts>, job: JobId) -> io::Result<Ve
     });
     debts.save(copies).await.inspect_err(|_| debts.change(job, |debt| debt.is_copied = false))?;
     Ok(Verdict::Owed)
+}
+
+/// The eventlog of a job that Flux has just purged. The KVS had all but its last few milliseconds.
+fn with_end(job: JobId, mut saved: Vec<Entry>, end: Entry) -> Vec<Entry> {
+    if stored::end_event(&saved).is_none() {
+        // With no grace, the mark that comes with this exception is the only sign of a preemption.
+        let mark = json!(Versioned::new(Mark::Preempted { waiter: job, early: false }));
+        let mark = Entry { timestamp: end.timestamp, name: stored::NAME.into(), context: mark };
+        let mark = (end.context["type"] == "preempt").then_some(mark);
+        saved.extend([end].into_iter().chain(mark));
+    }
+    saved
 }
 
 /// The copies of a job that is owed.
