@@ -28,7 +28,7 @@ test_expect_success 'copies made with --cc have it' '
 '
 test_expect_success 'the last one given wins' '
 	gives 0 true run --preemptible=1h --preemptible true &&
-	gives 1e+300 true run --preemptible --preemptible=inf true
+	gives null true run --preemptible --preemptible=inf true
 '
 test_expect_success 'flux batch takes it as a directive, and the command line wins' '
 	printf "#!/bin/sh\n# flux: --preemptible=1m\ntrue\n" >timed.sh &&
@@ -54,6 +54,15 @@ test_expect_success 'real jobs run with it, from bulksubmit too' '
 	job=$(flux bulksubmit --preemptible echo {} ::: one) &&
 	flux job attach $job >out && says "^one$" &&
 	flux job info $job jobspec | jq -e ".attributes.system.\"preemptible-after\" == 0"
+'
+test_expect_success 'inf writes no number, and yet declines the default of a queue, within its cap' '
+	start_cluster simple 2 1 0 --conf=queues.low={} --conf=queues.capped={} && flux queue start --all --quiet &&
+	load queues.low.preemptible-after=0 queues.capped.max-preemptible-after=1h &&
+	firm=$(start -N1 -q low $STANDBY --preemptible=inf) && other=$(start -N1 -q low) &&
+	satisfies ".attributes.system | has(\"preemptible-after\") | not" flux job info $firm jobspec &&
+	answers ".jobs | map(.job) == [$(dec $other)]" list &&
+	! submit -q capped --preemptible=inf 2>err && grep "at most 1h" err &&
+	flux update $firm preemptible-after=1e299 && kb list && says "^$firm .* in 1.2e294d "
 '
 
 finish

@@ -148,10 +148,10 @@ impl Actions {
         let bar =
             self.requeues.bar_to(job).map(|bar| format!("; it will not be requeued, for {bar}"));
         let note = format!(
-            "will be preempted in {} {} (deadline={:.0}), at {time}{}",
+            "will be preempted in {} {} (deadline={}), at {time}{}",
             duration::format(warning.deadline - self.cx.now()),
             purpose(job, warning.waiter),
-            deadline.floor(),
+            time.timestamp(),
             bar.unwrap_or_default()
         );
         let raised = self.cx.host.raise(job.0, c"preempt", WARNING_SEVERITY, &note);

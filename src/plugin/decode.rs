@@ -200,12 +200,15 @@ pub fn steered<'a>(job: impl Tree<'a>) -> Option<Value> {
 pub fn standing<'a>(job: impl Tree<'a>) -> Standing {
     let system = system(job);
     let given = system(c"killbot-queue-default").and_then(|it| it.member(c"preemptible-after"));
+    // RFC 14 has no number for "never", so such a job declines its queue's default with this.
+    let preemptible = system(c"killbot").and_then(|it| it.member(c"preemptible"));
+    let never = preemptible.filter(|&it| bool::deserialize(it).is_ok_and(|is| !is));
     Standing {
         queue: match name(system(c"queue")) {
             "" => Arc::default(),
             name => name.into(),
         },
-        class: class(system(c"preemptible-after")),
+        class: class(system(c"preemptible-after")).map(|it| it.or(never.map(|_| f64::INFINITY))),
         given: class(given).unwrap_or(None),
     }
 }

@@ -14,7 +14,7 @@ from flux.cli.plugin import CLIPlugin
 from flux.conf_builtin import conf_builtin_get
 from flux.util import parse_fsd
 
-# RFC 14 has a number, and JSON has none for infinity.
+# The plugin takes this many seconds, or more, for infinity.
 NEVER = 1e300
 USUAL_REQUEUES = 100
 MOST_REQUEUES = 10000
@@ -84,7 +84,7 @@ class PreemptiblePlugin(CLIPlugin):
 
     The default is 0, which makes a standby job. A waiting job displaces only
     jobs whose DURATION is less than its own, and without this option that is
-    infinite unless the queue sets one.
+    infinite unless the queue sets one. A DURATION of inf declines the queue's.
 
     See flux-killbot(1).
     """
@@ -119,7 +119,12 @@ class PreemptiblePlugin(CLIPlugin):
         except (ValueError, OverflowError):
             message = f"--preemptible: {text!r} is not a duration such as 0, 90 or 10m"
             raise ValueError(message) from None
-        jobspec.setattr("system.preemptible-after", min(seconds, NEVER))
+        if seconds < NEVER:
+            jobspec.setattr("system.preemptible-after", seconds)
+        else:
+            # RFC 14 says so with no preemptible-after, and then a queue's default would apply.
+            jobspec.setattr("system.killbot.preemptible", False)
+            jobspec.attributes["system"].pop("preemptible-after", None)
 
 
 class RequeuePlugin(CLIPlugin):
@@ -213,8 +218,9 @@ def _queue_if_preemptible(jobspec: Any) -> Optional[Dict[str, Any]]:
     """The plugin's settings for the job's queue."""
     queue: Dict[str, Any] = MEMORY["site"].queue(_attribute(jobspec, "queue"))
     promises = ("preemptible-after", "max-preemptible-after")
-    has_promise = _attribute(jobspec, promises[0]) is not None or any(k in queue for k in promises)
-    return queue if has_promise else None
+    takes_default = _attribute(jobspec, "killbot.preemptible") is not False
+    has_default = takes_default and any(key in queue for key in promises)
+    return queue if has_default or _attribute(jobspec, promises[0]) is not None else None
 
 
 def _signal(jobspec: Any, queue: Dict[str, Any]) -> Any:

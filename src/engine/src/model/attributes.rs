@@ -73,9 +73,12 @@ impl Wishes {
                 "requeue" => requeue(value)
                     .map(|times| (wishes.requeue, wishes.declines_requeue) = (times, times == 0)),
                 "dependents" => follows(value).map(|it| wishes.dependents_follow = Some(it)),
+                // The host reads it, with `preemptible-after`.
+                "preemptible" if value == false => Ok(()),
+                "preemptible" => Err(ParseError::new("can only be false; try preemptible-after=0")),
                 _ => {
                     let name = quoted(&format!("killbot.{key}"));
-                    let known = "killbot.signal, .grace, .requeue and .dependents";
+                    let known = "killbot.signal, .grace, .requeue, .dependents and .preemptible";
                     return Err(ParseError(format!("{name} is unknown; there are {known}")));
                 }
             };
@@ -162,6 +165,7 @@ mod tests {
             (json!({"grace": -1}), "killbot.grace"),
             (json!({"requeue": 1.5}), "killbot.requeue"),
             (json!({"requeue": MAX_REQUEUES + 1}), "killbot.requeue"),
+            (json!({"preemptible": true}), "killbot.preemptible"),
             (json!({"requue": 1}), "killbot.requue"),
             (json!(1), "killbot:"),
         ];

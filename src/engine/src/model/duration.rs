@@ -50,7 +50,10 @@ pub fn format(seconds: f64) -> String {
         return "inf".into();
     }
     let &(suffix, unit) = UNITS[1..].iter().rfind(|u| seconds >= u.1).unwrap_or(&UNITS[1]);
-    format!("{}{suffix}", (seconds.max(0.0) / unit * 10.0).round() / 10.0)
+    match seconds.max(0.0) / unit {
+        number @ 1e6.. => format!("{number:.1e}{suffix}"),
+        number => format!("{}{suffix}", (number * 10.0).round() / 10.0),
+    }
 }
 
 /// Serde for seconds that may be infinite, which JSON numbers cannot be.
@@ -96,5 +99,12 @@ mod tests {
     fn the_largest_unit_is_written() {
         let texts = [0.0, 0.5, 59.0, 90.0, 7200.0, f64::INFINITY].map(format);
         assert_eq!(texts, ["0s", "0.5s", "59s", "1.5m", "2h", "inf"]);
+    }
+
+    #[test]
+    fn an_absurd_duration_is_brief_and_reads_back() {
+        let texts = [864e7, 864e8, 1e299, f64::MAX].map(format);
+        assert_eq!(texts, ["100000d", "1.0e6d", "1.2e294d", "2.1e303d"]);
+        assert_eq!(parse(&texts[1]), Ok(864e8));
     }
 }
