@@ -13,6 +13,12 @@ test_expect_success 'the alerts and the dashboard use only metrics that exist' '
 	grep -o "^flux_killbot_[a-z_]*" metrics | sort -u >known &&
 	test -s used && comm -23 used known >unknown && test_must_be_empty unknown
 '
+test_expect_success 'no series goes when its count is 0, and one says when they were taken' '
+	afresh && flux killbot status --prometheus >idle && cut -d" " -f1 metrics >busy && cut -d" " -f1 idle | test_cmp busy - &&
+	taken=$(sed -n "s/^flux_killbot_status_timestamp_seconds //p" idle) && holds "$taken - $(date +%s) | fabs < $PATIENCE" &&
+	flux config get | jq ".queues = {a: {}, b: {}}" | flux config load && kb status --prometheus &&
+	says "^flux_killbot_waiting_jobs.queue=.a.. 0$" "^flux_killbot_preemptible_cores.queue=.b.,when=.now.. 0$"
+'
 test_expect_success PROMTOOL 'the metrics are well formed' '
 	promtool check metrics <metrics
 '

@@ -8,6 +8,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The plugin is not loaded, or its metrics are not collected."
+      - alert: KillbotMetricsStale
+        expr: time() - flux_killbot_status_timestamp_seconds > 600
+        labels: {severity: critical}
+        annotations:
+          summary: "The metrics file is old, so the other alerts cannot fire; look at the job that writes it."
       - alert: KillbotTrouble
         expr: flux_killbot_trouble == 1
         for: 5m

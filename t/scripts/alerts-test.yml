@@ -14,6 +14,16 @@ tests:
             exp_annotations: {summary: "The plugin is not loaded, or its metrics are not collected."}
   - interval: 1m
     input_series:
+      - {series: 'flux_killbot_status_timestamp_seconds', values: 0+60x20 1200x20}
+    alert_rule_test:
+      - {eval_time: 25m, alertname: KillbotMetricsStale}
+      - eval_time: 35m
+        alertname: KillbotMetricsStale
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "The metrics file is old, so the other alerts cannot fire; look at the job that writes it."}
+  - interval: 1m
+    input_series:
       - {series: 'flux_killbot_trouble', values: 1x20}
     alert_rule_test:
       - {eval_time: 2m, alertname: KillbotTrouble}

@@ -7,7 +7,7 @@ use killbot_engine::Settings;
 use killbot_engine::model::duration;
 use killbot_engine::view::{Counters, Holding, PlanStep, Status};
 use killbot_sim::text::amount;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::flux::Flux;
 use crate::output::{Format, Tone, cells, print, print_json, print_sections};
@@ -24,11 +24,17 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let (flux, format) = (Flux::connect()?, &args.format);
-    let status: Status = flux.ask("status", json!({}))?;
+    let mut status: Status = flux.ask("status", json!({}))?;
     if format.json {
         return print_json(status);
     }
     if args.prometheus {
+        // A queue with no job keeps its series.
+        let named = flux.rpc::<Value>("config.get", &json!({}))?["queues"].take();
+        let named = Vec::from_iter(named.as_object().into_iter().flatten().map(|it| &**it.0));
+        for name in if named.is_empty() { vec![""] } else { named } {
+            status.queues.entry(name.into()).or_default();
+        }
         return print(&prometheus::render(&status));
     }
     print_sections([

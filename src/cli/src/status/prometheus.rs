@@ -6,7 +6,8 @@ use killbot_sim::text::printable;
 /// A metric's name, its help, and how to read it from a `T`.
 type Metric<T> = (&'static str, &'static str, fn(&T) -> f64);
 
-const OF_PLUGIN: [Metric<Status>; 14] = [
+const OF_PLUGIN: [Metric<Status>; 15] = [
+    ("status_timestamp_seconds", "When these figures were taken.", |s| s.time.floor()),
     ("paused", "Whether preemption is paused.", |s| s.paused.into()),
     ("dry_run", "Whether decisions are only recorded.", |s| s.settings.dry_run.into()),
     ("trouble", "Whether a fault has stopped preemption.", |s| s.trouble.is_some().into()),
