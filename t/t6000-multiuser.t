@@ -83,14 +83,16 @@ test_expect_success 'it waits while its user has too many active jobs' '
 	is_owed $again "max active jobs" && as bob flux killbot status >out && says "1 requeue owed" &&
 	as ann flux killbot status >out && omits owed && flux cancel $other && starts $(successor $again)
 '
-test_expect_success 'refund.py takes lost time off the bill' '
+test_expect_success 'refund.py takes the lost time of each run off the bill, once' '
 	flux cancel --all --user=all && member bob refunded && as owner flux account-priority-update -p "$DB" &&
-	load grace=3 && victim=$(submit_as bob -B refunded -n1 $STANDBY) && starts $victim &&
-	wait_until flux killbot preempt $victim && await $victim clean && on_record ".victim.job == $(dec $victim)" &&
-	as owner flux account-fetch-job-records -p "$DB" && cp "$DB" billed.db &&
+	load grace=1.5 requeue-guests=true && first=$(submit_as bob -B refunded -n1 $STANDBY --requeue=1) &&
+	second=$(evict $first) && starts $second && wait_until flux killbot preempt $second && await $second clean &&
+	on_record ".victim.job == $(dec $second)" && as owner flux account-fetch-job-records -p "$DB" && cp "$DB" billed.db &&
+	as bob flux killbot lost --json --by=bank >sums && ! "$SITE/bin/refund.py" "$DB" <sums 2>err && grep "by=job" err &&
+	lost=$(jq ".rows[] | select(.bank == \"refunded\").\"lost-seconds\"" sums) &&
 	flux killbot lost --json >lost && for twice in 1 2; do "$SITE/bin/refund.py" "$DB" <lost || return; done &&
-	flux account-update-usage -p "$DB" && holds "$(usage bob refunded) < 1.5" &&
-	(DB=billed.db && flux account-update-usage -p $DB && holds "$(usage bob refunded) >= 3")
+	flux account-update-usage -p "$DB" && flux account-update-usage -p billed.db &&
+	holds "$lost >= 3 and ($(DB=billed.db usage bob refunded) - $(usage bob refunded) - $lost | fabs) < 0.01"
 '
 test_expect_success 'a signature is judged by the max-ttl of flux-security' '
 	sed -i "s/^max-ttl.*/max-ttl = 1/" "$CONFDIR/security/conf.d/sign.toml" && load requeue-guests=true &&
