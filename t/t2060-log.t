@@ -38,9 +38,12 @@ test_expect_success 'a live run then kills those victims' '
 	has_lines 2 rehearsed && test_cmp rehearsed killed &&
 	kb log && says " kill +$one +$preemptor " " kill +$two " " started +$preemptor .* after the decision"
 '
-test_expect_success 'a job id or a period picks out part of the log' '
+test_expect_success 'a job id, a user, a bank or a period picks out part of the log' '
 	kb log $one && says " kill +$one" && omits " kill +$two" " started " &&
 	kb log -n $promised && test_must_be_empty out &&
+	kb log --bank=physics:a && says " kill +$one " " would-kill +$one " && omits $two " started " &&
+	kb log --user=$(id -un) -B biology:b && says " 2 victims" " kill +$one " " kill +$two " " started " &&
+	kb log -n --user=5001 && test_must_be_empty out && refuses "no user .nobody-here." log -u nobody-here &&
 	kb log --since=1h && says " started " &&
 	kb log -n --since=0 && test_must_be_empty out
 '
@@ -84,7 +87,7 @@ test_expect_success 'a decision with many victims is stored on several lines, an
 '
 test_expect_success 'lines that cannot be read are skipped, and counted' '
 	flux jobtap remove killbot.so && flux killbot log --json >before &&
-	printf "%s\n" "{torn" "$(jq -c ".version = 5" before | head -n1)" |
+	printf "%s\n" "{torn" "$(jq -c ".version = 99" before | head -n1)" |
 		flux kvs put --raw killbot.log.999=- &&
 	flux killbot log --json >after 2>err && test_cmp before after &&
 	grep "skipped 2 lines" err

@@ -39,6 +39,25 @@ test_expect_success '--by and --since narrow the sums' '
 	kb report --by=facility,queue && says "^FACILITY +KILLED" "^QUEUE +KILLED" && omits ^USER &&
 	kb report --since=0 && says "Nothing is on record"
 '
+test_expect_success 'it leads with what standby jobs got done, and agrees with lost' '
+	afresh && unload && flux kvs unlink -R killbot && load && RUN=--setattr=exec.test.run_duration=0.5s &&
+	saver=$(start -N1 $STANDBY -B lab) && quitter=$(start -N1 $STANDBY -B lab) && promised=$(start -N1 --preemptible=0.1) &&
+	finisher=$(submit -N2 $STANDBY $RUN -B lab) && await $finisher clean && submit -N1 $RUN --wait &&
+	kb checkpoint $saver && flux cancel $quitter && kb preempt $saver $promised && await $saver clean && await $promised clean &&
+	kb report && sed -n 2p out | grep "^Standby jobs got .* done, and lost " &&
+	says "1 finished, 1 were preempted, and 1 failed" "^In all, 2 preempted jobs lost" &&
+	finished=$(jq -n "8 * ($(time_of $finisher ".name == \"finish\"") - $(time_of $finisher ".name == \"start\""))") &&
+	saved=$(jq -n "4 * ($(time_of $saver ".context.what == \"checkpoint\"") - $(time_of $saver ".name == \"start\""))") &&
+	flux killbot lost --json --by=bank >lost && flux killbot report --json >report && flux killbot status --json >status &&
+	jq -se "def near(\$it; \$by): . - \$it | fabs < \$by; .[0].rows as \$lost | .[2].counters as \$counters | .[1].history
+		| (\$lost | map(.\"lost-core-seconds\") | add / 3600) as \$hours
+		| (.total.\"lost-core-hours\" | near(\$hours; 1e-9)) and (\$counters.\"lost-core-hours\" | near(\$hours; 1e-9))
+		and (.by.bank.lab.standby | (.\"done-core-seconds\" | . > 0.6 * ($finished + $saved) and . < $finished + $saved + 1)
+			and (.\"lost-core-seconds\" | near(\$lost[1].\"lost-core-seconds\"; 0.5)))" lost report status
+'
+test_expect_success 'a removal of the plugin loses none of that' '
+	submit -N1 $STANDBY $RUN --wait && load && answers ".history.total.standby.finished == 2" report
+'
 test_expect_success 'each facility is analysed in each queue' '
 	afresh && flux killbot pause &&
 	on 0 physics:a && on 0 physics:b && on 1 physics:a && on 1 physics:a --preemptible=1h &&

@@ -44,16 +44,26 @@ test_expect_success "and of others' jobs what flux jobs shows" '
 	as_guest 5001 kb why $blocker && says "its memo says: \"it would not fit" &&
 	as_guest 5002 kb why $victim && says "ended with a preempt exception: .*$winner"
 '
-test_expect_success 'only the owner may pause, resume, plan, report or read the log' '
-	for command in pause resume plan report log; do
+test_expect_success 'only the owner may pause, resume, plan or report' '
+	for command in pause resume plan report; do
 		as_guest 5001 refuses "only the instance owner may" $command || return
 	done &&
 	query ".paused | not"
 '
+test_expect_success "log and lost show a guest the records of its own jobs" '
+	on_record .verdict && kb protect $mine && kb protect $theirs && kb unprotect $mine && kb unprotect $theirs &&
+	on_record ".event == \"unprotect\" and .job == $(dec $theirs)" &&
+	as_guest 5001 kb log && says " decision +$winner +- +5002 " " kill +$victim +$winner +5001 " " useful +$victim " \
+		" protect +$mine " && omits $theirs " started " &&
+	kb log --user=5001 && says " kill +$victim " " protect +$mine " && omits $theirs &&
+	as_guest 5002 kb log && says " decision +$winner " " started +$winner " " protect +$theirs " && omits $victim $mine &&
+	as_guest 500 kb log -n && test_must_be_empty out && as_guest 5002 answers ".rows == []" lost &&
+	as_guest 5001 answers ".rows | map(.job) == [$(dec $victim)]" lost
+'
 test_expect_success "a guest may report its own job's checkpoint, and no other's" '
 	as_guest 5001 kb checkpoint $mine && await $mine killbot -m what=checkpoint &&
 	as_guest 5001 refuses "not a running job of yours" checkpoint $theirs &&
-	events $theirs "all(.name != \"killbot\")"
+	events $theirs "all(.context.what != \"checkpoint\")"
 '
 test_expect_success "a guest may lower its running job's promise, and never raise it" '
 	as_guest 5001 flux update $mine preemptible-after=30m &&
@@ -81,8 +91,17 @@ test_expect_success PRIVATE_MODE 'and nothing else tells of other users' '
 	as_guest 5001 kb why $behind && says "behind a job" && omits $blocker &&
 	as_guest 5001 kb why $victim && says "was preempted" && omits "user 5002" &&
 	as_guest 5001 kb list && says ^$mine && omits $theirs &&
+	as_guest 5001 kb log && says " victim +$victim +- " " kill +$victim +- " && omits $winner " decision " &&
+	as_guest 5001 kb log --json && says $(dec $victim) && omits $(dec $winner) "user.:5002" &&
+	as_guest 5002 kb log --json && says $(dec $winner) && omits $(dec $victim) "user.:5001" &&
 	as_guest 5001 kb status && says "^- +1 +1 " && omits KILLS &&
 	as_guest 5001 kb status --prometheus && says "waiting_jobs.* 1$" && omits _total
+'
+test_expect_success 'a guest reads every part of the log, also for jobs that Flux has purged' '
+	afresh log-size=4096 && victim=$(submit_for 5003 -N3 --preemptible) && starts $victim && start -N3 &&
+	on_record ".jobs == [$(dec $victim)]" && await $victim clean && flux job purge --force $victim &&
+	holds "$(flux kvs ls -1 killbot.log | wc -l) > 2" && as_guest 5003 kb log -n &&
+	says " victim +$victim " " kill +$victim " " useful +$victim " && omits $mine
 '
 
 finish

@@ -67,7 +67,7 @@ test_expect_success 'a pause takes back every order' '
 	flux killbot resume && await $job killbot -m what=order-withdrawn && load && answers ".orders == 0" status
 '
 test_expect_success 'a guest may do none of it' '
-	for order in "preempt $job" "clear fake0" "protect $job" "unprotect $job" lost; do
+	for order in "preempt $job" "clear fake0" "protect $job" "unprotect $job"; do
 		(FLUX_HANDLE_USERID=4321 FLUX_HANDLE_ROLEMASK=0x2 && export FLUX_HANDLE_USERID FLUX_HANDLE_ROLEMASK &&
 			refuses "only the instance owner" $order) || return
 	done

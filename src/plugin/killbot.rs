@@ -30,6 +30,7 @@ use super::survey::Surveyor;
 use super::tracker::Tracker;
 use super::warnings::Warnings;
 use super::window::Windows;
+use super::work::Work;
 use crate::ffi::{Args, Host, Level, Observer, Plugin, Request, Service};
 use Handler::{Check, Note, Permit, Query};
 use std::error::Error;
@@ -56,6 +57,7 @@ pub struct Killbot {
     requeues: Rc<Requeues>,
     tracker: Rc<Tracker>,
     windows: Rc<Windows>,
+    work: Rc<Work>,
     actions: Actions,
     services: Rc<Services>,
 }
@@ -81,6 +83,13 @@ const HANDLERS: &[(&str, Handler)] = &[
         "job.state.priority",
         Note(|bot, args| {
             bot.places.keep(args, bot.services.is_loading())?;
+            bot.tracker.on_state(args)
+        }),
+    ),
+    (
+        "job.state.cleanup",
+        Note(|bot, args| {
+            bot.work.on_cleanup(args)?;
             bot.tracker.on_state(args)
         }),
     ),
@@ -146,6 +155,7 @@ impl Plugin for Killbot {
         let defaults = Defaults::new(&cx, &store);
         let finder = Finder::new(&cx, &debts, &runs);
         let warnings = Warnings::new(&cx);
+        let work = Work::new(&cx, &store, &warnings);
         let priorities = Priorities::new(&cx, &store);
         let prologs = Prologs::new(&cx);
         let histories = Histories::new(&cx, &gates, &runs, &warnings);
@@ -174,7 +184,9 @@ impl Plugin for Killbot {
         };
         Self {
             actions: Actions::new(&cx, &gates, &store, &requeues, &surveyor, &tracker, &windows),
-            services: Services::new(reporter, following, &prologs, &store, &surveyor, &tracker),
+            services: Services::new(
+                reporter, following, &prologs, &store, &surveyor, &tracker, &work,
+            ),
             pacer: Pacer::default(),
             places: Places::new(&cx, &runs),
             cx,
@@ -193,6 +205,7 @@ impl Plugin for Killbot {
             requeues,
             tracker,
             windows,
+            work,
         }
     }
 
@@ -250,6 +263,7 @@ impl Plugin for Killbot {
         self.gates.remove_all();
         self.tracker.steering().restore_all();
         self.debts.start_saving();
+        self.work.record();
         self.store.save_and_forget();
     }
 }

@@ -6,6 +6,7 @@ use crate::ffi::KvsChange;
 use killbot_engine::record::{LOG_DIRECTORY, Record};
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
+use std::ops::Range;
 
 /// Each append rewrites its part's list of pieces, so parts are kept small.
 const MAX_PART: usize = 256 * 1024;
@@ -74,6 +75,10 @@ pub struct Parts {
 }
 
 impl Parts {
+    pub fn numbers(&self) -> Range<u64> {
+        self.first..self.first + self.sizes.len() as u64
+    }
+
     /// The changes that add `lines`, and drop the oldest parts to keep within `limit` bytes.
     pub fn append<'a>(
         &mut self,

@@ -40,6 +40,8 @@ mod store;
 mod warnings;
 
 mod defaults;
+mod guest_log;
+mod work;
 
 mod followers;
 mod history;

@@ -5,6 +5,7 @@
 use super::config::Config;
 use super::context::{Context, STOPPED};
 use super::following::Following;
+use super::guest_log::GuestLog;
 use super::orders;
 use super::prologs::Prologs;
 use super::requeue::Requeues;
@@ -12,6 +13,7 @@ use super::status::Reporter;
 use super::store::Store;
 use super::survey::Surveyor;
 use super::tracker::Tracker;
+use super::work::Work;
 use crate::ffi::{Args, Level, Request, Service};
 use killbot_engine::stored::Mark;
 use killbot_engine::view::{ClusterSnapshot, Why, WhyAnswer};
@@ -21,7 +23,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use std::cell::Cell;
 use std::ffi::c_int;
+use std::future::poll_fn;
 use std::io;
+use std::pin::pin;
 use std::rc::Rc;
 
 pub const SERVICES: &[Service] = &[
@@ -35,6 +39,8 @@ pub const SERVICES: &[Service] = &[
     Service { name: c"latest", for_guests: true },
     Service { name: c"owed", for_guests: true },
     Service { name: c"withdraw", for_guests: true },
+    Service { name: c"log", for_guests: true },
+    Service { name: c"flush", for_guests: false },
     Service { name: c"preempt", for_guests: false },
     Service { name: c"protect", for_guests: false },
     Service { name: c"pause", for_guests: false },
@@ -80,8 +86,8 @@ struct AboutMany {
 }
 
 #[derive(Deserialize)]
-struct Paging {
-    after: Option<JobId>,
+struct Paging<T = JobId> {
+    after: Option<T>,
 }
 
 #[derive(Deserialize)]
@@ -107,7 +113,9 @@ pub struct Services {
     tracker: Rc<Tracker>,
     requeues: Rc<Requeues>,
     following: Rc<Following>,
+    work: Rc<Work>,
     reporter: Reporter,
+    guest_log: GuestLog,
     guest_time: Cell<GuestTime>,
     /// All that was there at the load has been read.
     caught_up: Cell<bool>,
@@ -121,17 +129,20 @@ impl Services {
         store: &Rc<Store>,
         surveyor: &Rc<Surveyor>,
         tracker: &Rc<Tracker>,
+        work: &Rc<Work>,
     ) -> Rc<Self> {
         Rc::new(Self {
             cx: reporter.cx.clone(),
             config: reporter.config.clone(),
             requeues: reporter.requeues.clone(),
+            guest_log: GuestLog::new(&reporter.cx, &reporter.config, store),
             reporter,
             following: Rc::new(following),
             prologs: prologs.clone(),
             store: store.clone(),
             surveyor: surveyor.clone(),
             tracker: tracker.clone(),
+            work: work.clone(),
             guest_time: Cell::default(),
             caught_up: Cell::new(false),
         })
@@ -162,6 +173,11 @@ impl Services {
                 request.answer(Err((libc::EAGAIN, "killbot is loading".into())))
             }
             "pause" => self.pause(request),
+            "flush" => {
+                self.work.record();
+                self.store.answer_once_stored(request);
+            }
+            "log" => self.cx.host.spawn(self.clone().log(request)),
             "latest" => self.cx.host.spawn(self.clone().latest(request)),
             "withdraw" => self.cx.host.spawn(self.clone().withdraw(request)),
             "cluster" => self.cx.host.spawn(self.clone().describe_cluster(request)),
@@ -171,8 +187,12 @@ impl Services {
             }
         }
         if is_guest {
-            self.guest_time.set(self.guest_time.get().after_using(began, self.cx.now()));
+            self.charge_guests(began);
         }
+    }
+
+    fn charge_guests(&self, since: f64) {
+        self.guest_time.set(self.guest_time.get().after_using(since, self.cx.now()));
     }
 
     fn trouble(&self) -> Option<String> {
@@ -288,6 +308,24 @@ impl Services {
         request.answer(answer);
     }
 
+    /// Its work comes after the request's turn, and counts against the guests' share all the same.
+    async fn log(self: Rc<Self>, request: Request) {
+        let answer = {
+            let mut answer = pin!(async {
+                let Paging::<u64> { after } = read(&request)?;
+                let page = self.guest_log.page(request.user, after).await;
+                write(&page.map_err(|error| (libc::EIO, error.to_string()))?)
+            });
+            let charged = poll_fn(|waker| {
+                let (began, progress) = (self.cx.now(), answer.as_mut().poll(waker));
+                self.charge_guests(began);
+                progress
+            });
+            charged.await
+        };
+        request.answer(answer);
+    }
+
     async fn withdraw(self: Rc<Self>, request: Request) {
         let answer = match read(&request) {
             Ok(About { id }) => {
@@ -333,6 +371,7 @@ impl Services {
             "failed-kills": engine.counters().failed_kills,
             "paused": engine.is_paused(),
             "loading": self.is_loading() || (working && self.reporter.followers.is_recovering()),
+            "version": env!("CARGO_PKG_VERSION"),
             "panic": self.cx.panic(),
         });
         [json!(engine.settings()), state]

@@ -11,8 +11,9 @@ use killbot_engine::record::Record;
 use killbot_engine::stored::Versioned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use std::cell::{Cell, RefCell, RefMut};
+use std::cell::{Cell, RefCell};
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::rc::Rc;
 
 const STATE_KEY: &str = "killbot.state";
@@ -171,8 +172,17 @@ impl Store {
 
     /// The request is answered once this is stored.
     pub fn set_paused(&self, paused: bool, request: Request) {
-        self.change().state.paused = paused;
+        self.contents.borrow_mut().state.paused = paused;
+        self.answer_once_stored(request);
+    }
+
+    pub fn answer_once_stored(&self, request: Request) {
+        self.contents.borrow_mut().dirty = true;
         self.awaiting.borrow_mut().push(request);
+    }
+
+    pub fn log_parts(&self) -> Range<u64> {
+        self.contents.borrow().state.log.numbers()
     }
 
     /// A job that was submitted before this has its queue's `requeue` from the plugin.
@@ -213,9 +223,13 @@ impl Store {
 
     async fn save(self: Rc<Self>) {
         self.note_kills();
-        let awaiting = self.awaiting.take();
         let commit = self.contents.borrow_mut().take_commit(MAX_BATCH, self.log_size());
+        let is_all = !self.contents.borrow().dirty;
+        let mut awaiting = if is_all { self.awaiting.take() } else { Vec::new() };
         let result = self.cx.host.kvs_commit(&commit.changes).await;
+        if result.is_err() {
+            awaiting.append(&mut self.awaiting.borrow_mut());
+        }
         for request in awaiting {
             let unstored =
                 |error| (libc::EIO, format!("done, but not stored for a reload: {error}"));
@@ -235,12 +249,6 @@ impl Store {
             let commit = self.contents.borrow_mut().take_commit(usize::MAX, self.log_size());
             drop(self.cx.host.kvs_commit(&commit.changes));
         }
-    }
-
-    fn change(&self) -> RefMut<'_, Contents> {
-        let mut contents = self.contents.borrow_mut();
-        contents.dirty = true;
-        contents
     }
 
     fn may_save(&self) -> bool {

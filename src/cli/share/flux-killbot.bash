@@ -36,11 +36,11 @@ _flux_killbot_arguments() {
         list:-q | list:--queue | plan:-q | plan:--queue)
             choices=$(flux queue list -no '{queue}' 2>/dev/null)
             ;;
-        log:--since) ;;
+        log:--since | log:-u | log:--user | log:-B | log:--bank) ;;
         why:* | log:* | wait:* | cancel:* | restarts:*) choices=$(flux jobs -ano "{$id}" 2>/dev/null) ;;
         checkpoint:* | preempt:* | protect:* | unprotect:*) choices=$(flux jobs -f run -no "{$id}" 2>/dev/null) ;;
         help:*) choices=$(_flux_killbot_subcommands) ;;
-        sim:* | once:* | resumable:*) compopt -o default 2>/dev/null ;;
+        check:* | sim:* | once:* | resumable:*) compopt -o default 2>/dev/null ;;
         esac
     fi
 

@@ -136,12 +136,17 @@ pub struct Handle {
 impl Handle {
     /// Returns the payload of the response, which is empty if it has none.
     pub fn rpc(&self, topic: &str, payload: &str) -> Result<String> {
-        self.send(topic, payload, 0)?.get(self.api.flux_rpc_get)
+        self.rpc_to(NODEID_ANY, topic, payload)
+    }
+
+    /// For a service that every broker has.
+    pub fn rpc_to(&self, rank: u32, topic: &str, payload: &str) -> Result<String> {
+        self.send(rank, topic, payload, 0)?.get(self.api.flux_rpc_get)
     }
 
     /// Waits for a streaming service's last response.
     pub fn drain(&self, topic: &str, payload: &str) -> Result<()> {
-        let future = self.send(topic, payload, RPC_STREAMING)?;
+        let future = self.send(NODEID_ANY, topic, payload, RPC_STREAMING)?;
         loop {
             match future.get(self.api.flux_rpc_get) {
                 // SAFETY: the future is ours, and its payload has been copied.
@@ -167,11 +172,11 @@ impl Handle {
         self.look_up(key, KVS_READDIR)?.get(self.api.flux_kvs_lookup_get_treeobj)
     }
 
-    fn send(&self, topic: &str, payload: &str, flags: c_int) -> Result<Future<'_>> {
+    fn send(&self, rank: u32, topic: &str, payload: &str, flags: c_int) -> Result<Future<'_>> {
         let (topic, payload) = (CString::new(topic)?, CString::new(payload)?);
         // SAFETY: the handle is open, and the strings are copied.
         self.future(unsafe {
-            (self.api.flux_rpc)(self.raw, topic.as_ptr(), payload.as_ptr(), NODEID_ANY, flags)
+            (self.api.flux_rpc)(self.raw, topic.as_ptr(), payload.as_ptr(), rank, flags)
         })
     }
 

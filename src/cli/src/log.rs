@@ -1,20 +1,28 @@
 //! `flux killbot log`.
 
-use anyhow::Result;
-use chrono::Utc;
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Context, Result};
 use killbot_engine::JobId;
-use killbot_engine::model::duration;
-use killbot_engine::record::{DecisionId, Event, Outcome, Party, Record, Verdict, Victim};
+use killbot_engine::model::{duration, quoted};
+use killbot_engine::record::{DecisionId, Event, HIDDEN, Outcome, Party, Record, Verdict, Victim};
 use killbot_sim::text::amount;
 
 use crate::flux::Flux;
 use crate::output::{Format, Tone, json_line, print_all};
-use crate::words::{clock, count, resources};
+use crate::words::{clock, count, now, resources};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Only what concerns this job, as the one that waited or as a victim
     jobid: Option<String>,
+    /// Only what concerns the jobs of this user, given by name or number
+    #[arg(short, long)]
+    user: Option<String>,
+    /// Only what concerns the jobs of this bank
+    #[arg(short = 'B', long)]
+    bank: Option<String>,
     #[command(flatten)]
     period: Period,
     #[command(flatten)]
@@ -31,64 +39,73 @@ pub struct Period {
 
 impl Period {
     pub fn start(&self) -> f64 {
-        let now = Utc::now().timestamp_millis() as f64 / 1000.0;
-        now - self.since.unwrap_or(f64::INFINITY)
+        now() - self.since.unwrap_or(f64::INFINITY)
     }
 }
 
 pub fn run(args: &Args) -> Result<()> {
     let flux = Flux::connect()?;
     let job = args.jobid.as_deref().map(|text| flux.parse_id(text)).transpose()?;
+    let user = args.user.as_deref().map(user_id).transpose()?;
     let (mut records, start) = (flux.records()?, args.period.start());
-    records.retain(|record| {
-        record.time >= start && job.is_none_or(|job| concerns(&record.event, job))
+    let owned = (user.is_some() || args.bank.is_some()).then(|| {
+        jobs_of(&flux, &records, |uid, bank| {
+            user.is_none_or(|it| it == uid) && args.bank.as_ref().is_none_or(|it| it == bank)
+        })
     });
-    if let Some(job) = job {
-        records.iter_mut().for_each(|record| narrow(&mut record.event, job));
-    }
+    let owned = owned.transpose()?;
+    let is_wanted = |id| {
+        job.is_none_or(|job| job == id) && owned.as_ref().is_none_or(|jobs| jobs.contains(&id))
+    };
+    // All of a decision concerns the job that it was made for.
+    records.retain_mut(|Record { time, event, .. }| {
+        *time >= start
+            && (event.decision().is_some_and(|id| is_wanted(id.waiter)) || event.narrow(is_wanted))
+    });
     if args.format.json {
         return print_all(records.iter().filter_map(|record| json_line(record).ok()));
     }
-    let rows = records.iter().flat_map(|record| rows(&flux, record));
+    let sees_all = flux.sees_whole_log();
+    let rows = records.iter().flat_map(|it| rows(&flux, it, |job| sees_all && is_wanted(job)));
     print_all(args.format.table_lines("TIME EVENT JOBID FOR USER BANK DETAIL", rows))
 }
 
-fn concerns(event: &Event, wanted: JobId) -> bool {
-    match event {
-        Event::Decision { id, victims, .. } => {
-            id.waiter == wanted || victims.iter().any(|victim| victim.party.job == wanted)
-        }
-        Event::Kill { id, victim, .. } | Event::Finish { id, victim } => {
-            [id.waiter, victim.party.job].contains(&wanted)
-        }
-        Event::Verdict { id, jobs, .. } => id.waiter == wanted || jobs.contains(&wanted),
-        Event::KillFailed { id, job, .. } | Event::Reprieve { id, job } => {
-            [id.waiter, *job].contains(&wanted)
-        }
-        Event::Outcome { id, .. } => id.waiter == wanted,
-        Event::Requeue { job, new_job } => [*job, *new_job].contains(&wanted),
-        Event::Eviction { victim, .. } => victim.party.job == wanted,
-        Event::LateStart { job }
-        | Event::RequeueFailed { job, .. }
-        | Event::Order { job, .. }
-        | Event::OrderWithdrawn { job }
-        | Event::Protect { job, .. }
-        | Event::Unprotect { job, .. } => *job == wanted,
-    }
+fn user_id(name: &str) -> Result<u32> {
+    let uid = uzers::get_user_by_name(name).map(|user| user.uid());
+    uid.or(name.parse().ok()).with_context(|| format!("there is no user {}", quoted(name)))
 }
 
-/// Other victims that had the same verdict do not concern this one.
-fn narrow(event: &mut Event, wanted: JobId) {
-    if let Event::Verdict { id, jobs, .. } = event {
-        jobs.retain(|&job| [id.waiter, job].contains(&wanted));
+/// The jobs in the records whose user and bank are wanted. Many records name neither.
+fn jobs_of(
+    flux: &Flux,
+    records: &[Record],
+    is_wanted: impl Fn(u32, &str) -> bool,
+) -> Result<HashSet<JobId>> {
+    let parties = records.iter().flat_map(|record| record.event.parties());
+    let mut jobs: HashMap<_, _> =
+        parties.map(|it| (it.job, is_wanted(it.user, &it.bank))).collect();
+    for record in records {
+        if let Event::Order { job, .. } | Event::Protect { job, .. } | Event::Unprotect { job, .. } =
+            record.event
+            && let Entry::Vacant(entry) = jobs.entry(job)
+        {
+            entry.insert(flux.listing(job)?.is_some_and(|it| is_wanted(it.userid, &it.bank)));
+        }
     }
+    Ok(jobs.into_iter().filter_map(|(job, is_wanted)| is_wanted.then_some(job)).collect())
 }
 
 /// One row for the record, and one for each victim of a decision. A verdict has one for each job.
-fn rows(flux: &Flux, record: &Record) -> Vec<(Tone, Vec<String>)> {
+/// `has_all_victims` is asked of the job that a decision was made for.
+fn rows(
+    flux: &Flux,
+    record: &Record,
+    has_all_victims: impl Fn(JobId) -> bool,
+) -> Vec<(Tone, Vec<String>)> {
     let time = clock(record.time);
     let row = |event: &str, job, id: Option<&DecisionId>, party: Option<&Party>, detail: &str| {
-        let waiter = id.map(|id| flux.id(id.waiter)).unwrap_or_default();
+        let waiter = id.filter(|id| id.waiter != HIDDEN).map(|id| flux.id(id.waiter));
+        let waiter = waiter.unwrap_or_default();
         let user = party.map(|party| flux.user(party.user)).unwrap_or_default();
         let bank = party.map_or("", |party| &party.bank);
         vec![time.clone(), event.into(), flux.id(job), waiter, user, bank.into(), detail.into()]
@@ -102,10 +119,13 @@ fn rows(flux: &Flux, record: &Record) -> Vec<(Tone, Vec<String>)> {
             let (event, each) =
                 if *dry_run { ("dry-run", "would-kill") } else { ("decision", "victim") };
             let lost = amount(victims.iter().map(Victim::lost_core_hours).sum());
-            let detail = format!("{}, {lost} core-hours", count(victims.len(), "victim"));
+            let detail = match has_all_victims(waiter.job) {
+                true => format!("{}, {lost} core-hours", count(victims.len(), "victim")),
+                false => "victims were chosen".into(),
+            };
             let first = (Tone::Heading, row(event, waiter.job, None, Some(waiter), &detail));
             let rest = victims.iter().map(|victim| (Tone::Plain, victim_row(each, id, victim, "")));
-            return [first].into_iter().chain(rest).collect();
+            return (waiter.job != HIDDEN).then_some(first).into_iter().chain(rest).collect();
         }
         Event::Kill { id, victim, early } => {
             let note = if *early { "; it stopped during its grace" } else { "" };
@@ -171,6 +191,8 @@ fn rows(flux: &Flux, record: &Record) -> Vec<(Tone, Vec<String>)> {
         Event::RequeueFailed { job, cause } => {
             (Tone::Warning, row("requeue-failed", *job, None, None, cause))
         }
+        // It is about no one job; `report` sums it.
+        Event::StandbyWork { .. } => return Vec::new(),
     };
     vec![only]
 }

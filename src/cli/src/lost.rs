@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use killbot_engine::JobId;
-use killbot_engine::record::{Event, Record, Victim};
+use killbot_engine::record::{Record, Victim};
 use serde::Serialize;
 use serde_json::json;
 
@@ -70,12 +70,7 @@ pub fn run(args: &Args) -> Result<()> {
     let (flux, start) = (Flux::connect()?, args.period.start());
     let mut rows = BTreeMap::new();
     for Record { time, event, .. } in flux.records()?.into_iter().filter(|it| it.time >= start) {
-        let victim = match event {
-            Event::Kill { victim, .. } => victim,
-            // A job that ran to its end in the grace of an order has lost nothing.
-            Event::Eviction { victim, early, .. } if !early || victim.lost_seconds > 0.0 => victim,
-            _ => continue,
-        };
+        let Some(victim) = event.preempted().cloned() else { continue };
         let Victim { party, nodes, cores, gpus, lost_seconds, kept_seconds } = victim;
         let job = (args.by == Grouping::Job).then(|| Job {
             job: party.job,

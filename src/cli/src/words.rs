@@ -1,6 +1,6 @@
 //! Counts, times and lists of nodes, for people.
 
-use chrono::{DateTime, Local};
+use chrono::{DateTime, Local, Utc};
 use killbot_engine::model::duration;
 pub use killbot_sim::text::count;
 
@@ -8,6 +8,11 @@ pub use killbot_sim::text::count;
 pub fn resources(cores: u64, gpus: u64) -> String {
     let cores = count(cores as usize, "core");
     if gpus == 0 { cores } else { format!("{cores} and {}", count(gpus as usize, "GPU")) }
+}
+
+/// In seconds since the epoch.
+pub fn now() -> f64 {
+    Utc::now().timestamp_millis() as f64 / 1000.0
 }
 
 /// Local time, as one word.

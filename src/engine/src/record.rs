@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 /// In the KVS.
 pub const LOG_DIRECTORY: &str = "killbot.log";
-pub const RECORD_VERSION: u32 = 4;
+pub const RECORD_VERSION: u32 = 5;
 /// It bounds the time that the job manager spends on one line.
 pub(crate) const VICTIMS_IN_LINE: usize = 256;
 
@@ -59,6 +59,13 @@ impl Record {
     fn victims_mut(&mut self) -> Option<&mut Vec<Victim>> {
         if let Event::Decision { victims, .. } = &mut self.event { Some(victims) } else { None }
     }
+}
+
+/// The answer to `log`. Ask again with `{"after": next}` for the rest.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LogPage {
+    pub records: Vec<Record>,
+    pub next: Option<u64>,
 }
 
 /// Names a decision: no two are made for one job at one time.
@@ -161,6 +168,124 @@ pub enum Event {
         job: JobId,
         by: u32,
     },
+    /// The sum over some standby jobs that have stopped since the last such record.
+    StandbyWork {
+        user: u32,
+        bank: Arc<str>,
+        queue: Arc<str>,
+        #[serde(flatten)]
+        work: StandbyWork,
+    },
+}
+
+impl Event {
+    /// The jobs whose users it names.
+    pub fn parties(&self) -> impl Iterator<Item = &Party> {
+        let (preemptor, victims) = match self {
+            Self::Decision { waiter, victims, .. } => (Some(waiter), &victims[..]),
+            Self::Kill { victim, .. }
+            | Self::Finish { victim, .. }
+            | Self::Eviction { victim, .. } => (None, std::slice::from_ref(victim)),
+            _ => (None, &[][..]),
+        };
+        preemptor.into_iter().chain(victims.iter().map(|victim| &victim.party))
+    }
+
+    /// The job that it says was preempted, by a plan or by an operator.
+    pub fn preempted(&self) -> Option<&Victim> {
+        match self {
+            Self::Kill { victim, .. } => Some(victim),
+            // One that ran to its end in the grace of an order was not.
+            Self::Eviction { victim, early, .. } => {
+                Some(victim).filter(|it| !early || it.lost_seconds + it.kept_seconds > 0.0)
+            }
+            _ => None,
+        }
+    }
+
+    /// The decision that it is part of.
+    pub fn decision(&mut self) -> Option<&mut DecisionId> {
+        match self {
+            Self::Decision { id, .. }
+            | Self::Kill { id, .. }
+            | Self::Finish { id, .. }
+            | Self::Verdict { id, .. }
+            | Self::KillFailed { id, .. }
+            | Self::Reprieve { id, .. }
+            | Self::Outcome { id, .. } => Some(id),
+            _ => None,
+        }
+    }
+
+    /// Leaves out the victims that are not wanted, and returns whether it is about a job that is.
+    pub fn narrow(&mut self, is_wanted: impl Fn(JobId) -> bool) -> bool {
+        match self {
+            Self::Decision { id, victims, .. } => {
+                victims.retain(|victim| is_wanted(victim.party.job));
+                is_wanted(id.waiter) || !victims.is_empty()
+            }
+            Self::Verdict { jobs, .. } => {
+                jobs.retain(|&job| is_wanted(job));
+                !jobs.is_empty()
+            }
+            Self::Kill { victim, .. }
+            | Self::Finish { victim, .. }
+            | Self::Eviction { victim, .. } => is_wanted(victim.party.job),
+            Self::Outcome { id, .. } => is_wanted(id.waiter),
+            Self::Requeue { job, new_job } => is_wanted(*job) || is_wanted(*new_job),
+            Self::KillFailed { job, .. }
+            | Self::Reprieve { job, .. }
+            | Self::LateStart { job }
+            | Self::RequeueFailed { job, .. }
+            | Self::Order { job, .. }
+            | Self::OrderWithdrawn { job }
+            | Self::Protect { job, .. }
+            | Self::Unprotect { job, .. } => is_wanted(*job),
+            Self::StandbyWork { .. } => false,
+        }
+    }
+
+    /// Puts [`HIDDEN`] in its place.
+    pub fn hide_preemptor(&mut self) {
+        self.decision().into_iter().for_each(|id| id.waiter = HIDDEN);
+        if let Self::Decision { waiter, .. } = self {
+            // It is Flux's number for an unknown user.
+            *waiter = Party { job: HIDDEN, user: u32::MAX, bank: "".into(), queue: "".into() };
+        }
+    }
+}
+
+/// Stands for a job that the reader may not know of.
+pub const HIDDEN: JobId = JobId(0);
+
+/// Each second of a standby job's run is done, lost or failed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct StandbyWork {
+    /// Runs that exited with 0.
+    pub finished: usize,
+    pub preempted: usize,
+    /// All other runs, as those that were cancelled or reached their time limits.
+    pub failed: usize,
+    /// The whole of the finished runs, and of the others what they had saved.
+    pub done_core_seconds: f64,
+    pub done_gpu_seconds: f64,
+    /// The rest of the preempted runs.
+    pub lost_core_seconds: f64,
+    /// The rest of the failed runs.
+    pub failed_core_seconds: f64,
+}
+
+impl StandbyWork {
+    pub fn add(&mut self, other: &Self) {
+        self.finished += other.finished;
+        self.preempted += other.preempted;
+        self.failed += other.failed;
+        self.done_core_seconds += other.done_core_seconds;
+        self.done_gpu_seconds += other.done_gpu_seconds;
+        self.lost_core_seconds += other.lost_core_seconds;
+        self.failed_core_seconds += other.failed_core_seconds;
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

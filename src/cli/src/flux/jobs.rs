@@ -20,6 +20,8 @@ pub struct Listing {
     pub userid: u32,
     #[serde(default)]
     pub queue: String,
+    #[serde(default)]
+    pub bank: String,
     state: u32,
     exception_type: Option<String>,
     exception_severity: Option<u8>,

@@ -29,6 +29,11 @@ pub struct Flux {
     user_names: RefCell<HashMap<u32, String>>,
 }
 
+fn decode<T: DeserializeOwned>(answer: &str) -> Result<T> {
+    serde_json::from_str(if answer.is_empty() { "null" } else { answer })
+        .context("cannot read the answer; are the plugin and the command of one release?")
+}
+
 impl Flux {
     pub fn connect() -> Result<Self> {
         let library = Libflux::load()?;
@@ -43,22 +48,30 @@ impl Flux {
         })
     }
 
-    fn rpc<T: DeserializeOwned>(&self, topic: &str, payload: &Value) -> Result<T> {
-        let answer = self.handle.borrow().rpc(topic, &payload.to_string())?;
-        serde_json::from_str(if answer.is_empty() { "null" } else { &answer })
-            .context("cannot read the answer; are the plugin and the command of one release?")
+    pub fn rpc<T: DeserializeOwned>(&self, topic: &str, payload: &Value) -> Result<T> {
+        decode(&self.handle.borrow().rpc(topic, &payload.to_string())?)
+    }
+
+    pub fn rpc_to<T: DeserializeOwned>(
+        &self,
+        rank: u32,
+        topic: &str,
+        payload: &Value,
+    ) -> Result<T> {
+        decode(&self.handle.borrow().rpc_to(rank, topic, &payload.to_string())?)
+    }
+
+    /// One of this broker's attributes.
+    pub fn attribute(&self, name: &str) -> Result<Option<String>> {
+        let answer = self.rpc::<Value>("attr.get", &json!({"name": name}));
+        Ok(unless_errno(answer, &[libc::ENOENT])?
+            .and_then(|it| it["value"].as_str().map(String::from)))
     }
 
     /// If this instance is a job, moves to the instance that runs it and returns its id there.
     fn ascend(&self) -> Result<Option<JobId>> {
-        let attribute = |name| {
-            let answer = unless_errno(
-                self.rpc::<Value>("attr.get", &json!({"name": name})),
-                &[libc::ENOENT],
-            );
-            answer.map(|answer| answer?["value"].as_str().map(String::from))
-        };
-        let (Some(job), Some(uri)) = (attribute("jobid")?, attribute("parent-uri")?) else {
+        let (Some(job), Some(uri)) = (self.attribute("jobid")?, self.attribute("parent-uri")?)
+        else {
             return Ok(None);
         };
         self.handle

@@ -1,17 +1,42 @@
 //! Reads the record of decisions from the KVS (docs/formats.md).
 
 use anyhow::Result;
-use killbot_engine::record::{LOG_DIRECTORY, RECORD_VERSION, Record};
+use killbot_engine::record::{LOG_DIRECTORY, LogPage, RECORD_VERSION, Record};
 use serde_json::{Value, json};
 
-use super::{Flux, reword, unless_errno};
+use super::{Flux, is_errno, unless_errno};
 
 impl Flux {
-    /// Oldest first. It is there whether or not the plugin is loaded.
+    /// Oldest first. The owner gets all, with or without the plugin, and a guest those of the guest's jobs.
     pub fn records(&self) -> Result<Vec<Record>> {
-        let keys = self.handle.borrow().kvs_directory(LOG_DIRECTORY).map_err(|error| {
-            reword(error, libc::EPERM, "only the instance owner may read the log")
-        });
+        let mut records =
+            if self.sees_whole_log() { self.stored_lines()? } else { self.own_lines()? };
+        Record::join_lines(&mut records);
+        Ok(records)
+    }
+
+    pub fn sees_whole_log(&self) -> bool {
+        let keys = self.handle.borrow().kvs_directory(LOG_DIRECTORY);
+        !keys.is_err_and(|error| is_errno(&error, libc::EPERM))
+    }
+
+    /// Has the plugin store all that it has yet to. It fails for a guest.
+    pub fn flush_log(&self) -> Result<()> {
+        self.ask::<Value>("flush", json!({})).map(drop)
+    }
+
+    fn own_lines(&self) -> Result<Vec<Record>> {
+        let mut all: LogPage = self.ask("log", json!({}))?;
+        while let Some(after) = all.next {
+            let page: LogPage = self.ask("log", json!({"after": after}))?;
+            all.records.extend(page.records);
+            all.next = page.next;
+        }
+        Ok(all.records)
+    }
+
+    fn stored_lines(&self) -> Result<Vec<Record>> {
+        let keys = self.handle.borrow().kvs_directory(LOG_DIRECTORY);
         let Some(keys) = unless_errno(keys, &[libc::ENOENT])? else {
             // With no plugin either, an empty log would pass for good news.
             return self.ask::<Value>("status", json!({})).map(|_| Vec::new());
@@ -35,7 +60,6 @@ impl Flux {
             let lines = crate::words::count(unreadable, "line");
             eprintln!("flux-killbot: skipped {lines} of the log that this release cannot read");
         }
-        Record::join_lines(&mut records);
         Ok(records)
     }
 }

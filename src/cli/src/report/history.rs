@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use killbot_engine::JobId;
 use killbot_engine::model::{bank, duration};
-use killbot_engine::record::{DecisionId, Event, Outcome, Party, Record, Verdict};
+use killbot_engine::record::{DecisionId, Event, Outcome, Party, Record, StandbyWork, Verdict};
 use killbot_sim::text::amount;
 use serde::Serialize;
 
@@ -36,6 +36,7 @@ struct Sums {
     unknown: usize,
     /// Warned jobs that ran to their end. They are not among `killed`.
     finished: usize,
+    /// By killed and evicted jobs, as `lost` has it.
     lost_core_hours: f64,
     lost_gpu_hours: f64,
     /// Jobs that a dry run chose.
@@ -51,6 +52,7 @@ struct Sums {
     /// Killed and evicted jobs that saved on their warning, and what they would otherwise have lost.
     saved: usize,
     kept_core_hours: f64,
+    standby: StandbyWork,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -128,11 +130,11 @@ impl History {
         for Record { version, time, event } in records.iter().filter(|record| record.time >= start)
         {
             (history.first, history.last) = (history.first.or(Some(*time)), Some(*time));
-            if let Event::Kill { victim, .. } | Event::Eviction { victim, .. } = event
-                && victim.kept_seconds > 0.0
-            {
+            if let Some(victim) = event.preempted() {
                 history.add(&victim.party, user_name, |sums| {
-                    sums.saved += 1;
+                    sums.lost_core_hours += victim.lost_core_hours();
+                    sums.lost_gpu_hours += victim.lost_gpu_hours();
+                    sums.saved += usize::from(victim.kept_seconds > 0.0);
                     sums.kept_core_hours += victim.kept_core_hours();
                 });
             }
@@ -158,8 +160,6 @@ impl History {
                         sums.needless += usize::from(verdict == Verdict::Needless);
                         sums.diverted += usize::from(verdict.is_diverted());
                         sums.unknown += usize::from(verdict == Verdict::Unknown);
-                        sums.lost_core_hours += victim.lost_core_hours();
-                        sums.lost_gpu_hours += victim.lost_gpu_hours();
                     });
                     if let Some((preemptor, _)) = live.get(&id.key()) {
                         history.add(preemptor, user_name, |sums| {
@@ -180,7 +180,14 @@ impl History {
                 Event::Requeue { .. } => history.requeues += 1,
                 Event::RequeueFailed { .. } => history.failed_requeues += 1,
                 Event::Eviction { victim, .. } => {
-                    history.add(&victim.party, user_name, |sums| sums.evicted += 1)
+                    history.add(&victim.party, user_name, |sums| match event.preempted() {
+                        Some(_) => sums.evicted += 1,
+                        None => sums.finished += 1,
+                    });
+                }
+                Event::StandbyWork { user, bank, queue, work } => {
+                    let group = (*user, &**bank, &**queue);
+                    history.add_to(group, user_name, |sums| sums.standby.add(work));
                 }
                 _ => {}
             }
@@ -192,13 +199,22 @@ impl History {
 
     /// Changes the total, and the sums of each group that the job is in.
     fn add(&mut self, job: &Party, user_name: &dyn Fn(u32) -> String, change: impl Fn(&mut Sums)) {
+        self.add_to((job.user, &job.bank, &job.queue), user_name, change);
+    }
+
+    fn add_to(
+        &mut self,
+        (user, bank, queue): (u32, &str, &str),
+        user_name: &dyn Fn(u32) -> String,
+        change: impl Fn(&mut Sums),
+    ) {
         change(&mut self.total);
         for (grouping, groups) in &mut self.by {
             let name = match grouping {
-                Grouping::User => user_name(job.user),
-                Grouping::Bank => job.bank.to_string(),
-                Grouping::Facility => bank::facility(&job.bank).into(),
-                Grouping::Queue => job.queue.to_string(),
+                Grouping::User => user_name(user),
+                Grouping::Bank => bank.into(),
+                Grouping::Facility => bank::facility(bank).into(),
+                Grouping::Queue => queue.into(),
             };
             change(groups.entry(name).or_default());
         }
@@ -210,7 +226,7 @@ impl History {
         };
         let title = format!("On record from {} to {}", clock(first), clock(last));
         let tables = self.by.iter().filter(|(_, groups)| !groups.is_empty());
-        [format.line(Tone::Heading, &title) + &self.summary()]
+        [format.line(Tone::Heading, &title) + &standby_summary(&self.total.standby), self.summary()]
             .into_iter()
             .chain(tables.map(|(grouping, groups)| table(*grouping, groups, format)))
             .collect()
@@ -223,16 +239,21 @@ impl History {
         let wait = wait.map(|wait| format!(", after {wait} on average")).unwrap_or_default();
         let mut text = format!(
             "{}: {started} started the waiting job{wait}.\n\
-             {} ({futile} futile, {failed_kills} more failed), losing {} core-hours and {} GPU-hours.\n\
+             {} ({futile} futile, {failed_kills} more failed).\n\
              Of those, {diverted} diverted (the futile among them), {needless} needless, {unknown} unknown.\n\
-             {}, {} ({failed_requeues} more failed).\n",
+             {}, {} ({failed_requeues} more failed).\n\
+             In all, {} lost {} core-hours and {} GPU-hours.\n",
             count(self.decisions, "decision"),
             count(total.killed, "kill"),
-            amount(total.lost_core_hours),
-            amount(total.lost_gpu_hours),
             count(self.reprieves, "reprieve"),
             count(self.requeues, "requeue"),
+            count(total.killed + total.evicted, "preempted job"),
+            amount(total.lost_core_hours),
+            amount(total.lost_gpu_hours),
         );
+        if total.evicted > 0 {
+            text += &format!("Operators preempted {} of them.\n", total.evicted);
+        }
         if total.saved > 0 {
             text += &format!(
                 "{} saved on a warning, which kept {} core-hours.\n",
@@ -252,11 +273,25 @@ impl History {
                 duration::format(self.dry_run.saved_wait_seconds)
             );
         }
-        if total.evicted > 0 {
-            text += &format!("Operators preempted {}.\n", count(total.evicted, "job"));
-        }
         text
     }
+}
+
+fn standby_summary(work: &StandbyWork) -> String {
+    let &StandbyWork { finished, preempted, failed, .. } = work;
+    if finished + preempted + failed == 0 {
+        return "No standby job is on record as having ended.\n".into();
+    }
+    let seconds = [work.done_core_seconds, work.lost_core_seconds, work.failed_core_seconds];
+    let percent = 100.0 * seconds[1] / seconds.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+    let [done, lost, wasted] = seconds.map(|seconds| amount(seconds / 3600.0));
+    format!(
+        "Standby jobs got {done} core-hours and {} GPU-hours done, and lost {lost} core-hours to \
+         preemption ({percent:.0}% of their time).\n\
+         Of their runs, {finished} finished, {preempted} were preempted, and {failed} failed, timed \
+         out or were cancelled ({wasted} core-hours).\n",
+        amount(work.done_gpu_seconds / 3600.0)
+    )
 }
 
 /// Those who lost most come first.
@@ -274,7 +309,9 @@ fn table(grouping: Grouping, groups: &BTreeMap<String, Sums>, format: &Format) -
             sums.diverted,
             sums.unknown,
             sums.finished,
-            amount(sums.kept_core_hours)
+            amount(sums.kept_core_hours),
+            sums.evicted,
+            amount(sums.standby.done_core_seconds / 3600.0)
         ]);
         (Tone::Plain, cells)
     });
@@ -282,7 +319,8 @@ fn table(grouping: Grouping, groups: &BTreeMap<String, Sums>, format: &Format) -
     let figures = ">KILLED >FUTILE >LOST-CORE-H >LOST-GPU-H >CAUSED >CAUSED-CORE-H >DRY-RUN";
     format.table(
         &format!(
-            "{name} {figures} >CAUSED-FUTILE >NEEDLESS >DIVERTED >UNKNOWN >FINISHED >KEPT-CORE-H"
+            "{name} {figures} >CAUSED-FUTILE >NEEDLESS >DIVERTED >UNKNOWN >FINISHED >KEPT-CORE-H \
+             >BY-ORDER >STANDBY-DONE-CORE-H"
         ),
         rows,
     )

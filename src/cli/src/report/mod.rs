@@ -31,6 +31,7 @@ pub fn run(args: &Args) -> Result<()> {
     let snapshot = Snapshot::take(&flux)?;
     let analysis = Analysis::new(&snapshot, &snapshot.preview()?);
     let groupings = if args.by.is_empty() { Grouping::value_variants() } else { &args.by };
+    flux.flush_log()?;
     let history = History::new(
         &flux.records()?,
         args.period.start(),

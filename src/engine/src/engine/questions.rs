@@ -8,7 +8,9 @@ use crate::model::job_id::JobId;
 use crate::model::time::Instant;
 use crate::pace::Activity;
 use crate::planner::{Preemptor, View};
+use crate::preemption::describe;
 use crate::reason::Hold;
+use crate::record::Victim;
 use crate::report::{self, Sources};
 use crate::search::Problem;
 use crate::settings::Settings;
@@ -153,6 +155,13 @@ impl Engine {
             View { instance, available: &self.plans.availability(instance, now), now }
                 .problem_for(&job),
         )
+    }
+
+    /// A running standby job with what it would lose now, and the seconds for which it has run.
+    pub fn standby_run(&self, now: f64, id: JobId) -> Option<(Victim, f64)> {
+        let (jobs, now) = (&self.instance.cluster.jobs, Instant::from_seconds(now));
+        let job = jobs.running(id).filter(|job| job.precedence.is_standby())?;
+        Some((describe(jobs, now, id)?, now.since(job.started).seconds()))
     }
 
     fn sources(&self) -> Sources<'_> {

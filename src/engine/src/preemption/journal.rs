@@ -98,6 +98,7 @@ impl Journal {
         if notice.is_by_order(job) {
             if let Some(Eviction { by, .. }) = order {
                 self.counters.evictions += 1;
+                self.counters.lost_core_hours += victim.lost_core_hours();
                 self.record(now, Event::Eviction { victim, by, early });
             }
             return false;
