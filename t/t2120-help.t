@@ -4,7 +4,7 @@ test_description='The help entry, man pages and bash completion'
 . "$(dirname "$0")/setup.sh"
 
 share=$KILLBOT_SOURCE/src/cli/share
-subcommands='status plan why list wait cancel restarts preempt clear protect unprotect pause resume log
+subcommands='status check plan why list wait cancel restarts preempt clear protect unprotect pause resume log
 	report lost checkpoint once resumable sim'
 framework=/usr/share/bash-completion/bash_completion
 own=/usr/share/bash-completion/completions/flux

@@ -2,6 +2,7 @@
 
 #![deny(unsafe_code)]
 
+mod check;
 mod checkpoint;
 #[allow(unsafe_code)]
 mod ffi;
@@ -38,8 +39,8 @@ use killbot_sim::text::printable;
 /// start. Submit a job with --preemptible[=DURATION] to let it be preempted once it has run for
 /// DURATION.
 ///
-/// Guests may use status, list, why, wait, cancel, restarts, checkpoint, once and resumable, for their own jobs. The
-/// exit status is 0 on success, 1 on failure and 2 for a bad command line.
+/// Guests may use status, list, why, log, lost, wait, cancel, restarts, checkpoint, once and resumable, for their own
+/// jobs. The exit status is 0 on success, 1 on failure and 2 for a bad command line.
 #[derive(Parser)]
 #[command(name = "flux-killbot", bin_name = "flux killbot", version)]
 struct Cli {
@@ -55,6 +56,15 @@ enum Command {
     /// once it has waited for kill-after. PREEMPTIBLE-NOW, SOON and LATER give the running jobs that
     /// are preemptible now, within an hour and after that. Counters start at the plugin's load.
     Status(status::Args),
+    /// Say whether the instance, or a configuration, is set up safely
+    ///
+    /// It checks versions, the scheduler, the order of plugins, the settings, who may use each tier,
+    /// the parts that are installed, and the grace and plan-timeout against recent jobs. The plugin
+    /// need not be loaded. Each finding has its remedy. The exit status is 1 if there is a problem,
+    /// and 0 if there are only notes.
+    ///
+    /// With a PATH it needs no instance. Without one it is for the instance owner only.
+    Check(check::Args),
     /// Show what would be preempted now, for whom and at what cost
     ///
     /// The plugin's engine runs on a copy of its state, as if it were not paused and had no plan
@@ -116,16 +126,20 @@ enum Command {
     /// Show the record of decisions and what came of them
     ///
     /// The record includes dry runs, survives a restart, and can be read with the plugin removed.
-    /// Its oldest part is dropped to keep within log-size. For the instance owner only.
+    /// Its oldest part is dropped to keep within log-size. A guest sees what is about the guest's own
+    /// jobs, and only while the plugin is loaded.
     Log(log::Args),
     /// Sum up the record, and analyse how facilities share nodes
+    ///
+    /// It begins with the work that standby jobs finished or saved, beside what they lost.
     ///
     /// KILLED counts a group's jobs that were preempted, and CAUSED the kills made for its jobs. A
     /// kill is DIVERTED if its preemptor did not start at once, and also FUTILE if no normal job
     /// took the victim's nodes. It is NEEDLESS if none took them and the preemptor started
     /// elsewhere, and UNKNOWN if it has no verdict. FINISHED counts warned jobs that ran to their
     /// end, which are no kills. DRY-RUN counts the jobs that a dry run chose, each once.
-    /// CAUSED-FUTILE counts the futile kills made for a group's jobs.
+    /// CAUSED-FUTILE counts the futile kills made for a group's jobs. BY-ORDER counts the jobs that an
+    /// operator preempted, whose lost work is in LOST-CORE-H too.
     ///
     /// Banks are read as facility:repo. A facility's fragmentation in a queue is the share of its
     /// nodes that hold several of its banks: low under 0.1, moderate up to 0.3, and high above.
@@ -135,7 +149,7 @@ enum Command {
     ///
     /// Lost time is a job's run time since it started or last reported a checkpoint. A job that
     /// saved on its warning has lost only the time since then, and has kept the rest. It comes from the
-    /// record, and so goes back as far as log-size allows. For the instance owner only.
+    /// record, and so goes back as far as log-size allows. Guests see their own jobs.
     Lost(lost::Args),
     /// Report that a job has just saved its state
     ///
@@ -175,6 +189,7 @@ fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Status(args) => status::run(&args),
+        Command::Check(args) => return check::run(&args),
         Command::Plan(args) => plan::run(&args),
         Command::Why(args) => why::run(&args),
         Command::List(args) => list::run(&args),
