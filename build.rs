@@ -41,7 +41,7 @@ fn generate_bindings(include_paths: &[PathBuf]) -> Result<(), Box<dyn Error>> {
         .allowlist_function("killbot_.*|json_(array_get|.*_value|string_length|object_(get|iter.*|update))")
         .allowlist_function("flux_future_(create|destroy|error_string|get|set_flux|then)|flux_get_reactor")
         .allowlist_function("flux_job_(id_parse|kvs_key)|flux_kvs_(commit|lookup(_get)?|txn_(create|destroy|put|unlink))")
-        .allowlist_function("flux_jobtap_(dependency_.*|get_flux|job_(event_posted|lookup)|reprioritize_.*|service_.*)")
+        .allowlist_function("flux_jobtap_(call|dependency_.*|get_flux|job_(event_posted|lookup)|reprioritize_.*|service_.*)")
         .allowlist_function("flux_msg_((de|in)cref|[gs]et_(rolemask|userid))|flux_request_(de|en)code")
         .allowlist_function("flux_plugin_(add_handler|arg_(create|destroy|set)|aux_set|get_conf|set_name)")
         .allowlist_function("flux_respond(_error)?|flux_rpc_(get|message)|flux_timer_watcher_.*")

@@ -94,6 +94,14 @@ impl Host {
         }
     }
 
+    /// Calls every plugin that handles a topic, ours too, and returns the arguments with their answers.
+    pub fn call_plugins(&self, job: u64, topic: &CStr, question: &str) -> io::Result<Args> {
+        let args = Args::from_json(question)?;
+        // SAFETY: the host is live, and `args` outlives the call. Flux refuses a job that it does not know.
+        check(unsafe { sys::flux_jobtap_call(self.plugin, job, topic.as_ptr(), args.as_ptr()) })?;
+        Ok(args)
+    }
+
     /// False also if Flux no longer knows the job.
     pub fn has_event(&self, job: u64, name: &CStr) -> bool {
         // SAFETY: the host is live, the name is only read, and the id is not the current job's.

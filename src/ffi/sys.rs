@@ -98,6 +98,7 @@ functions! {
     fn flux_get_reactor(*mut flux_t) -> *mut flux_reactor_t;
     fn flux_job_id_parse(*const c_char, *mut u64) -> c_int;
     fn flux_job_kvs_key(*mut c_char, c_int, u64, *const c_char) -> c_int;
+    fn flux_jobtap_call(*mut flux_plugin_t, u64, *const c_char, *mut flux_plugin_arg_t) -> c_int;
     fn flux_jobtap_dependency_add(*mut flux_plugin_t, u64, *const c_char) -> c_int;
     fn flux_jobtap_dependency_remove(*mut flux_plugin_t, u64, *const c_char) -> c_int;
     fn flux_jobtap_get_flux(*mut flux_plugin_t) -> *mut flux_t;

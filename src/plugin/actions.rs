@@ -15,7 +15,7 @@ use super::window::{Module, Windows};
 use crate::ffi::Level;
 use chrono::{DateTime, Utc};
 use killbot_engine::model::duration;
-use killbot_engine::record::Event;
+use killbot_engine::record::{Event, HIDDEN};
 use killbot_engine::stored::{self, Mark};
 use killbot_engine::{Action, JobId, Warning};
 use serde_json::json;
@@ -106,7 +106,7 @@ impl Actions {
                 let cause = if preemptor == job {
                     "on that order".into()
                 } else {
-                    format!("for job {preemptor}")
+                    format!("for {}", self.name_for(job, preemptor))
                 };
                 let note = format!("reprieved: this job will not be ended {cause}");
                 let raised = host.raise(job.0, c"preempt-reprieve", REPRIEVE_SEVERITY, &note);
@@ -133,7 +133,9 @@ impl Actions {
 
     fn end(&self, job: JobId, preemptor: JobId) {
         self.requeues.expect(job);
-        let note = format!("preempted {}", purpose(job, preemptor));
+        self.mark_if_borrowed(job, preemptor);
+        let note =
+            format!("preempted {}{}", self.purpose(job, preemptor), self.reason(job, preemptor));
         let raise = |()| self.cx.host.raise(job.0, c"preempt", FATAL, &note);
         if let Err(error) = self.cx.faults.before_kill(job).and_then(raise) {
             self.cx.engine_mut().handle_end_failed(self.cx.now(), job, error.to_string());
@@ -143,22 +145,56 @@ impl Actions {
     fn warn(&self, job: JobId, warning: Warning, signal: Option<u8>) {
         let deadline = warning.deadline - self.cx.clock.shift();
         self.tracker.warnings().warn(job, Warning { deadline, ..warning });
+        self.mark_if_borrowed(job, warning.waiter);
         self.requeues.expect(job);
         let time = DateTime::from_timestamp(deadline as i64, 0).unwrap_or(DateTime::<Utc>::MAX_UTC);
         let bar =
             self.requeues.bar_to(job).map(|bar| format!("; it will not be requeued, for {bar}"));
         let note = format!(
-            "will be preempted in {} {} (deadline={}), at {time}{}",
+            "will be preempted in {} {} (deadline={}), at {time}{}{}",
             duration::format(warning.deadline - self.cx.now()),
-            purpose(job, warning.waiter),
+            self.purpose(job, warning.waiter),
             time.timestamp(),
-            bar.unwrap_or_default()
+            bar.unwrap_or_default(),
+            self.reason(job, warning.waiter)
         );
         let raised = self.cx.host.raise(job.0, c"preempt", WARNING_SEVERITY, &note);
         self.cx.report_on("warn", job, raised);
         if let Some(signal) = signal {
             let warnings = self.tracker.warnings().clone();
             self.cx.host.spawn(signals::send(self.cx.clone(), warnings, job, signal));
+        }
+    }
+
+    fn name_for(&self, job: JobId, other: JobId) -> String {
+        match self.cx.shown_to(job, other) {
+            HIDDEN => "another user's job".into(),
+            other => format!("job {other}"),
+        }
+    }
+
+    fn purpose(&self, job: JobId, preemptor: JobId) -> String {
+        if preemptor == job {
+            "on an operator's order".into()
+        } else {
+            format!("to make room for {}", self.name_for(job, preemptor))
+        }
+    }
+
+    /// It ends a note, so that an operator's words cannot be taken for a part of it that programs read.
+    fn reason(&self, job: JobId, preemptor: JobId) -> String {
+        let engine = self.cx.engine();
+        match engine.terms(job).eviction.and_then(|order| order.reason) {
+            Some(reason) if preemptor == job => format!("; the reason given is: {reason}"),
+            _ if engine.reclaims(preemptor, job) => "; it ran on borrowed resources".into(),
+            _ => String::new(),
+        }
+    }
+
+    fn mark_if_borrowed(&self, job: JobId, preemptor: JobId) {
+        if self.cx.engine().reclaims(preemptor, job) {
+            let group = self.cx.engine().terms(job).share.and_then(|it| it.group);
+            eventlog::mark(&self.cx, job, Mark::Borrowed { waiter: preemptor, group });
         }
     }
 
@@ -173,13 +209,5 @@ impl Actions {
             // Another plugin can hold a job with no callback to say so. Look before anything dies.
             self.tracker.look_up(preemptor.job);
         }
-    }
-}
-
-fn purpose(job: JobId, preemptor: JobId) -> String {
-    if preemptor == job {
-        "on an operator's order".into()
-    } else {
-        format!("to make room for job {preemptor}")
     }
 }

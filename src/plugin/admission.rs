@@ -1,86 +1,109 @@
 // SPDX-License-Identifier: LGPL-3.0-only
 
-//! What the plugin accepts or refuses: submissions and updates.
+//! What the plugin accepts or refuses: submissions and updates. Flux may carry out an update long
+//! after it was checked, so `caps` has the last word.
 
 use super::context::Context;
-use super::decode::{self, Standing};
-use super::eventlog;
+use super::decode::{self, Tree};
+use super::requeue::Arrivals;
 use crate::ffi::{Args, JobState};
 use killbot_engine::JobId;
+use killbot_engine::model::accounting::Accounting;
 use killbot_engine::model::duration;
-use killbot_engine::stored::Versioned;
-use serde_json::{Map, Value, json};
+use serde::Deserialize;
+use serde_json::{Map, json};
+use std::cell::RefCell;
 use std::error::Error;
-use std::io;
+use std::ffi::CStr;
 use std::rc::Rc;
 
-pub const QUEUE_DEFAULT_KEY: &str = "attributes.system.killbot-queue-default";
+/// Marks our own `plugin.query`, which we do not answer.
+pub const OWN_QUERY: &CStr = c"from-killbot";
+/// Any user can have flux-accounting asked, so its answer is kept for this many times what it took.
+const REST_FACTOR: f64 = 50.0;
+const COUNTED_TWICE: &str = "preemptible-after: flux-accounting would count this waiting job twice \
+    against its limit on waiting jobs; lower it once the job runs, or submit the job again";
 
-/// Flux also calls this for an update, with the jobspec as it would become.
-pub fn check_jobspec(cx: &Context, args: &Args) -> Result<(), Box<dyn Error>> {
-    let header = args.job()?;
-    let job = args.read(|job| decode::standing(job))?;
-    let (class, queue) = (job.class.clone(), job.queue.clone());
-    let engine = cx.engine();
-    if header.state == JobState::New {
-        args.read(|job| decode::wishes(job))??;
-        engine.settings().class_in_queue(&queue, class?)?;
-    } else if let (Ok(class), Some(old)) = (class, engine.facts(JobId(header.id))) {
-        // A job that was let in before a cap may keep its class, or lower it.
-        if queue != old.queue {
-            engine.settings().class_in_queue(&queue, job.own_class()?)?;
-        } else if class.is_some_and(|class| class > old.class) {
+/// None if flux-accounting is not loaded, and an error if its answer is not understood.
+type Answer = Option<Result<Accounting, ()>>;
+
+pub struct Admission {
+    cx: Rc<Context>,
+    arrivals: Rc<Arrivals>,
+    /// With the time until which it is kept.
+    accounting: RefCell<(f64, Answer)>,
+}
+
+impl Admission {
+    pub fn new(cx: &Rc<Context>, arrivals: &Rc<Arrivals>) -> Self {
+        Self { cx: cx.clone(), arrivals: arrivals.clone(), accounting: RefCell::default() }
+    }
+
+    /// Flux also calls this for an update, with the jobspec as it would become.
+    pub fn check_jobspec(&self, args: &Args) -> Result<(), Box<dyn Error>> {
+        let header = args.job()?;
+        let (id, job) = (JobId(header.id), args.read(|job| decode::standing(job))?);
+        let (class, queue) = (job.class.clone(), job.queue.clone());
+        let engine = self.cx.engine();
+        if header.state == JobState::New {
+            args.read(|job| decode::wishes(job))??;
+            // A requeue that is over a cap was let in before it, and is lowered to it.
+            let class = class?.filter(|_| !self.arrivals.has_met(id));
             engine.settings().class_in_queue(&queue, class)?;
+        } else if let (Ok(class), Some(old)) = (class, engine.facts(id)) {
+            // A running job that began before a cap may keep its class, or lower it.
+            if queue != old.queue {
+                engine.settings().class_in_queue(&queue, job.own_class()?)?;
+            } else if class.is_some_and(|class| class > old.class) {
+                engine.settings().class_in_queue(&queue, class)?;
+            }
         }
+        Ok(())
     }
-    Ok(())
-}
 
-pub fn check_class_update(args: &Args) -> Result<(), Box<dyn Error>> {
-    let new = args.read(|update| decode::class(update.get(c"value")))??;
-    let old = args.read(|job| decode::standing(job))?.class.unwrap_or(None);
-    let [new, old] = [new, old].map(|class| class.unwrap_or(f64::INFINITY));
-    if matches!(args.job()?.state, JobState::Run | JobState::Cleanup) && new > old {
-        let old = duration::format(old);
-        return Err(format!(
-            "preemptible-after: a running job's can be lowered from {old}, but not raised"
-        )
-        .into());
-    }
-    // RFC 14 has a number, whatever was typed.
-    let updates = json!({"attributes.system.preemptible-after": duration::to_number(new)});
-    Ok(args.answer(&Map::from_iter([("updates".into(), updates)]))?)
-}
-
-/// Writes the queue's default into the jobspec, where its owner can see it, and where no
-/// later change of the settings can shorten it.
-pub fn enter_queue(cx: &Rc<Context>, args: &Args) -> io::Result<()> {
-    let (header, job) = (args.job()?, args.read(|job| decode::standing(job))?);
-    match default_updates(cx, &job) {
-        Some(updates) if header.state == JobState::New => {
-            eventlog::update_once_accepted(cx, JobId(header.id), updates);
+    pub fn check_class_update(&self, args: &Args) -> Result<(), Box<dyn Error>> {
+        let (header, new) =
+            (args.job()?, args.read(|update| decode::class(update.get(c"value")))??);
+        let old = args.read(|job| decode::standing(job))?.class.unwrap_or(None);
+        let [new, old] = [new, old].map(|class| class.unwrap_or(f64::INFINITY));
+        if matches!(header.state, JobState::Run | JobState::Cleanup) && new > old {
+            let old = duration::format(old);
+            return Err(format!(
+                "preemptible-after: a running job's can be lowered from {old}, but not raised"
+            )
+            .into());
         }
-        Some(updates) => {
-            cx.report("apply a queue's default", cx.host.update_jobspec(&updates.to_string()));
+        if header.state == JobState::Sched && self.counts_against_a_limit(JobId(header.id)) {
+            return Err(COUNTED_TWICE.into());
         }
-        None => {}
+        // RFC 14 has a number, whatever was typed.
+        let updates = json!({"attributes.system.preemptible-after": duration::to_number(new)});
+        Ok(args.answer(&Map::from_iter([("updates".into(), updates)]))?)
     }
-    Ok(())
-}
 
-fn default_updates(cx: &Context, job: &Standing) -> Option<Value> {
-    if job.own_class() != Ok(None) {
-        return None;
+    /// flux-accounting counts a job each time that it enters SCHED, as it does after any update, and
+    /// uncounts it once. Under a limit on waiting jobs, that strands the user's later jobs.
+    fn counts_against_a_limit(&self, id: JobId) -> bool {
+        let job = self.cx.engine().facts(id).filter(|job| !job.bank.is_empty()).cloned();
+        let Some(job) = job else { return false };
+        let began = self.cx.now();
+        if self.accounting.borrow().0 <= began {
+            let answer = self.ask_accounting(id);
+            self.accounting.replace((began + REST_FACTOR * (self.cx.now() - began), answer));
+        }
+        let spares = |it: &Accounting| it.lets_any_number_wait(job.user, &job.bank, &job.queue);
+        self.accounting.borrow().1.as_ref().is_some_and(|answer| !answer.as_ref().is_ok_and(spares))
     }
-    let default = cx.engine().settings().class_in_queue(&job.queue, None);
-    let class = match default {
-        Ok(Some(class)) => json!(class),
-        // It has left the queue whose default it had.
-        _ if job.class != Ok(None) => json!(duration::NEVER),
-        _ => return None,
-    };
-    Some(json!({
-        QUEUE_DEFAULT_KEY: Versioned::new(json!({"preemptible-after": class})),
-        "attributes.system.preemptible-after": class,
-    }))
+
+    /// The update cannot wait for a reply, so the plugins are called in place.
+    fn ask_accounting(&self, job: JobId) -> Answer {
+        let question = json!({OWN_QUERY.to_string_lossy(): true}).to_string();
+        let Ok(answers) = self.cx.host.call_plugins(job.0, c"plugin.query", &question) else {
+            return Some(Err(()));
+        };
+        let answer = answers.read_answer(|all| {
+            all.member(c"mf_priority_map").map(|_| Accounting::deserialize(all).map_err(drop))
+        });
+        answer.ok().flatten()
+    }
 }

@@ -30,6 +30,9 @@ impl Config {
             text => serde_json::from_str(text)?,
         };
         let settings = Settings::from_tables([&table, &arguments])?;
+        let settings = Settings { parents: instance.parents.clone(), ..settings };
+        settings.check_shares()?;
+        self.cx.is_private.set(instance.private_mode);
         self.cx.engine_mut().set_settings(self.cx.now(), settings);
         self.instance.replace(Some(instance));
         Ok(())
@@ -41,7 +44,7 @@ impl Config {
     }
 
     pub fn is_private(&self) -> bool {
-        self.instance.borrow().as_ref().is_some_and(|instance| instance.private_mode)
+        self.cx.is_private.get()
     }
 
     pub fn loads_killbot(&self) -> bool {

@@ -5,9 +5,10 @@
 use super::clock::Clock;
 use super::faults::Faults;
 use crate::ffi::{Host, JobState, Level};
+use killbot_engine::record::HIDDEN;
 use killbot_engine::{Action, Engine, JobId, Settings};
 use serde_json::Value;
-use std::cell::{OnceCell, Ref, RefCell, RefMut};
+use std::cell::{Cell, OnceCell, Ref, RefCell, RefMut};
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
 use std::rc::Rc;
@@ -18,6 +19,8 @@ pub struct Context {
     pub host: Rc<Host>,
     pub clock: Clock,
     pub faults: Faults,
+    /// Flux's `access.private-mode`: guests may not know of each other's jobs.
+    pub is_private: Cell<bool>,
     engine: RefCell<Engine>,
     /// What went wrong, once it has. The engine is then never run again.
     panic: OnceCell<String>,
@@ -27,7 +30,14 @@ impl Context {
     pub fn new(host: Rc<Host>) -> Rc<Self> {
         let engine = RefCell::new(Engine::new(Settings::default()));
         let (clock, faults) = (Clock::new(), Faults::default());
-        Rc::new(Self { host, clock, faults, engine, panic: OnceCell::new() })
+        Rc::new(Self {
+            host,
+            clock,
+            faults,
+            is_private: Cell::new(false),
+            engine,
+            panic: OnceCell::new(),
+        })
     }
 
     pub fn now(&self) -> f64 {
@@ -43,6 +53,16 @@ impl Context {
     pub fn user_of(&self, job: JobId) -> Option<u32> {
         let user = self.host.look_up(job.0)?.read(|job| job.get(c"userid")?.integer());
         u32::try_from(user.ok()??).ok()
+    }
+
+    /// Another job, as a job's user may know it: [`HIDDEN`] if that is a guest in private mode.
+    pub fn shown_to(&self, job: JobId, other: JobId) -> JobId {
+        let may_know = |user| user == self.host.owner() || self.user_of(other) == Some(user);
+        if !self.is_private.get() || self.user_of(job).is_some_and(may_know) {
+            other
+        } else {
+            HIDDEN
+        }
     }
 
     /// None if Flux has purged it.

@@ -14,6 +14,7 @@ use killbot_engine::{JobFacts, JobId};
 use serde::de::value::MapDeserializer;
 use serde::de::{Deserialize, Deserializer, IntoDeserializer};
 use serde_json::{Error, Value};
+use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::io;
 use std::sync::Arc;
@@ -62,6 +63,8 @@ pub struct InstanceConfig {
     pub loads_killbot: bool,
     /// The anonymous queue's name is empty.
     pub queues: Vec<Arc<str>>,
+    /// Of the virtual ones.
+    pub parents: BTreeMap<String, String>,
 }
 
 /// A job's class and queue.
@@ -70,7 +73,7 @@ pub struct Standing {
     /// None if it is unset.
     pub class: Result<Option<f64>, ParseError>,
     /// The class that a queue's default once gave it.
-    given: Option<f64>,
+    pub given: Option<f64>,
 }
 
 impl Standing {
@@ -129,7 +132,11 @@ fn share(name: &str, latest: &mut Arc<str>) -> Arc<str> {
 /// Our table of the configuration, which is null if there is none, and the rest.
 pub fn config<'a>(args: impl Tree<'a>) -> Result<(Value, InstanceConfig), Error> {
     let read = |path: &[&CStr]| args.at(path).map_or(Ok(Value::Null), Value::deserialize);
-    let queues = match read(&[c"conf", c"queues"])? {
+    let queues = read(&[c"conf", c"queues"])?;
+    let parent =
+        |(name, queue): (&String, &Value)| Some((name.clone(), queue["parent"].as_str()?.into()));
+    let parents = queues.as_object().into_iter().flatten().filter_map(parent).collect();
+    let queues = match queues {
         Value::Object(named) if !named.is_empty() => named.keys().map(|q| (**q).into()).collect(),
         _ => vec![Arc::default()],
     };
@@ -139,7 +146,7 @@ pub fn config<'a>(args: impl Tree<'a>) -> Result<(Value, InstanceConfig), Error>
     let private_mode = read(&[c"conf", c"access", c"private-mode"])? == true;
     Ok((
         read(&[c"conf", c"job-manager", c"killbot"])?,
-        InstanceConfig { private_mode, loads_killbot, queues },
+        InstanceConfig { private_mode, loads_killbot, queues, parents },
     ))
 }
 
@@ -147,6 +154,7 @@ pub fn config<'a>(args: impl Tree<'a>) -> Result<(Value, InstanceConfig), Error>
 ///
 /// Only a job older than the load can have bad ones. It is then not preemptible: even if only
 /// a `killbot.*` attribute is bad, it was counting on a warning or requeue that it cannot have.
+/// A class that its queue has given it holds all the same.
 pub fn facts<'a>(
     job: impl Tree<'a>,
     latest: &mut Latest,
@@ -157,7 +165,8 @@ pub fn facts<'a>(
         .ok_or_else(|| io::Error::other("the arguments name no job"))?;
     let system = system(job);
     let attributes = class(system(c"preemptible-after")).and_then(|c| Ok((c, wishes(job)?)));
-    let (class, wishes) = attributes.clone().unwrap_or_default();
+    let (class, wishes) =
+        attributes.clone().unwrap_or_else(|_| (standing(job).given, Wishes::default()));
     let time_limit = system(c"duration").and_then(|limit| f64::deserialize(limit).ok());
     let resources = job.at(&[c"jobspec", c"resources"]);
     let request = match steered(job) {

@@ -11,6 +11,7 @@ use killbot_engine::JobId;
 use killbot_engine::model::attributes::Wishes;
 use serde_json::{Value, json};
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::io;
 use std::rc::Rc;
 
@@ -38,9 +39,10 @@ impl Defaults {
     pub fn for_submitter(&self, user: u32) -> Value {
         let engine = self.cx.engine();
         let settings = engine.settings();
+        let named = settings.queues.keys().chain(settings.parents.keys());
         json!({
             "time": self.cx.now(),
-            "queues": settings.queues,
+            "queues": BTreeMap::from_iter(named.map(|name| (name, settings.queue(name)))),
             "signal-grace": settings.signal_grace,
             "default-queue": *self.default_queue.borrow(),
             "may-requeue": settings.requeue_guests || user == self.cx.host.owner(),
@@ -48,7 +50,7 @@ impl Defaults {
     }
 
     pub fn of_queue(&self, queue: &str) -> u32 {
-        self.cx.engine().settings().queues.get(queue).and_then(|it| it.requeue).unwrap_or(0)
+        self.cx.engine().settings().queue(queue).requeue.unwrap_or(0)
     }
 
     /// Of any job that Flux has not purged.

@@ -3,8 +3,8 @@
 //! Reads a job's eventlog, and writes our marks in it.
 
 use super::context::Context;
-use killbot_engine::JobId;
 use killbot_engine::stored::{self, Entry, Mark, Versioned};
+use killbot_engine::{JobId, Warning};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::io;
@@ -20,7 +20,15 @@ pub fn read(cx: &Context, id: JobId) -> impl Future<Output = io::Result<Vec<Entr
     async { Ok(serde_json::from_str::<Answer>(&reply.await?)?.eventlog) }
 }
 
-pub fn mark(cx: &Context, job: JobId, mark: Mark) {
+/// A job's user can read its eventlog. A warning that names no job still stands after a reload, and
+/// the first pass finds whom it is for.
+pub fn mark(cx: &Context, job: JobId, mut mark: Mark) {
+    if let Mark::Warned(Warning { waiter, .. })
+    | Mark::Preempted { waiter, .. }
+    | Mark::Borrowed { waiter, .. } = &mut mark
+    {
+        *waiter = cx.shown_to(job, *waiter);
+    }
     let context = json!(Versioned::new(mark)).to_string();
     cx.report_on("write to the eventlog of", job, cx.host.post(job.0, stored::NAME, &context));
 }

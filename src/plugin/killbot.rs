@@ -3,7 +3,7 @@
 //! Wires the parts to each other and to Flux: the table of handlers, and the timer's turn.
 
 use super::actions::Actions;
-use super::admission;
+use super::admission::Admission;
 use super::config::Config;
 use super::context::{Context, STOPPED};
 use super::creation;
@@ -41,6 +41,7 @@ use std::rc::Rc;
 pub struct Killbot {
     cx: Rc<Context>,
     pacer: Pacer,
+    admission: Admission,
     config: Rc<Config>,
     gates: Rc<Gates>,
     priorities: Rc<Priorities>,
@@ -114,10 +115,10 @@ const HANDLERS: &[(&str, Handler)] = &[
             bot.priorities.on_recompute(args)
         }),
     ),
-    ("job.validate", Check(|bot, args| admission::check_jobspec(&bot.cx, args))),
+    ("job.validate", Check(|bot, args| bot.admission.check_jobspec(args))),
     (
         "job.update.attributes.system.preemptible-after",
-        Permit(|_, args| admission::check_class_update(args)),
+        Permit(|bot, args| bot.admission.check_class_update(args)),
     ),
     ("job.dependency.", Permit(Killbot::follow)),
     ("conf.update", Check(Killbot::configure)),
@@ -181,6 +182,7 @@ impl Plugin for Killbot {
             followers: followers.clone(),
             notices: notices.clone(),
             requeues: requeues.clone(),
+            tracker: tracker.clone(),
         };
         Self {
             actions: Actions::new(&cx, &gates, &store, &requeues, &surveyor, &tracker, &windows),
@@ -188,6 +190,7 @@ impl Plugin for Killbot {
                 reporter, following, &prologs, &store, &surveyor, &tracker, &work,
             ),
             pacer: Pacer::default(),
+            admission: Admission::new(&cx, &arrivals),
             places: Places::new(&cx, &runs),
             cx,
             config,
@@ -372,6 +375,7 @@ impl Killbot {
     fn configure(&self, args: &Args) -> Verdict {
         self.config.update(args).map_err(|error| format!("killbot: {error}"))?;
         self.defaults.configure(args)?;
+        self.tracker.on_settings();
         self.cx.host.spawn(self.notices.clone().watch());
         self.arm_timer();
         Ok(())

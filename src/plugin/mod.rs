@@ -9,6 +9,7 @@
 //! between parts form no cycle, and an unload frees them all.
 
 mod answers;
+mod caps;
 mod clock;
 mod decode;
 mod dependency;

@@ -5,8 +5,9 @@
 use super::config::Config;
 use super::context::Context;
 use crate::ffi::Level;
-use killbot_engine::Groups;
 use killbot_engine::model::{accounting, quoted};
+use killbot_engine::settings::Handler;
+use killbot_engine::{Groups, Settings};
 use serde_json::{Value, json};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -21,16 +22,29 @@ pub struct Notices {
     config: Rc<Config>,
     /// Those that have users in flux-accounting. None until it has been asked.
     banks: RefCell<Option<BTreeSet<String>>>,
+    /// Those whose use it controls. Anyone may use the others.
+    queues: RefCell<BTreeSet<String>>,
     logged: RefCell<Vec<String>>,
     /// How often the settings have been taken up.
     round: Cell<u64>,
 }
 
-/// Tells the engine whether flux-accounting is there to vouch for banks, if any has a tier.
+/// The queues whose jobs may displace those of a queue that has no settings.
+fn privileged_queues(settings: &Settings) -> impl Iterator<Item = &String> {
+    let named = BTreeSet::from_iter(settings.queues.keys().chain(settings.parents.keys()));
+    named.into_iter().filter(|name| {
+        settings.queue(name).tier > Some(0) || settings.group_of(name, None).is_some()
+    })
+}
+
+/// Tells the engine whether flux-accounting is there to vouch for banks, if the settings name any.
 pub async fn look_for_accounting(cx: &Context) {
-    if cx.engine().settings().banks.is_empty() {
-        return;
+    if !cx.engine().settings().banks.is_empty() {
+        ask_for_plugins(cx).await;
     }
+}
+
+async fn ask_for_plugins(cx: &Context) {
     if let Ok(answer) = cx.host.rpc("job-manager.jobtap", &json!({"query_only": true})).await
         && !cx.has_stopped()
     {
@@ -44,8 +58,8 @@ pub async fn look_for_accounting(cx: &Context) {
 
 impl Notices {
     pub fn new(cx: &Rc<Context>, config: &Rc<Config>) -> Rc<Self> {
-        let (banks, logged, round) = Default::default();
-        Rc::new(Self { cx: cx.clone(), config: config.clone(), banks, logged, round })
+        let (banks, queues, logged, round) = Default::default();
+        Rc::new(Self { cx: cx.clone(), config: config.clone(), banks, queues, logged, round })
     }
 
     /// Tells the engine which of the queues and banks in its settings do not exist.
@@ -70,7 +84,27 @@ impl Notices {
             format!("the settings name queue {}, which does not exist", quoted(name))
         };
         let mut notices = Vec::from_iter(absent_queues.iter().map(describe));
-        for name in engine.settings().banks.keys().filter(|_| self.banks.borrow().is_some()) {
+        let (settings, has_asked) = (engine.settings(), self.banks.borrow().is_some());
+        for name in
+            privileged_queues(settings).filter(|it| has_asked && !absent_queues.contains(*it))
+        {
+            let cause = match has_accounting {
+                false => "flux-accounting is not loaded",
+                true if !self.queues.borrow().contains(name) => {
+                    "flux-accounting does not know that queue"
+                }
+                true => continue,
+            };
+            let what = if settings.queue(name).tier > Some(0) { "tier" } else { "share" };
+            notices.push(format!(
+                "any user may use queue {} and its {what}, for {cause}",
+                quoted(name)
+            ));
+        }
+        if settings.handler != Handler::Minkill && settings.shares().next().is_some() {
+            notices.push("shares count only under handler=minkill".into());
+        }
+        for (name, bank) in settings.banks.iter().filter(|_| has_asked) {
             let trouble = match absent_banks.contains(name) {
                 _ if !has_accounting => "does not count without flux-accounting",
                 true => {
@@ -78,7 +112,8 @@ impl Notices {
                 }
                 false => continue,
             };
-            notices.push(format!("the tier of bank {} {trouble}", quoted(name)));
+            let what = if bank.tier.is_some() { "tier" } else { "share" };
+            notices.push(format!("the {what} of bank {} {trouble}", quoted(name)));
         }
         notices.extend((!self.config.loads_killbot()).then(|| BY_HAND.into()));
         notices
@@ -95,29 +130,46 @@ impl Notices {
             if self.round.get() != round || self.cx.has_stopped() {
                 return;
             }
-            look_for_accounting(&self.cx).await;
-            self.read_banks().await;
+            self.refresh().await;
             if self.cx.has_stopped() {
                 return;
             }
-            self.note_absent_groups();
             let notices = self.all();
             for notice in notices.iter().filter(|it| !self.logged.borrow().contains(it)) {
                 self.cx.host.log(Level::Warning, notice);
             }
             self.logged.replace(notices);
-            if self.cx.engine().settings().banks.is_empty() {
+            if !self.needs_accounting() {
                 return;
             }
             pause = (pause * 2.0).clamp(1.0, LONGEST_PAUSE);
         }
     }
 
-    /// The answer lists every user, so it is asked for only while some bank is unaccounted for.
-    async fn read_banks(&self) {
-        let is_known =
-            |name| self.banks.borrow().as_ref().is_some_and(|known| known.contains(name));
-        if self.cx.engine().settings().banks.keys().all(is_known) {
+    fn needs_accounting(&self) -> bool {
+        let engine = self.cx.engine();
+        !engine.settings().banks.is_empty() || privileged_queues(engine.settings()).next().is_some()
+    }
+
+    /// It waits for nothing unless the settings rest on flux-accounting.
+    pub async fn refresh(&self) {
+        if self.needs_accounting() {
+            ask_for_plugins(&self.cx).await;
+            self.read_accounts().await;
+        }
+        if !self.cx.has_stopped() {
+            self.note_absent_groups();
+        }
+    }
+
+    /// The answer lists every user, so it is asked for only while some bank or queue is unaccounted for.
+    async fn read_accounts(&self) {
+        let are_all_known = self.banks.borrow().as_ref().is_some_and(|banks| {
+            let engine = self.cx.engine();
+            engine.settings().banks.keys().all(|name| banks.contains(name))
+                && privileged_queues(engine.settings()).all(|it| self.queues.borrow().contains(it))
+        });
+        if are_all_known {
             return;
         }
         let answer = self
@@ -127,6 +179,8 @@ impl Notices {
             .await;
         let answer: Value =
             answer.ok().and_then(|it| serde_json::from_str(&it).ok()).unwrap_or_default();
+        let queues = answer["queues"].as_object().into_iter().flatten();
+        self.queues.replace(queues.map(|(name, _)| name.clone()).collect());
         let users = answer["mf_priority_map"].as_array().into_iter().flatten();
         let banks = users.filter_map(|user| user["banks"].as_array()).flatten();
         self.banks.replace(Some(

@@ -2,6 +2,7 @@
 
 //! The plugin's services and its answer to `flux jobtap query`. docs/formats.md lists them.
 
+use super::admission::OWN_QUERY;
 use super::config::Config;
 use super::context::{Context, STOPPED};
 use super::following::Following;
@@ -16,8 +17,8 @@ use super::tracker::Tracker;
 use super::work::Work;
 use crate::ffi::{Args, Level, Request, Service};
 use killbot_engine::stored::Mark;
-use killbot_engine::view::{ClusterSnapshot, Why, WhyAnswer};
-use killbot_engine::{JobId, Reason};
+use killbot_engine::view::{ClusterSnapshot, JobIds, Why, WhyAnswer};
+use killbot_engine::{JobId, Reason, Warning};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -42,6 +43,7 @@ pub const SERVICES: &[Service] = &[
     Service { name: c"log", for_guests: true },
     Service { name: c"flush", for_guests: false },
     Service { name: c"preempt", for_guests: false },
+    Service { name: c"unpreempt", for_guests: false },
     Service { name: c"protect", for_guests: false },
     Service { name: c"pause", for_guests: false },
     Service { name: c"jobs", for_guests: false },
@@ -71,26 +73,26 @@ impl GuestTime {
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Stopping {
+    id: JobId,
     saved: bool,
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct About {
     id: JobId,
 }
 
 #[derive(Deserialize)]
-struct AboutMany {
-    ids: Vec<JobId>,
-}
-
-#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Paging<T = JobId> {
     after: Option<T>,
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Pause {
     paused: bool,
 }
@@ -164,6 +166,9 @@ impl Services {
             self.prologs.ask_now();
         }
         match request.service.as_str() {
+            "status" if !is_guest && trouble.is_none() => {
+                self.cx.host.spawn(self.clone().fresh_status(request))
+            }
             "status" => {
                 let answer = self.status(&request, trouble);
                 request.answer(answer);
@@ -208,6 +213,13 @@ impl Services {
         !self.caught_up.get()
     }
 
+    /// An operator who has just mended what a notice names should not be told of it again.
+    async fn fresh_status(self: Rc<Self>, request: Request) {
+        self.reporter.notices.refresh().await;
+        let answer = self.status(&request, self.trouble());
+        request.answer(answer);
+    }
+
     fn status(&self, request: &Request, trouble: Option<String>) -> Answer {
         let mut status = self.reporter.status((!request.may_see_all()).then_some(request.user));
         status.trouble = trouble.or(status.trouble);
@@ -218,7 +230,13 @@ impl Services {
         let now = self.cx.now();
         let user = (!request.may_see_all()).then_some(request.user);
         match request.service.as_str() {
-            "list" => write(&self.cx.engine_mut().list(now, user, read::<Paging>(request)?.after)),
+            "list" => {
+                let mut page = self.cx.engine_mut().list(now, user, read::<Paging>(request)?.after);
+                for row in page.jobs.iter_mut().filter(|_| user.is_some()) {
+                    self.hide_preemptor(row.victim.party.job, &mut row.warning);
+                }
+                write(&page)
+            }
             "jobs" => write(&self.cx.engine_mut().snapshot(now, read::<Paging>(request)?.after)),
             "why" => {
                 let id = self.own_job(request, request.may_see_all())?;
@@ -240,8 +258,14 @@ impl Services {
                 {
                     job.take_if(|_| hides);
                 }
+                if let Why::Running { warning, .. } = &mut why
+                    && user.is_some()
+                {
+                    self.hide_preemptor(id, warning);
+                }
+                let suspended = !self.cx.engine().may_kill();
                 let (terms, no_requeue) = (self.cx.engine().terms(id), self.requeues.why_not(id));
-                write(&WhyAnswer { time: now, why, terms, hold, no_requeue })
+                write(&WhyAnswer { time: now, why, terms, suspended, hold, no_requeue })
             }
             "checkpoint" => {
                 let id = self.own_job(request, request.is_from_owner())?;
@@ -252,7 +276,8 @@ impl Services {
                 Ok("{}".into())
             }
             "stopping" => {
-                let (id, Stopping { saved }) = (self.own_job(request, false)?, read(request)?);
+                let Stopping { id, saved } = read(request)?;
+                self.check_own(request, id, false)?;
                 if !self.tracker.warnings().hear_of_stop(id, saved) {
                     return Err((libc::EINVAL, format!("job {id} is not acting on a warning")));
                 }
@@ -260,7 +285,11 @@ impl Services {
             }
             "owed" => write(&json!({"time": now, "jobs": self.requeues.owed(Some(request.user))})),
             "settings" => write(self.cx.engine().settings()),
-            "preempt" => write(&orders::preempt(&self.cx, request.user, &read(request)?)),
+            "preempt" => {
+                let rulings = orders::preempt(&self.cx, request.user, &read(request)?);
+                write(&rulings.map_err(|cause| (libc::EINVAL, cause))?)
+            }
+            "unpreempt" => write(&orders::unpreempt(&self.cx, read(request)?)),
             "protect" => match orders::protect(&self.cx, request.user, read(request)?) {
                 Ok(()) => Ok("{}".into()),
                 Err(cause) => Err((libc::EINVAL, cause)),
@@ -273,9 +302,22 @@ impl Services {
         }
     }
 
+    fn hide_preemptor(&self, job: JobId, warning: &mut Option<Warning>) {
+        warning.iter_mut().for_each(|it| it.waiter = self.cx.shown_to(job, it.waiter));
+    }
+
     /// The job asked about. A guest cannot tell another's job from one that does not exist.
     fn own_job(&self, request: &Request, any_will_do: bool) -> Result<JobId, (c_int, String)> {
         let About { id } = read(request)?;
+        self.check_own(request, id, any_will_do)
+    }
+
+    fn check_own(
+        &self,
+        request: &Request,
+        id: JobId,
+        any_will_do: bool,
+    ) -> Result<JobId, (c_int, String)> {
         let is_own = self.cx.engine().facts(id).is_some_and(|job| job.user == request.user);
         if any_will_do || is_own {
             Ok(id)
@@ -291,15 +333,12 @@ impl Services {
         };
         self.cx.host.log(Level::Info, if paused { "paused" } else { "resumed" });
         self.cx.engine_mut().set_paused(self.cx.now(), paused);
-        if paused {
-            self.cx.engine_mut().withdraw_evictions(self.cx.now());
-        }
         self.store.set_paused(paused, request);
     }
 
     async fn latest(self: Rc<Self>, request: Request) {
         let answer = match read(&request) {
-            Ok(AboutMany { ids }) => {
+            Ok(JobIds { ids }) => {
                 let user = (!request.may_see_all()).then_some(request.user);
                 self.following.latest(user, &ids).await.and_then(|answer| write(&answer))
             }
@@ -358,6 +397,9 @@ impl Services {
 
     /// It holds no time, so it reads the same twice when nothing has happened.
     pub fn query(&self, args: &Args) -> io::Result<()> {
+        if args.read(|query| query.get(OWN_QUERY).is_some()).unwrap_or(false) {
+            return Ok(());
+        }
         let engine = self.cx.engine();
         let (eligible, ageing) = engine.preemptible_counts(self.cx.now());
         let working = !self.cx.has_stopped();

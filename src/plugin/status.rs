@@ -7,11 +7,12 @@ use super::context::Context;
 use super::followers::Followers;
 use super::notices::Notices;
 use super::requeue::Requeues;
+use super::tracker::Tracker;
 use killbot_engine::JobId;
 use killbot_engine::view::{OwedRequeue, Status};
 use std::rc::Rc;
 
-const REQUEUES_SHOWN: usize = 100;
+const JOBS_LISTED: usize = 100;
 const JOBS_NAMED: usize = 10;
 
 pub struct Reporter {
@@ -20,6 +21,7 @@ pub struct Reporter {
     pub followers: Rc<Followers>,
     pub notices: Rc<Notices>,
     pub requeues: Rc<Requeues>,
+    pub tracker: Rc<Tracker>,
 }
 
 /// The first few, and how many more there are.
@@ -41,12 +43,16 @@ impl Reporter {
         };
         let owed = self.requeues.owed(user);
         let describe = |&job| OwedRequeue { job, obstacle: self.requeues.obstacle_of(job) };
-        status.owed_requeues = owed.iter().take(REQUEUES_SHOWN).map(describe).collect();
+        status.owed_requeues = owed.iter().take(JOBS_LISTED).map(describe).collect();
         status.owed_requeue_count = owed.len();
+        status.exempt = shown(self.tracker.caps().exempt());
+        status.exempt_count = status.exempt.len();
+        status.exempt.truncate(JOBS_LISTED);
         status.followers = shown(self.followers.waiting()).len();
         status.notices = if user.is_none() { self.notices.all() } else { Vec::new() };
         if user.is_some() && self.config.is_private() {
             (status.counters, status.other_plans) = (None, None);
+            status.shares.clear();
         }
         status
     }

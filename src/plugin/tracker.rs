@@ -3,8 +3,10 @@
 //! Keeps the engine's table of jobs true. Callbacks may come in any order, or not at all, so
 //! each one is taken as a look at the job as it now is.
 
+use super::caps::{Caps, Occasion};
 use super::context::Context;
 use super::decode::{self, Latest, Tree};
+use super::eventlog;
 use super::gates::Gates;
 use super::history::Histories;
 use super::priorities::Priorities;
@@ -12,7 +14,6 @@ use super::prologs::Prologs;
 use super::requeue::Requeues;
 use super::steering::Steering;
 use super::warnings::Warnings;
-use super::{admission, eventlog};
 use crate::ffi::{Args, JobHeader, JobState, Level};
 use killbot_engine::stored::Mark;
 use killbot_engine::{Allocation, JobId, State};
@@ -29,6 +30,7 @@ pub struct Tracker {
     requeues: Rc<Requeues>,
     warnings: Rc<Warnings>,
     steering: Rc<Steering>,
+    caps: Caps,
     latest: RefCell<Latest>,
 }
 
@@ -51,12 +53,21 @@ impl Tracker {
             requeues: requeues.clone(),
             warnings: warnings.clone(),
             steering: Steering::new(cx),
+            caps: Caps::new(cx),
             latest: RefCell::default(),
         })
     }
 
     pub fn steering(&self) -> &Steering {
         &self.steering
+    }
+
+    pub fn caps(&self) -> &Caps {
+        &self.caps
+    }
+
+    pub fn on_settings(&self) {
+        self.caps.on_settings().into_iter().for_each(|id| self.priorities.queue_lookup(id));
     }
 
     pub fn warnings(&self) -> &Rc<Warnings> {
@@ -66,11 +77,7 @@ impl Tracker {
     pub fn on_new(&self, args: &Args) -> io::Result<()> {
         let header = args.job()?;
         if header.state == JobState::New {
-            self.learn_facts(args)?;
-            if !self.cx.engine().settings().queues.is_empty() {
-                admission::enter_queue(&self.cx, args)?;
-            }
-            return Ok(());
+            return self.learn_facts(args, Occasion::Found);
         }
         // Flux announces every active job in one go at load, so the reading is put off.
         self.priorities.queue_lookup(JobId(header.id));
@@ -88,20 +95,16 @@ impl Tracker {
                 self.observe(&header, args)
             };
         }
-        let moved = args.read(|job| job.at(&[c"updates", c"attributes.system.queue"]).is_some())?;
         if matches!(header.state, JobState::Depend | JobState::Run) {
             // It may have come to DEPEND unheard, and a new time limit reaches R only after this.
             self.priorities.queue_lookup(id);
         }
         let was_preemptible = self.prologs.is_preemptible(id);
-        self.learn_facts(args)?;
+        self.learn_facts(args, Occasion::Updated)?;
         if header.state == JobState::Run && !was_preemptible && self.prologs.is_preemptible(id) {
             // Its start went unheard. If that is past, its eventlog says when it was.
             self.prologs.watch(id);
             self.histories.want(id);
-        }
-        if moved && header.state != JobState::Run {
-            admission::enter_queue(&self.cx, args)?;
         }
         Ok(())
     }
@@ -110,6 +113,7 @@ impl Tracker {
         let header = args.job()?;
         self.observe(&header, args)?;
         if header.state == JobState::Run {
+            self.caps.on_run(JobId(header.id));
             self.prologs.watch(JobId(header.id));
         }
         match header.state {
@@ -154,12 +158,14 @@ impl Tracker {
         }
     }
 
-    fn learn_facts(&self, args: &Args) -> io::Result<()> {
-        let (facts, fault) = args.read_with(&mut *self.latest.borrow_mut(), |job, latest| {
-            decode::facts(job, latest)
-        })??;
+    fn learn_facts(&self, args: &Args, occasion: Occasion) -> io::Result<()> {
+        let (mut facts, fault) = args
+            .read_with(&mut *self.latest.borrow_mut(), |job, latest| {
+                decode::facts(job, latest)
+            })??;
+        self.caps.review(args, &mut facts, occasion)?;
         let is_new = self.cx.engine().facts(facts.id).is_none();
-        if let Some(fault) = fault.filter(|_| is_new) {
+        if let Some(fault) = fault.filter(|_| is_new && facts.class.is_infinite()) {
             self.cx.host.log(Level::Warning, &format!("{} is not preemptible: {fault}", facts.id));
         }
         if !facts.bank.is_empty() {
@@ -175,8 +181,10 @@ impl Tracker {
     fn observe(&self, header: &JobHeader, args: &Args) -> io::Result<()> {
         let (now, id) = (self.cx.now(), JobId(header.id));
         let is_old = header.state != JobState::Inactive && self.cx.engine().facts(id).is_none();
+        if is_old || (self.caps.take_unreviewed(id) && header.state != JobState::Inactive) {
+            self.learn_facts(args, Occasion::Found)?;
+        }
         if is_old {
-            self.learn_facts(args)?;
             self.histories.want(id);
         }
         let state = match header.state {
@@ -207,6 +215,7 @@ impl Tracker {
 
     /// It has no `args` if Flux has purged it.
     fn retire(&self, id: JobId, args: Option<&Args>) {
+        self.caps.forget(id);
         self.gates.forget(id);
         self.steering.forget(id);
         self.warnings.forget(id);

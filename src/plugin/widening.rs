@@ -12,6 +12,9 @@ use std::collections::BTreeMap;
 
 /// Stands for a user's bank until accounting has been given its data.
 const NO_BANK: &str = "DNE";
+/// As a limit on running jobs, accounting takes this for an unknown bank, and moves the user's jobs
+/// to the default one.
+const UNKNOWN_BANK_MARK: i32 = 999;
 
 #[derive(Debug)]
 pub struct Widening {
@@ -94,9 +97,11 @@ pub fn of_association(answer: &Value, account: &Account, more: i32) -> Option<Wi
             "projects": it.projects.join(","), "def_project": it.def_project,
         }]})
     };
+    // One less lets go of no job too many, and the next poke does the rest.
+    let wider = it.max_run_jobs.saturating_add(more);
     Some(Widening {
         topic: "job-manager.mf_priority.rec_update",
-        widen: update(it.max_run_jobs.saturating_add(more)),
+        widen: update(wider - i32::from(wider == UNKNOWN_BANK_MARK)),
         restore: update(it.max_run_jobs),
     })
 }
@@ -154,6 +159,13 @@ mod tests {
         assert_eq!(widen["data"][0]["max_running_jobs"], 7);
         widen["data"][0]["max_running_jobs"] = 2.into();
         assert_eq!(widen, restore);
+    }
+
+    #[test]
+    fn no_limit_is_widened_to_the_mark_of_an_unknown_bank() {
+        let widened = |limit| widen(&[bank("a", limit)], false, None).unwrap().widen;
+        let limits = [993, 994, 995].map(|it| widened(it)["data"][0]["max_running_jobs"].clone());
+        assert_eq!(limits, [998, 998, 1000]);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use killbot_engine::model::duration;
-use killbot_engine::view::Preemptible;
+use killbot_engine::view::{Preemptible, ShareState};
 use serde::Serialize;
 use serde_json::json;
 
@@ -49,9 +49,13 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let has_tiers = rows.iter().any(|row| row.job.terms.tier.is_some());
     let tier = if has_tiers { " >TIER" } else { "" };
+    let has_shares = rows.iter().any(|row| row.job.terms.share.is_some());
+    let share = if has_shares { " SHARE" } else { "" };
     print(&args.format.table(
-        &format!("JOBID USER QUEUE BANK{tier} >NODES >CORES >GPUS >UNSAVED PREEMPTIBLE NAME"),
-        rows.iter().map(|row| row.cells(&flux, page.time, has_tiers)),
+        &format!(
+            "JOBID USER QUEUE BANK{tier}{share} >NODES >CORES >GPUS >UNSAVED PREEMPTIBLE NAME"
+        ),
+        rows.iter().map(|row| row.cells(&flux, page.time, [has_tiers, has_shares])),
     ))
 }
 
@@ -66,10 +70,15 @@ impl Args {
 }
 
 impl Row {
-    fn cells(&self, flux: &Flux, now: f64, has_tiers: bool) -> (Tone, Vec<String>) {
+    fn cells(
+        &self,
+        flux: &Flux,
+        now: f64,
+        [has_tiers, has_shares]: [bool; 2],
+    ) -> (Tone, Vec<String>) {
         let Preemptible { victim, preemptible_from, warning, terms, .. } = &self.job;
         let (tone, state) =
-            match warning.map(|it| it.deadline).or(terms.eviction.map(|it| it.deadline)) {
+            match warning.map(|it| it.deadline).or(terms.eviction.as_ref().map(|it| it.deadline)) {
                 Some(deadline) => (Tone::Bad, format!("ends {}", from_now(deadline, now))),
                 None if terms.protected_until.is_some() => (Tone::Good, "protected".into()),
                 None if *preemptible_from <= now => (Tone::Warning, "now".into()),
@@ -78,6 +87,11 @@ impl Row {
         let party = &victim.party;
         let mut cells = cells![flux.id(party.job), self.username, party.queue, party.bank];
         cells.extend(has_tiers.then(|| terms.tier.map(|it| it.to_string()).unwrap_or_default()));
+        cells.extend(has_shares.then(|| match terms.share.as_ref().map(|it| it.state) {
+            Some(ShareState::Borrowed) => "borrowed".into(),
+            Some(_) => "within".into(),
+            None => String::new(),
+        }));
         cells.extend(cells![victim.nodes, victim.cores, victim.gpus]);
         cells.extend(cells![duration::format(victim.lost_seconds), state, self.name]);
         (tone, cells)

@@ -167,9 +167,10 @@ fn rows(
         Event::Order { job, eviction } => {
             let force = if eviction.force { ", with force" } else { "" };
             let detail = format!(
-                "by {}, to end at {}{force}",
+                "by {}, to end at {}{force}{}",
                 flux.user(eviction.by),
-                clock(eviction.deadline)
+                clock(eviction.deadline),
+                eviction.reason.as_ref().map(|it| format!(": {it}")).unwrap_or_default()
             );
             (Tone::Heading, row("order", *job, None, None, &detail))
         }

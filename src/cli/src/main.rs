@@ -97,7 +97,7 @@ enum Command {
     Restarts(follow::Restarts),
     /// Preempt these jobs, with their warning, grace and requeue
     ///
-    /// It fails if any job is spared. For the instance owner only.
+    /// It fails if any job is spared, and while the plugin is paused or in a dry run. For the instance owner only.
     Preempt(orders::Preempt),
     /// Preempt the jobs on these nodes, as late as the time allows
     ///
@@ -114,9 +114,9 @@ enum Command {
     ///
     /// For the instance owner only.
     Unprotect(orders::Unprotect),
-    /// Stop preempting, and undo every warning, order and hold
+    /// Stop preempting, and undo every warning and hold
     ///
-    /// The pause lasts through a reload of the plugin and a restart of the instance. For the
+    /// Orders from preempt and clear stand, and go on at resume with their whole grace. The pause lasts through a reload of the plugin and a restart of the instance. For the
     /// instance owner only.
     Pause,
     /// Preempt again after a pause

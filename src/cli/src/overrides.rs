@@ -10,5 +10,5 @@ pub fn apply(pairs: &[String], settings: &mut Settings) -> Result<()> {
         let (key, value) = pair.split_once('=').with_context(malformed)?;
         settings.set(key, &value.into()).context("--set")?;
     }
-    Ok(())
+    settings.check_shares().context("--set")
 }

@@ -1,12 +1,11 @@
 //! A copy of the plugin's state, on which `plan` and `report` work at no cost to the job manager.
 
 use anyhow::{Context, Result};
-use killbot_engine::model::class::{Class, Precedence, Role};
 use killbot_engine::model::idset::IdSet;
 use killbot_engine::model::resources::NodeAmount;
 use killbot_engine::preview::{Preview, preview};
 use killbot_engine::view::{ClusterSnapshot, JobSnapshot};
-use killbot_engine::{Inventory, JobFacts, LimitSurvey, State};
+use killbot_engine::{Inventory, LimitSurvey, State};
 use serde_json::json;
 
 use crate::flux::{Flux, reword};
@@ -47,14 +46,6 @@ impl Snapshot {
         self.limits = LimitSurvey::default();
         self.cluster.settings.kill_after = 0.0;
         self.cluster.settings.queues.values_mut().for_each(|queue| queue.kill_after = None);
-    }
-
-    pub fn rank_of(&self, job: &JobFacts) -> Precedence {
-        let tier = self
-            .cluster
-            .settings
-            .tier_of(&job.queue, self.cluster.groups.has_accounting.then_some(&job.bank));
-        Precedence { tier, class: Class::new(job.class), role: Role::new(job.class) }
     }
 
     /// Each job in RUN, with what it holds.

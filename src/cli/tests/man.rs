@@ -34,6 +34,7 @@ fn it_has_every_setting_and_no_other() {
         preemptible_after: time,
         max_preemptible_after: time,
         tier: Some(0),
+        share: Some(0.0),
         kill_after: time,
         patience: time,
         max_patience: time,

@@ -129,7 +129,7 @@ pub struct Warning {
 
 /// An operator's order to preempt a job. In its warning and its end, the job stands as its own
 /// preemptor.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Eviction {
     /// The user who gave it.
     pub by: u32,
@@ -137,6 +137,9 @@ pub struct Eviction {
     pub deadline: f64,
     /// It may break the job's promise.
     pub force: bool,
+    /// In the operator's words, for the job's owner.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Arc<str>>,
 }
 
 /// What a job older than the engine has been through, read from its eventlog.
@@ -145,6 +148,7 @@ pub struct Eviction {
 pub struct History {
     /// When it began to wait, for its dependencies or for the scheduler.
     pub waiting_since: Option<f64>,
+    pub allocated: Option<f64>,
     /// When its prolog ended.
     pub running_since: Option<f64>,
     pub leaving_since: Option<f64>,

@@ -2,6 +2,7 @@
 
 use crate::model::ParseError;
 use crate::model::accounting::LIFTABLE;
+use crate::model::class::Precedence;
 use crate::record::{Event, Party, Victim};
 use crate::view::{ClusterSnapshot, JobSnapshot, Why};
 use crate::{Action, Engine, History, Inventory, JobId, LimitSurvey, Settings};
@@ -13,6 +14,8 @@ pub struct Preview {
     pub decisions: Vec<(Party, Vec<Victim>)>,
     /// What becomes of each job in SCHED, and of each that waits on an accounting limit.
     pub verdicts: BTreeMap<JobId, Why>,
+    /// Of each active job.
+    pub precedences: BTreeMap<JobId, Precedence>,
 }
 
 /// Makes one pass as if the plugin were not paused and no plan were under way. `limits` has the
@@ -29,8 +32,10 @@ pub fn preview(
     engine.set_recent_kills_by_user(cluster.recent_kills_by_user.iter().copied());
     engine.set_groups(cluster.groups.clone());
     engine.set_scheduler_details(cluster.scheduler_details.clone());
+    let mut ids = Vec::new();
     for JobSnapshot { facts, state, history } in jobs {
         let id = facts.id;
+        ids.push(id);
         engine.handle_job(now, facts);
         engine.handle_state(now, id, state);
         if history.running_since.is_none() {
@@ -59,5 +64,7 @@ pub fn preview(
     let limited = limits.dependencies.iter().filter(|(_, names)| names.iter().any(is_limit));
     let waiting: Vec<JobId> = engine.jobs_in_sched().chain(limited.map(|(&id, _)| id)).collect();
     preview.verdicts = waiting.into_iter().map(|id| (id, engine.why(now, id))).collect();
+    preview.precedences =
+        ids.iter().filter_map(|&id| Some((id, engine.precedence_of(id)?))).collect();
     Ok(preview)
 }

@@ -31,6 +31,8 @@ pub enum Reason {
     },
     /// It would not fit with every job that it may displace gone.
     NoRoom,
+    /// The same, and it does not fit in its group's share, so it may displace no borrowed job.
+    OverShare,
     /// It would fit once promises have run out.
     Promised {
         until: f64,
@@ -143,6 +145,9 @@ impl fmt::Display for Reason {
             Self::QueueStopped => "its queue is stopped",
             Self::Unmodelled { cause } => return write!(f, "its request is not modelled: {cause}"),
             Self::NoRoom => "it would not fit even if every job that it may displace were ended",
+            Self::OverShare => {
+                "it would be over its share, and so takes nothing back from borrowers"
+            }
             Self::Promised { .. } => "the jobs in its way are not yet preemptible",
             Self::OutOfScope => "the jobs in its way are on nodes outside its scope",
             Self::Behind { .. } => "it is behind a job that it may not pass",

@@ -4,6 +4,7 @@
 use crate::job::{Eviction, History, Warning};
 use crate::model::duration;
 use crate::model::job_id::JobId;
+use crate::settings::Group;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -55,6 +56,13 @@ pub enum Mark {
     },
     /// Follows `Warned` for a job that does not say that it watches for the exception.
     Unaware,
+    /// Comes with a warning or an end, if that is to give back what the job has borrowed.
+    Borrowed {
+        #[serde(rename = "for")]
+        waiter: JobId,
+        /// Whose share it is over. None if it has none.
+        group: Option<Group>,
+    },
     /// The warning's signal is about to be sent.
     Signalled,
     /// In place of `Signalled` for a Flux instance, whose relay sends the signal on seeing this.
@@ -347,7 +355,9 @@ pub fn history(eventlog: &[Entry], shift: f64) -> History {
             "priority" if context["priority"] != 0 => {
                 history.waiting_since = history.waiting_since.or(time)
             }
-            "alloc" => history.bypassed_scheduler = context["bypass"] == true,
+            "alloc" => {
+                (history.allocated, history.bypassed_scheduler) = (time, context["bypass"] == true)
+            }
             "start" => history.running_since = history.running_since.or(time),
             "resource-update" => history.limit_changed = true,
             "finish" => history.leaving_since = history.leaving_since.or(time),

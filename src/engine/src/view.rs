@@ -4,7 +4,7 @@ use crate::job::{Eviction, History, JobFacts, State, Warning};
 use crate::model::job_id::JobId;
 use crate::model::resources::Execution;
 use crate::reason::{Hold, Reason, Refusal};
-use crate::settings::Settings;
+use crate::settings::{Group, Settings};
 use crate::survey::{Groups, SchedulerDetails, Survey};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -51,6 +51,9 @@ pub struct Status {
     pub own_jobs_only: bool,
     /// By name; the anonymous queue's is empty.
     pub queues: BTreeMap<Arc<str>, QueueStatus>,
+    /// Empty for a guest in private mode.
+    #[serde(default)]
+    pub shares: Vec<ShareUse>,
     /// The first hundred.
     pub plans: Vec<PlanStatus>,
     pub plan_count: usize,
@@ -67,6 +70,11 @@ pub struct Status {
     /// Operators' orders that have yet to be carried out.
     pub orders: usize,
     pub protected: usize,
+    /// The first hundred running jobs that began without their queue's default or cap.
+    #[serde(default)]
+    pub exempt: Vec<JobId>,
+    #[serde(default)]
+    pub exempt_count: usize,
     /// The first hundred.
     pub owed_requeues: Vec<OwedRequeue>,
     pub owed_requeue_count: usize,
@@ -74,6 +82,39 @@ pub struct Status {
     pub followers: usize,
     /// What an operator should know about the configuration.
     pub notices: Vec<String>,
+}
+
+/// One group's share and its use. Sizes are in cores, and a GPU counts as eight.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct ShareUse {
+    #[serde(flatten)]
+    pub group: Group,
+    pub percent: f64,
+    pub share: u64,
+    pub used: u64,
+    /// The part of that which its borrowed jobs have.
+    pub borrowed: u64,
+    pub entitled_jobs: usize,
+}
+
+/// How a job stands to its group's share.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ShareTerms {
+    /// None if neither its queue nor its bank has a share.
+    pub group: Option<Group>,
+    pub state: ShareState,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ShareState {
+    // Of a running job.
+    Within,
+    Borrowed,
+    // Of a waiting one.
+    Entitled,
+    Over,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -141,10 +182,12 @@ impl Capped {
 }
 
 /// What the site and its operators have made of one job.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Terms {
     pub tier: Option<i32>,
+    /// None if no share bears on it.
+    pub share: Option<ShareTerms>,
     /// Under its earlier ids.
     pub preemptions: u32,
     /// [`crate::model::duration::NEVER`] for as long as it runs.
@@ -212,6 +255,9 @@ pub struct WhyAnswer {
     pub why: Why,
     #[serde(flatten)]
     pub terms: Terms,
+    /// The plugin is paused or in a dry run, so an order for the job is not carried out.
+    #[serde(default)]
+    pub suspended: bool,
     pub hold: Option<Hold>,
     /// Why it would not be requeued, though it is meant to be.
     #[serde(rename = "no-requeue")]
@@ -294,13 +340,22 @@ pub struct ClusterSnapshot {
 
 /// The request to `preempt`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Orders {
     pub ids: Vec<JobId>,
     /// When the jobs are to be ended. One that is past means as soon as their grace allows.
     pub deadline: f64,
     pub force: bool,
     pub dry_run: bool,
+    /// What the victims are told.
+    pub reason: Option<String>,
+}
+
+/// The request to `unpreempt`, and its answer: the jobs whose orders were withdrawn.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct JobIds {
+    pub ids: Vec<JobId>,
 }
 
 /// One row of the answer to `preempt`. It has a deadline or a refusal.
@@ -313,6 +368,7 @@ pub struct Ruling {
 
 /// The request to `protect`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Protection {
     pub id: JobId,
     pub protect: bool,

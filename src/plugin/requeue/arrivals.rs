@@ -50,6 +50,10 @@ impl Arrivals {
         !self.expected.borrow().is_empty()
     }
 
+    pub fn has_met(&self, job: JobId) -> bool {
+        self.gated.borrow().contains(&job)
+    }
+
     /// Gates a job that is expected, and drops the dependencies that it has met, whose jobs may be
     /// purged by now. Returns whether it dropped any.
     pub fn meet(&self, args: &Args, dependencies: &mut Vec<Value>) -> io::Result<bool> {

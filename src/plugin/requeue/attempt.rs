@@ -190,9 +190,7 @@ impl Attempts {
             debt.job,
             Expected { user, urgency, tasks: signed.tasks().clone(), dependencies },
         );
-        // Only the owner can have submitted an unsigned request, so only the owner can again.
-        let who =
-            Credential { user, as_owner: signed.is_unsigned() || user == self.cx.host.owner() };
+        let who = Credential { user, as_owner: user == self.cx.host.owner() };
         let request = json!({"J": signed.text, "urgency": urgency, "flags": 0});
         let answer = self.cx.host.rpc_as(Some(who), "job-ingest.submit", &request).await?;
         let id = serde_json::from_str::<Value>(&answer)?["id"].as_u64();

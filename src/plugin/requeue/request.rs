@@ -22,10 +22,6 @@ impl Signed {
         Ok(Self { jobspec: jobspec.map_err(io::Error::other)?, text })
     }
 
-    pub fn is_unsigned(&self) -> bool {
-        self.text.ends_with(".none")
-    }
-
     pub fn tasks(&self) -> &Value {
         &self.jobspec["tasks"]
     }
@@ -63,7 +59,7 @@ mod tests {
             Signed::read(format!("aGVhZA==.{}.c2ln", BASE64.encode(format!("{jobspec}\0"))))
                 .unwrap();
         let moved = Signed::read(first.for_queue(7, "new", &json!(60)).unwrap().text).unwrap();
-        assert_eq!([first.is_unsigned(), moved.is_unsigned()], [false, true]);
+        assert!(moved.text.ends_with(".none"));
         let system = json!({"queue": "new", "duration": 60, "cwd": "/ü"});
         assert_eq!(moved.jobspec, json!({"tasks": [1], "attributes": {"system": system}}));
     }

@@ -2,7 +2,7 @@
 
 //! What a job's signed request does not say about it, read from its eventlog.
 
-use crate::plugin::admission::QUEUE_DEFAULT_KEY;
+use crate::plugin::caps::QUEUE_DEFAULT_KEY;
 use crate::plugin::{dependency, detour};
 use killbot_engine::JobId;
 use killbot_engine::stored::{self, Entry, RESTART_KEY, Restart};

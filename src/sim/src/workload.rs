@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use killbot_engine::model::class::{Class, Precedence, Role};
+use killbot_engine::model::class::Precedence;
 use killbot_engine::model::quoted;
 use killbot_engine::model::request::Shape;
 use killbot_engine::settings::{QueuePolicy, Settings};
@@ -57,11 +57,7 @@ impl Job {
     }
 
     pub fn outranks(&self, other: &Self) -> bool {
-        let rank = |job: &Self| Precedence {
-            tier: job.tier,
-            class: Class::new(job.class),
-            role: Role::new(job.class),
-        };
+        let rank = |job: &Self| Precedence::new(job.tier, job.class);
         rank(self).outranks(rank(other))
     }
 

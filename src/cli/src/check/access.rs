@@ -60,9 +60,16 @@ pub fn check(site: &Site, accounting: &Accounting, findings: &mut Findings) {
     check_banks(site, accounting, findings);
 }
 
+fn terms(tier: Option<i32>, share: Option<f64>) -> String {
+    let share = share.map(|share| format!(", share {share}%")).unwrap_or_default();
+    format!("Tier {}{share}", tier.unwrap_or(0))
+}
+
 fn check_queues(site: &Site, accounting: &Accounting, findings: &mut Findings) {
-    for (name, tier) in site.settings.queues.iter().filter_map(|(name, it)| Some((name, it.tier?)))
+    for (name, queue) in
+        site.settings.queues.iter().filter(|it| it.1.tier.is_some() || it.1.share.is_some())
     {
+        let terms = terms(queue.tier, queue.share);
         let subject = format!("queue {}", quoted(name));
         let allow = format!(
             "run `flux account add-queue {name}`, and give it to its users with `flux account edit-user USER --queues=...`"
@@ -72,16 +79,19 @@ fn check_queues(site: &Site, accounting: &Accounting, findings: &mut Findings) {
             Accounting::Loaded(members) if members.queues.contains_key(name) => {
                 let users = members.users_with(|it| it.queues.contains(name));
                 let all = count(members.users.len(), "user");
-                findings.saw(format!("Tier {tier}: {users} of {all} may use {subject}."));
+                findings.saw(format!("{terms}: {users} of {all} may use {subject}."));
                 continue;
             }
             Accounting::Loaded(_) => allow,
             Accounting::Absent => format!("{LOAD_IT}; then {allow}"),
         };
-        findings.saw(format!("Tier {tier}: anyone may use {subject}."));
-        if tier > 0 && site.has_guests {
-            let text =
-                format!("any user may use {subject}, and so displace the jobs of lower tiers");
+        findings.saw(format!("{terms}: anyone may use {subject}."));
+        if (queue.tier > Some(0) || queue.share.is_some()) && site.has_guests {
+            let gain = match queue.tier > Some(0) {
+                true => "displace the jobs of lower tiers",
+                false => "spend its share",
+            };
+            let text = format!("any user may use {subject}, and so {gain}");
             findings.add(Level::Problem, "open-tier", text, remedy);
         }
     }
@@ -108,10 +118,8 @@ fn check_banks(site: &Site, accounting: &Accounting, findings: &mut Findings) {
                     ),
                     users => {
                         let all = count(members.users.len(), "user");
-                        findings.saw(format!(
-                            "Tier {}: {users} of {all} may use {subject}.",
-                            bank.tier
-                        ));
+                        let terms = terms(bank.tier, bank.share);
+                        findings.saw(format!("{terms}: {users} of {all} may use {subject}."));
                     }
                 }
             }

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use chrono::{DateTime, Days, Local, NaiveDateTime, NaiveTime};
 use killbot_engine::model::hostlist::Hostlist;
 use killbot_engine::model::idset::IdSet;
@@ -24,23 +24,27 @@ const KILL_TIMEOUT: f64 = 5.0;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A hostlist, such as node[1-16]
-    hosts: Hostlist,
+    /// A hostlist such as node[1-16], or ranks such as 0-15
+    #[arg(value_name = "TARGETS")]
+    targets: String,
+    /// Fail if any job will still be there; the other jobs are preempted all the same
+    #[arg(long, conflicts_with = "cancel")]
+    strict: bool,
     /// When they must be clear: in a duration such as 2h, at 18:00, or at 2026-01-31T18:00
     /// [default: as soon as can be]
-    #[arg(long, value_name = "TIME", value_parser = |text: &str| time(text, Local::now()))]
+    #[arg(long, value_name = "TIME", value_parser = |text: &str| time(text, Local::now()), conflicts_with = "cancel")]
     by: Option<f64>,
     #[command(flatten)]
     manner: Manner,
 }
 
-pub fn run(Args { hosts, by, manner }: &Args) -> Result<()> {
+pub fn run(Args { targets, strict, by, manner }: &Args) -> Result<()> {
     let flux = Flux::connect()?;
     let snapshot = Snapshot::take(&flux).map_err(|error| reword(error, libc::EPERM, OWNER_ONLY))?;
-    let (ranks, now) = (ranks_of(hosts, &snapshot.inventory)?, snapshot.cluster.time);
+    let (ranks, now) = (ranks_of(targets, &snapshot.inventory)?, snapshot.cluster.time);
     // A job that is ended may hold its nodes until it is killed.
     let margin = duration::from_json(&flux.config("exec", "kill-timeout")?).unwrap_or(KILL_TIMEOUT);
-    let deadline = by.map_or(0.0, |by| by - margin);
+    let deadline = by.map_or(0.0, |by| (by - margin).max(0.0));
 
     let (mut to_end, mut expiring, mut nodes) = (Vec::new(), Vec::new(), HashMap::new());
     for job in &snapshot.jobs {
@@ -54,18 +58,25 @@ pub fn run(Args { hosts, by, manner }: &Args) -> Result<()> {
         }
         nodes.insert(job.facts.id, (job.facts.user, snapshot.hosts(&among)));
     }
+    if manner.cancel {
+        return manner.withdraw(&flux, &to_end);
+    }
     let rulings = manner.give(&flux, &to_end, deadline)?.jobs;
     let is_late = |it: &&Ruling| it.deadline.is_none_or(|ends| by.is_some_and(|by| ends > by));
     let remaining = Vec::from_iter(rulings.iter().filter(is_late).map(|it| it.job));
     let in_service: IdSet =
         ranks.iter().filter(|&it| !snapshot.cluster.survey.unusable.contains(it)).collect();
     let in_service = snapshot.hosts(&in_service);
+    let stay = format!("{} will still be there", count(remaining.len(), "job"));
+    let verdict =
+        || if *strict && !remaining.is_empty() { Err(anyhow!(stay.clone())) } else { Ok(()) };
     if manner.format.json {
         let expiring =
             Vec::from_iter(expiring.iter().map(|(job, time)| json!({"job": job, "expires": time})));
-        return print_json(json!({
+        print_json(json!({
         "time": now, "dry-run": manner.dry_run, "jobs": rulings, "expiring": expiring, "remaining": remaining, "undrained": in_service,
-        }));
+        }))?;
+        return verdict();
     }
 
     let fates = rulings.iter().map(|it| (it.job, manner.fate(it, now)));
@@ -81,8 +92,7 @@ pub fn run(Args { hosts, by, manner }: &Args) -> Result<()> {
         manner.format.table("JOBID USER NODELIST FATE", rows)
     };
     let warnings = [
-        (!remaining.is_empty())
-            .then(|| format!("{} will still be there.", count(remaining.len(), "job"))),
+        (!remaining.is_empty() && !strict).then(|| format!("{stay}.")),
         (!in_service.is_empty()).then(|| {
             format!("Other jobs may start there until you run `flux resource drain {in_service}`.")
         }),
@@ -90,10 +100,21 @@ pub fn run(Args { hosts, by, manner }: &Args) -> Result<()> {
     print_sections([
         table,
         warnings.iter().flatten().map(|it| manner.format.line(Tone::Warning, it)).collect(),
-    ])
+    ])?;
+    verdict()
 }
 
-fn ranks_of(hosts: &Hostlist, inventory: &Inventory) -> Result<IdSet> {
+/// As for `flux resource drain`, what can be read as ranks is.
+fn ranks_of(targets: &str, inventory: &Inventory) -> Result<IdSet> {
+    if let Some(ranks) = targets.parse::<IdSet>().ok().filter(|ranks| !ranks.is_empty()) {
+        let known: IdSet = inventory.nodes.iter().map(|node| node.rank).collect();
+        if let Some(rank) = ranks.iter().find(|&rank| !known.contains(rank)) {
+            bail!("the instance has no rank {rank}");
+        }
+        return Ok(ranks);
+    }
+    let hosts: Hostlist =
+        targets.parse().context("write a hostlist such as node[1-16], or ranks")?;
     ensure!(hosts.count() > 0, "no host is named");
     // Brokers of a test instance share a host.
     let mut ranks: HashMap<&str, Vec<u32>> = HashMap::new();

@@ -6,7 +6,7 @@ pub mod clear;
 
 use anyhow::{Context, Result, ensure};
 use killbot_engine::model::duration;
-use killbot_engine::view::{Orders, Page, Protection, Ruling};
+use killbot_engine::view::{JobIds, Orders, Page, Protection, Ruling};
 use killbot_engine::{JobId, Refusal};
 use serde_json::{Value, json};
 
@@ -27,6 +27,12 @@ pub struct Manner {
     /// Show what would be done, and touch no job
     #[arg(long)]
     dry_run: bool,
+    /// What the victims are told, in one line
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    /// Withdraw the orders for those jobs instead, and reprieve any that were warned
+    #[arg(long, conflicts_with_all = ["force", "dry_run", "reason"])]
+    cancel: bool,
     #[command(flatten)]
     format: Format,
 }
@@ -58,6 +64,9 @@ pub struct Unprotect {
 pub fn preempt(args: &Preempt) -> Result<()> {
     let flux = Flux::connect()?;
     let ids: Result<Vec<_>> = args.jobid.iter().map(|text| flux.parse_id(text)).collect();
+    if args.manner.cancel {
+        return args.manner.withdraw(&flux, &ids?);
+    }
     let rulings = args.manner.give(&flux, &ids?, 0.0)?;
     let refused = rulings.jobs.iter().filter(|it| it.refusal.is_some()).count();
     if args.manner.format.json {
@@ -78,9 +87,11 @@ pub fn preempt(args: &Preempt) -> Result<()> {
 impl Manner {
     fn give(&self, flux: &Flux, ids: &[JobId], deadline: f64) -> Result<Page<Ruling>> {
         let mut all = Page { time: 0.0, jobs: Vec::new(), next: None };
-        for ids in ids.chunks(BATCH) {
+        let (force, dry_run) = (self.force, self.dry_run);
+        // With no job there is still a request, which a pause refuses.
+        for ids in ids.chunks(BATCH).chain(ids.is_empty().then_some(ids)) {
             let orders =
-                Orders { ids: ids.into(), deadline, force: self.force, dry_run: self.dry_run };
+                Orders { ids: ids.into(), deadline, force, dry_run, reason: self.reason.clone() };
             let page: Page<Ruling> = flux
                 .ask("preempt", json!(orders))
                 .map_err(|error| reword(error, libc::EPERM, OWNER_ONLY))?;
@@ -88,6 +99,18 @@ impl Manner {
             all.jobs.extend(page.jobs);
         }
         Ok(all)
+    }
+
+    fn withdraw(&self, flux: &Flux, ids: &[JobId]) -> Result<()> {
+        let mut withdrawn = Vec::new();
+        for ids in ids.chunks(BATCH) {
+            let answer = flux.ask::<JobIds>("unpreempt", json!(JobIds { ids: ids.into() }));
+            withdrawn.extend(answer.map_err(|error| reword(error, libc::EPERM, OWNER_ONLY))?.ids);
+        }
+        if self.format.json {
+            return print_json(json!({"withdrawn": withdrawn}));
+        }
+        print(&format!("{} withdrawn.\n", count(withdrawn.len(), "order")))
     }
 
     fn fate(&self, ruling: &Ruling, now: f64) -> (Tone, String) {

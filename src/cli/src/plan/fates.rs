@@ -38,21 +38,21 @@ impl Plan<'_> {
             let held = matches!(job.state, State::Sched { priority: 0, .. });
             !held && self.preview.verdicts.contains_key(&job.facts.id)
         };
-        let mut ranks = Vec::new();
-        for rank in
-            self.snapshot.jobs.iter().filter(waits).map(|job| self.snapshot.rank_of(&job.facts))
-        {
+        let (mut ranks, rank_of) = (Vec::new(), |id| self.preview.precedences[&id]);
+        for rank in self.snapshot.jobs.iter().filter(waits).map(|job| rank_of(job.facts.id)) {
             ranks.extend((!ranks.contains(&rank)).then_some(rank));
         }
         let preemptible = self.snapshot.running().filter(|(job, _)| job.facts.class.is_finite());
         let fates = preemptible.map(|(JobSnapshot { facts, history, .. }, shares)| {
             let started = history.running_since.unwrap_or(now);
             let killer = killers.get(&facts.id);
+            let is_reclaimed = |waiter| rank_of(waiter).reclaims(rank_of(facts.id));
             let why = match killer {
+                Some(&waiter) if is_reclaimed(waiter) => "gives back what it has borrowed".into(),
                 Some(&MADE_UP) => "makes room for the request".into(),
                 Some(&waiter) => format!("makes room for {}", self.flux.id(waiter)),
                 _ if ranks.is_empty() => "no job waits".into(),
-                _ if !ranks.iter().any(|it| it.may_displace(self.snapshot.rank_of(facts))) => {
+                _ if !ranks.iter().any(|it| it.may_displace(rank_of(facts.id))) => {
                     "no waiting job may displace it".into()
                 }
                 _ if history.protected_until.is_some() => "an operator has protected it".into(),

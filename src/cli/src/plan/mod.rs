@@ -80,7 +80,7 @@ impl Plan<'_> {
     }
 
     fn headline(&self) -> String {
-        let Preview { decisions, verdicts } = &self.preview;
+        let Preview { decisions, verdicts, .. } = &self.preview;
         let (cluster, request) = (&self.snapshot.cluster, verdicts.get(&MADE_UP));
         let mut lines = Vec::new();
         if decisions.is_empty() {

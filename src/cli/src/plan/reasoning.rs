@@ -44,7 +44,7 @@ impl Plan<'_> {
     }
 
     fn need(&self, job: &JobFacts) -> String {
-        let tier = self.snapshot.rank_of(job).tier.map(|tier| format!(", at tier {tier}"));
+        let tier = self.preview.precedences[&job.id].tier.map(|tier| format!(", at tier {tier}"));
         request_of(job) + &tier.unwrap_or_default()
     }
 

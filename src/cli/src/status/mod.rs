@@ -41,6 +41,8 @@ pub fn run(args: &Args) -> Result<()> {
         state(&status, format),
         settings(&status.settings, format),
         queues(&status, format),
+        shares(&status, format),
+        exempt(&status, &flux, format),
         plans(&status, &flux, format) + &holds(&status) + &caps(&status, format),
         owed_requeues(&status, &flux, format),
         status.counters.map(|totals| counters(totals, format)).unwrap_or_default(),
@@ -112,6 +114,32 @@ fn queues(status: &Status, format: &Format) -> String {
     format.table(&format!("{headings}{}", if has_tiers { " >TIER" } else { "" }), rows)
 }
 
+fn shares(status: &Status, format: &Format) -> String {
+    if status.shares.is_empty() {
+        return String::new();
+    }
+    let rows = status.shares.iter().map(|it| {
+        let ((kind, name), percent) = (it.group.kind_and_name(), format!("{}%", it.percent));
+        (Tone::Plain, cells![kind, name, percent, it.share, it.used, it.borrowed, it.entitled_jobs])
+    });
+    format.table("GROUP NAME >SHARE >CORES >USED >BORROWED >ENTITLED-JOBS", rows)
+}
+
+fn exempt(status: &Status, flux: &Flux, format: &Format) -> String {
+    if status.exempt.is_empty() {
+        return String::new();
+    }
+    let mut ids = Vec::from_iter(status.exempt.iter().map(|&job| flux.id(job)));
+    let more = status.exempt_count - ids.len();
+    ids.extend((more > 0).then(|| format!("and {more} more")));
+    let text = format!(
+        "{} started without the default or cap of the queue, and will stay so: {}",
+        count(status.exempt_count, "running job"),
+        ids.join(" ")
+    );
+    format.line(Tone::Warning, &text)
+}
+
 fn plans(status: &Status, flux: &Flux, format: &Format) -> String {
     let others = status
         .other_plans
@@ -149,6 +177,8 @@ fn plans(status: &Status, flux: &Flux, format: &Format) -> String {
 fn holds(status: &Status) -> String {
     let &Status { held, parked, gated, steered, orders, protected, followers, .. } = status;
     let cores = status.withheld_cores as usize;
+    let once =
+        if status.paused || status.settings.dry_run { ", once preemption is on again" } else { "" };
     let lines = [
         (
             held + gated,
@@ -159,7 +189,10 @@ fn holds(status: &Status) -> String {
             steered,
             format!("{} steered away from nodes that another needs.\n", count(steered, "job")),
         ),
-        (orders, format!("{} to be preempted on an operator's order.\n", count(orders, "job"))),
+        (
+            orders,
+            format!("{} to be preempted on an operator's order{once}.\n", count(orders, "job")),
+        ),
         (protected, format!("{} protected.\n", count(protected, "job"))),
         (
             followers,

@@ -1,12 +1,12 @@
 //! The status in Prometheus's text exposition format.
 
-use killbot_engine::view::{Counters, Holding, QueueStatus, Status};
+use killbot_engine::view::{Counters, Holding, QueueStatus, ShareUse, Status};
 use killbot_sim::text::printable;
 
 /// A metric's name, its help, and how to read it from a `T`.
 type Metric<T> = (&'static str, &'static str, fn(&T) -> f64);
 
-const OF_PLUGIN: [Metric<Status>; 15] = [
+const OF_PLUGIN: [Metric<Status>; 16] = [
     ("status_timestamp_seconds", "When these figures were taken.", |s| s.time.floor()),
     ("paused", "Whether preemption is paused.", |s| s.paused.into()),
     ("dry_run", "Whether decisions are only recorded.", |s| s.settings.dry_run.into()),
@@ -21,6 +21,9 @@ const OF_PLUGIN: [Metric<Status>; 15] = [
     ("following_jobs", "Jobs that depend on one that may be requeued.", |s| s.followers as f64),
     ("orders", "Operators' orders yet to be carried out.", |s| s.orders as f64),
     ("protected_jobs", "Jobs that an operator has protected.", |s| s.protected as f64),
+    ("exempt_jobs", "Running jobs that lack their queue's default or cap.", |s| {
+        s.exempt_count as f64
+    }),
     ("notices", "Notes in the status that want an operator's attention.", |s| {
         s.notices.len() as f64
     }),
@@ -31,6 +34,14 @@ const OF_QUEUE: [Metric<QueueStatus>; 4] = [
     ("pressing_jobs", "Jobs that have waited for kill-after.", |q| q.pressing as f64),
     ("longest_wait_seconds", "The longest wait of a waiting job.", |q| q.longest_wait),
     ("standby_waiting_jobs", "Standby jobs that wait.", |q| q.standby_waiting as f64),
+];
+
+const OF_SHARE: [Metric<ShareUse>; 5] = [
+    ("share_ratio", "A group's part of the instance.", |s| s.percent / 100.0),
+    ("share_cores", "Its share, with a GPU as eight cores.", |s| s.share as f64),
+    ("share_used_cores", "What its running jobs hold, counted so.", |s| s.used as f64),
+    ("share_borrowed_cores", "The part of that which borrowed jobs hold.", |s| s.borrowed as f64),
+    ("share_entitled_jobs", "Its waiting jobs that fit in its share.", |s| s.entitled_jobs as f64),
 ];
 
 const OF_HOLDING: [Metric<Holding>; 3] = [
@@ -67,6 +78,11 @@ pub fn render(status: &Status) -> String {
     }
     let mut text = gauges(&OF_PLUGIN, &[(String::new(), status.clone())]);
     text += &gauges(&OF_QUEUE, &queues);
+    let labelled = |share: &ShareUse| {
+        let (kind, name) = share.group.kind_and_name();
+        (format!("{{kind=\"{kind}\",name=\"{}\"}}", escape(name)), share.clone())
+    };
+    text += &gauges(&OF_SHARE, &Vec::from_iter(status.shares.iter().map(labelled)));
     text += &gauges(&OF_HOLDING, &holdings);
     text += &gauges(&OF_CAP, &caps);
     let Some(counters) = status.counters else { return text };

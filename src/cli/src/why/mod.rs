@@ -3,8 +3,9 @@
 mod story;
 pub mod verdict;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use killbot_engine::JobId;
+use killbot_engine::record::HIDDEN;
 use killbot_engine::view::{Latest, RunState, Why, WhyAnswer};
 use killbot_sim::text::printable;
 use serde::Serialize;
@@ -46,15 +47,11 @@ pub fn run(args: &Args) -> Result<()> {
         (Some(answer), None) => verdict::describe(&answer.why, answer.time, &|id| who(&flux, id)),
         // Its eventlog has yet to catch up.
         (None, None) if story.is_some() => "has ended.".into(),
-        (None, None)
-            if let Some(latest) = &latest
-                && flux.listing(job)?.is_none() =>
-        {
-            purged(&flux, job, latest)
-        }
-        (None, None) => as_listed(&flux.listing(job)?.with_context(|| {
-            format!("there is no job {}; `flux jobs -a` lists yours", flux.id(job))
-        })?),
+        (None, None) => match (flux.listing(job)?, &latest) {
+            (Some(listing), _) => as_listed(&listing),
+            (None, Some(latest)) => purged(&flux, job, latest),
+            (None, None) => bail!("there is no job {}; `flux jobs -a` lists yours", flux.id(job)),
+        },
     };
     let mut text = vec![format!("{} {state}", flux.id(job))];
     text.extend(active.and_then(|it| Some(verdict::hold(it.hold?, it.time, &|id| who(&flux, id)))));
@@ -68,6 +65,9 @@ pub fn run(args: &Args) -> Result<()> {
 
 /// A job's id, with its user and queue if `flux jobs` would show them.
 fn who(flux: &Flux, job: JobId) -> String {
+    if job == HIDDEN {
+        return "another user's job".into();
+    }
     let id = flux.id(job);
     match flux.listing(job) {
         Ok(Some(Listing { userid, queue, .. })) => {

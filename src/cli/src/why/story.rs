@@ -3,10 +3,11 @@
 use anyhow::Result;
 use killbot_engine::JobId;
 use killbot_engine::model::duration;
+use killbot_engine::record::HIDDEN;
 use killbot_engine::stored::{self, Entry, Mark, Requeue, Stop};
 use serde::Serialize;
 
-use super::verdict::purpose;
+use super::verdict::{purpose, reason};
 use super::who;
 use crate::flux::Flux;
 use crate::life::Life;
@@ -74,12 +75,21 @@ impl Story {
         let Some((time, waiter, early)) = preemption.or(unmarked) else {
             return Some(format!("ended at {}, and was not preempted.", clock(self.stopped?)));
         };
-        let by = self.events.iter().rev().find_map(|moment| match moment.mark {
-            Mark::Ordered(order) => Some(order.by),
+        let order = self.events.iter().rev().find_map(|moment| match &moment.mark {
+            Mark::Ordered(order) if waiter == self.job => Some(order),
             _ => None,
         });
-        let purpose = match by.filter(|_| waiter == self.job) {
-            Some(by) => format!("on the order of {}", flux.user(by)),
+        let borrowed = self.events.iter().rev().find_map(|moment| match &moment.mark {
+            Mark::Borrowed { waiter: other, group } if *other == waiter => Some(match group {
+                Some(group) => {
+                    format!(" It ran on borrowed resources, beyond the share of {group}.")
+                }
+                None => " It ran on borrowed resources, for it had no share.".into(),
+            }),
+            _ => None,
+        });
+        let purpose = match order {
+            Some(order) => format!("on the order of {}", flux.user(order.by)),
             None => purpose(&who(flux, waiter)),
         };
         if self.events.iter().any(|moment| moment.mark == Mark::Finished) {
@@ -90,10 +100,11 @@ impl Story {
             ));
         }
         Some(format!(
-            "was preempted at {}, after running for {}, {purpose}.{}",
+            "was preempted at {}, after running for {}, {purpose}.{}{}",
             clock(time),
             duration::format(time - self.started.unwrap_or(time)),
             if early { " It stopped by itself during its grace." } else { "" },
+            order.map(reason).or(borrowed).unwrap_or_default(),
         ))
     }
 
@@ -116,7 +127,11 @@ impl Story {
             }
         }
         if let Some(&((warned, waiter), reprieved)) = reprieves.last() {
-            let waiter = if waiter == self.job { "an operator".into() } else { flux.id(waiter) };
+            let waiter = match waiter {
+                _ if waiter == self.job => "an operator".into(),
+                HIDDEN => who(flux, waiter),
+                _ => flux.id(waiter),
+            };
             let (warned, reprieved) = (clock(warned), clock(reprieved));
             let earlier = match reprieves.len() - 1 {
                 0 => String::new(),

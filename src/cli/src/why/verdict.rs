@@ -1,8 +1,8 @@
 //! The plugin's verdict on an active job, in words.
 
 use killbot_engine::model::duration;
-use killbot_engine::view::{PlanStatus, PlanStep, Why, WhyAnswer};
-use killbot_engine::{Hold, HoldCause, JobId, Reason};
+use killbot_engine::view::{PlanStatus, PlanStep, ShareState, ShareTerms, Why, WhyAnswer};
+use killbot_engine::{Eviction, Hold, HoldCause, JobId, Reason};
 use killbot_sim::text::amount;
 
 use crate::words::{clock, count, when};
@@ -71,20 +71,25 @@ pub fn purpose(preemptor: &str) -> String {
 
 /// A sentence for each thing that the site or an operator has made of an active job.
 pub fn terms(
-    WhyAnswer { time: now, terms, no_requeue, .. }: &WhyAnswer,
+    WhyAnswer { time: now, terms, suspended, no_requeue, .. }: &WhyAnswer,
     user: &dyn Fn(u32) -> String,
 ) -> Vec<String> {
     let lines = [
         terms.tier.map(|tier| format!("Its tier is {tier}.")),
+        terms.share.as_ref().map(share),
         terms.protected_until.map(|until| match duration::from_number(until) {
             f64::INFINITY => "An operator has protected it for as long as it runs.".into(),
             until => format!("An operator has protected it until {}.", clock(until)),
         }),
-        terms.eviction.map(|order| {
+        terms.eviction.as_ref().map(|order| {
+            let time = match suspended {
+                true => "once preemption is on again".into(),
+                false => when(order.deadline, *now),
+            };
             format!(
-                "It will be preempted {}, on the order of {}.",
-                when(order.deadline, *now),
-                user(order.by)
+                "It will be preempted {time}, on the order of {}.{}",
+                user(order.by),
+                reason(order)
             )
         }),
         no_requeue
@@ -92,6 +97,34 @@ pub fn terms(
             .map(|cause| format!("If it is preempted it will not be requeued, for {cause}.")),
     ];
     lines.into_iter().flatten().collect()
+}
+
+/// An operator's reason, as a further sentence.
+pub fn reason(order: &Eviction) -> String {
+    order.reason.as_ref().map(|it| format!(" The reason given is: {it}")).unwrap_or_default()
+}
+
+fn share(ShareTerms { group, state }: &ShareTerms) -> String {
+    const RISK: &str =
+        "If it is preemptible, a job that is within its own share may take its place.";
+    match (group, state) {
+        (Some(group), ShareState::Within) => format!("It is within the share of {group}."),
+        (Some(group), ShareState::Borrowed) => {
+            format!("It runs on borrowed resources, beyond the share of {group}. {RISK}")
+        }
+        (None, ShareState::Borrowed | ShareState::Within) => {
+            format!("It runs on borrowed resources, for it has no share. {RISK}")
+        }
+        (Some(group), ShareState::Entitled) => {
+            format!(
+                "It fits in the share of {group}, so it may take back what others have borrowed."
+            )
+        }
+        (Some(group), ShareState::Over) => format!(
+            "It is over the share of {group}, counting the group's running jobs and those ahead of it."
+        ),
+        (None, _) => "It has no share, so it takes nothing back from borrowers.".into(),
+    }
 }
 
 /// When the reason will cease to hold, if that is known.

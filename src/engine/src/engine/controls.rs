@@ -43,7 +43,7 @@ impl Engine {
         self.start_afresh(false);
     }
 
-    /// Pausing reprieves every warned job and undoes every hold.
+    /// Pausing reprieves every warned job, undoes every hold, and suspends operators' orders.
     pub fn set_paused(&mut self, now: f64, paused: bool) {
         self.advance(now);
         self.instance_mut().paused = paused;
@@ -51,7 +51,7 @@ impl Engine {
     }
 
     pub fn set_inventory(&mut self, inventory: Inventory) {
-        self.instance_mut().cluster.nodes.set_inventory(inventory);
+        self.instance_mut().cluster.set_inventory(inventory);
         self.start_afresh(false);
     }
 
@@ -79,6 +79,7 @@ impl Engine {
     fn start_afresh(&mut self, closes_plans: bool) {
         self.driver.abandon_pass();
         self.explanations.set_writing(!self.instance.settings.dry_run);
+        self.plans.suspend_orders(&self.instance, self.now, !self.may_kill());
         if closes_plans {
             self.plans.interrupt(&self.instance, self.now);
         }
@@ -104,11 +105,16 @@ impl Engine {
         Ok(self.plans.order(&self.instance, self.now, id, eviction))
     }
 
-    pub fn withdraw_evictions(&mut self, now: f64) {
-        let now = self.advance(now);
-        for id in Vec::from_iter(self.plans.orders().jobs()) {
-            self.plans.withdraw_order(now, id);
-        }
+    /// Returns whether an order stood, and was in time to be withdrawn.
+    pub fn withdraw_eviction(&mut self, now: f64, id: JobId) -> bool {
+        let (now, stood) = (self.advance(now), self.plans.orders().get(id).is_some());
+        self.plans.withdraw_order(now, id);
+        stood && self.plans.orders().get(id).is_none()
+    }
+
+    /// False while the plugin is paused or in a dry run.
+    pub fn may_kill(&self) -> bool {
+        !self.instance.paused && !self.instance.settings.dry_run
     }
 
     /// Shields a job until a time, which may be infinite, or with None no longer. Returns false if

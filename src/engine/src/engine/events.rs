@@ -178,6 +178,8 @@ impl Engine {
             && (job.priority, job.expedited) == (priority, expedited);
         self.change(id, |cluster| cluster.jobs.enter_sched(now, id, priority, expedited));
         self.holds.void(id);
+        // An entitled job is spared a hold that would be undone at once.
+        self.review_entitlements_if_due();
         let job = &self.instance.cluster.jobs[id];
         if is_back {
             self.holds.job_returned(&self.instance, now, job);

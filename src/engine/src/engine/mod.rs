@@ -4,6 +4,7 @@
 //! the main path.
 
 mod controls;
+mod entitlement;
 mod events;
 mod questions;
 
@@ -44,6 +45,7 @@ pub struct Engine {
     driver: Driver,
     pace: Pace,
     plans: Plans,
+    entitlements_rested_at: Instant,
     /// Only under `patience=auto`.
     waiting: Option<Waiting>,
     holds: Holds,
@@ -73,6 +75,7 @@ impl Engine {
             driver: Driver::new(chooser.into()),
             pace: Pace::default(),
             plans: Plans::default(),
+            entitlements_rested_at: Instant::EPOCH,
             waiting: None,
             holds: Holds::default(),
             limits: Limits::default(),
@@ -87,6 +90,7 @@ impl Engine {
 
     pub fn poll_action(&mut self, now: f64) -> Option<Action> {
         self.advance(now);
+        self.review_entitlements_if_due();
         let action = None
             // 1. Holds go first, so that what is freed is already spoken for.
             .or_else(|| (self.holds.mode() != Mode::Nobody).then(|| self.next_hold())?)
@@ -115,6 +119,7 @@ impl Engine {
         let due = self
             .survey_due()
             .min(self.plans.due())
+            .min(self.entitlements_due())
             .min(self.audit.due())
             .min(self.plans.orders().due());
         // The host's clock may have stepped back, and be behind the engine's.
@@ -230,6 +235,7 @@ impl Engine {
                  left alone: {error}"
             ));
         }
+        self.review_entitlements();
         if self.driver.knows_every_job() && self.pace.begin_pass(self.now) {
             let dependents = self.limits.judge(&self.instance, dependencies);
             let mut snapshot = self.plans.snapshot(&self.instance, self.now);
@@ -340,6 +346,7 @@ impl Engine {
         let news = self.plans.take_news();
         self.pace.wake_by(news.wake_at.unwrap_or(Instant::NEVER));
         if news.any_closed {
+            self.instance_mut().cluster.jobs.doubt_entitlements();
             self.pace.touch();
             self.gates.review_soon();
             self.follow_doubt();
@@ -370,6 +377,7 @@ impl Engine {
         let instance = self.instance_mut();
         instance.scheduler =
             model_of(&instance.cluster.survey().scheduler, &instance.cluster.scheduler_details);
+        instance.cluster.jobs.doubt_entitlements();
         self.holds.reconsider(&self.instance, self.now, self.hold_mode());
         self.plans.note_change();
     }

@@ -71,6 +71,10 @@ impl Engine {
         self.plans.recent_kills().by_user.iter().map(|&(time, user)| (time.seconds(), user))
     }
 
+    pub fn active_jobs(&self) -> impl Iterator<Item = &JobFacts> {
+        self.instance.cluster.jobs.all().map(|job| &job.facts)
+    }
+
     /// Held or not.
     pub fn jobs_in_sched(&self) -> impl Iterator<Item = JobId> + '_ {
         self.instance

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: LGPL-3.0-only
 
-//! What a job's `preemptible-after` and its tier say.
+//! What a job's `preemptible-after`, its tier and its group's share say.
 
 use super::time::{Duration, Instant};
 
@@ -21,6 +21,16 @@ pub enum Role {
     /// It only fills what would lie idle.
     Standby,
     Normal,
+}
+
+/// What a job has to do with shares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ShareStatus {
+    Neutral,
+    /// It waits, and would fit in its group's share.
+    Entitled,
+    /// It runs beyond its group's share, or is in no group and so has none.
+    Borrowed,
 }
 
 impl Class {
@@ -63,9 +73,16 @@ pub struct Precedence {
     pub tier: Option<i32>,
     pub class: Class,
     pub role: Role,
+    pub share: ShareStatus,
 }
 
 impl Precedence {
+    /// By its tier and its `preemptible-after` alone.
+    pub fn new(tier: Option<i32>, preemptible_after: f64) -> Self {
+        let (class, role) = (Class::new(preemptible_after), Role::new(preemptible_after));
+        Self { tier, class, role, share: ShareStatus::Neutral }
+    }
+
     /// If either has a tier, tiers alone decide.
     #[inline]
     pub fn outranks(self, other: Self) -> bool {
@@ -75,19 +92,32 @@ impl Precedence {
         }
     }
 
+    /// Whether its share is what lets it displace the other. A group that has an entitled job has
+    /// no borrowed one in that tier, so the two are of different groups.
+    #[inline]
+    pub fn reclaims(self, other: Self) -> bool {
+        (self.share, other.share) == (ShareStatus::Entitled, ShareStatus::Borrowed)
+            && self.tier.unwrap_or(0) == other.tier.unwrap_or(0)
+    }
+
     /// Once its promise is over.
     #[inline]
     pub fn may_displace(self, other: Self) -> bool {
-        self.outranks(other) && other.class < Class::HIGHEST
+        (self.outranks(other) || self.reclaims(other)) && other.class < Class::HIGHEST
     }
 
     pub fn is_standby(self) -> bool {
         self.role == Role::Standby
     }
 
-    /// A waiting job passes those of a lower level. Each tier is one, and standby jobs lie below them all.
+    /// A waiting job passes those of a lower level. Each tier is two, of which its entitled jobs
+    /// have the upper. Standby jobs lie below them all.
     pub fn level(self) -> i64 {
-        if self.is_standby() { i64::MIN } else { self.tier.unwrap_or(0).into() }
+        let of_tier = 2 * i64::from(self.tier.unwrap_or(0));
+        match self.role {
+            Role::Standby => i64::MIN,
+            Role::Normal => of_tier + i64::from(self.share == ShareStatus::Entitled),
+        }
     }
 }
 
@@ -95,18 +125,14 @@ impl Precedence {
 mod tests {
     use super::*;
 
-    fn precedence(tier: Option<i32>, class: f64) -> Precedence {
-        Precedence { tier, class: Class::new(class), role: Role::Normal }
-    }
-
     #[test]
     fn a_tier_on_either_side_replaces_the_class_rule() {
         let never = f64::INFINITY;
-        assert!(precedence(None, 60.0).may_displace(precedence(None, 0.0)));
-        assert!(precedence(Some(1), 0.0).may_displace(precedence(None, 60.0)));
-        assert!(precedence(None, 0.0).may_displace(precedence(Some(-1), 60.0)));
-        assert!(!precedence(Some(-1), 60.0).may_displace(precedence(Some(-1), 0.0)));
-        assert!(!precedence(None, never).may_displace(precedence(Some(0), 0.0)));
-        assert!(!precedence(Some(9), never).may_displace(precedence(None, never)));
+        assert!(Precedence::new(None, 60.0).may_displace(Precedence::new(None, 0.0)));
+        assert!(Precedence::new(Some(1), 0.0).may_displace(Precedence::new(None, 60.0)));
+        assert!(Precedence::new(None, 0.0).may_displace(Precedence::new(Some(-1), 60.0)));
+        assert!(!Precedence::new(Some(-1), 60.0).may_displace(Precedence::new(Some(-1), 0.0)));
+        assert!(!Precedence::new(None, never).may_displace(Precedence::new(Some(0), 0.0)));
+        assert!(!Precedence::new(Some(9), never).may_displace(Precedence::new(None, never)));
     }
 }

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ops::{Add, AddAssign, Sub, SubAssign};
 
+/// In lost work and in shares, a GPU counts as this many cores.
+const GPU_WEIGHT: u64 = 8;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Amount {
     pub cores: u32,
@@ -25,6 +28,12 @@ impl Amount {
     #[inline]
     pub fn covers(self, other: Self) -> bool {
         self.cores >= other.cores && self.gpus >= other.gpus
+    }
+
+    /// Its cores and weighted GPUs.
+    #[inline]
+    pub fn weight(self) -> u64 {
+        u64::from(self.cores) + GPU_WEIGHT * u64::from(self.gpus)
     }
 
     /// How many times `unit` fits into this.

@@ -68,7 +68,9 @@ impl Selector {
         cx.assume(job.id(), Some(Rc::new(Choice { awaited: gone, ..Choice::default() })));
         let mut problem = self.pose(cx, job, None, &cx.reach(job).await, has_plan).await;
         cx.assume(job.id(), None);
-        cx.read(|view| order::apply(view.instance, view.instance.settings.order, &mut problem));
+        cx.read(|view| {
+            order::apply(view.instance, job, view.instance.settings.order, &mut problem)
+        });
         Some(search(cx, &*self.chooser, &problem).await?.victims)
     }
 
@@ -132,7 +134,7 @@ impl Selector {
             let mut problem = self.pose(cx, job, room.take(), reach, &has_plan).await;
             cx.assume(job.id(), None);
             cx.slices().spend_in_new_slice(0).await;
-            cx.read(|view| order::apply(view.instance, order, &mut problem));
+            cx.read(|view| order::apply(view.instance, job, order, &mut problem));
             let choice = match search(cx, &*self.chooser, &problem).await {
                 Some(more) if !warned.is_empty() => {
                     refit([&warned[..], &more.victims].concat()).await

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: LGPL-3.0-only
 
-//! The `order` and `max-preemptions` settings, as the costs of a problem's candidates.
+//! The `order` and `max-preemptions` settings, and lower tiers' going first, as the costs of a problem's candidates.
 
-use super::Instance;
-use crate::model::class::Class;
+use super::{Instance, Preemptor};
+use crate::model::class::{Class, ShareStatus};
 use crate::model::job_id::JobId;
 use crate::search::{Candidate, Problem};
 use crate::settings::Order;
@@ -15,14 +15,29 @@ const TIE_BREAK: f64 = 0.1;
 const WEIGHT_BITS: f64 = 32.0;
 
 /// Turns each candidate's lost work into its cost under `order`.
-pub fn apply(Instance { settings, cluster, .. }: &Instance, order: Order, problem: &mut Problem) {
+pub fn apply(instance: &Instance, preemptor: &Preemptor, order: Order, problem: &mut Problem) {
+    let Instance { settings, cluster, .. } = instance;
     let (most, job) = (settings.max_preemptions, |id| cluster.jobs.running(id));
+    // A borrowed job that came back would displace a lower tier: two kills for one.
+    let is_reclaimed =
+        |it: &Candidate| job(it.id).is_some_and(|it| preemptor.precedence.reclaims(it.precedence));
+    let is_mixed = preemptor.precedence.share == ShareStatus::Entitled
+        && problem.candidates.iter().any(is_reclaimed)
+        && !problem.candidates.iter().all(is_reclaimed);
+    if is_mixed {
+        keep_lowest_levels(problem, is_reclaimed);
+    }
     let is_worn = |it: &Candidate| job(it.id).is_some_and(|it| it.preemptions >= most);
     let any_worn = most > 0 && problem.candidates.iter().any(is_worn);
     if any_worn {
         keep_lowest_levels(problem, is_worn);
     }
     set_costs(order, problem, |id| job(id).and_then(|it| it.precedence.tier).unwrap_or(0));
+    // `class` has weighed the tiers already.
+    if is_mixed && order != Order::Class {
+        let reclaimed = problem.candidates.iter_mut().filter(|it| is_reclaimed(it));
+        reclaimed.for_each(|it| it.cost *= WEIGHT_BITS.exp2());
+    }
     if any_worn {
         // Where some must go again, as few as can be do.
         let all = total_cost(problem);

@@ -275,7 +275,7 @@ impl<'a> View<'a> {
         for (id, job) in self.staying().filter(|(_, job)| self.may_choose(&reach, job)) {
             room.add(self, preemptor, (id, job), pricing.of(job));
         }
-        order::apply(self.instance, settings.order, &mut room.problem);
+        order::apply(self.instance, preemptor, settings.order, &mut room.problem);
         room.problem
     }
 
@@ -334,7 +334,12 @@ impl<'a> View<'a> {
                 && free.covers(amount + self.available.set_aside_on(rank as usize))
         };
         let is_taken = choice.leaving().any(|&id| self.available.is_leaving(id));
-        !is_taken && !choice.placement.is_empty() && choice.placement.iter().all(is_free)
+        let mut victims = cluster.jobs.running_among(&choice.victims);
+        let is_lawful = victims.all(|(_, it)| job.precedence.may_displace(it.precedence));
+        !is_taken
+            && is_lawful
+            && !choice.placement.is_empty()
+            && choice.placement.iter().all(is_free)
     }
 
     /// Places a job with no victims but some of these, and spares those that it can, dearest
@@ -348,7 +353,7 @@ impl<'a> View<'a> {
         let running = running.filter(|(_, job)| reach.as_ref().is_some_and(|it| it.includes(job)));
         running.for_each(|it| room.add(self, job, it, cost::lost_work(it.1, self.now)));
         let mut problem = room.problem;
-        order::apply(self.instance, settings.order, &mut problem);
+        order::apply(self.instance, job, settings.order, &mut problem);
         let mut fit = Fit::without(&problem, 0..problem.candidates.len());
         fit.prune();
         fit.fits().then(|| choice_of(&fit))

@@ -15,6 +15,7 @@ use super::{
     Change, Choice, Instance, Limit, Next, PlanSnapshot, Preemptor, Proposal, Proposals, Snapshot,
     Surveyed, View, expedited,
 };
+use crate::model::class::ShareStatus;
 use crate::model::job_id::JobId;
 use crate::model::resources;
 use crate::model::time::{Duration, Instant};
@@ -261,12 +262,17 @@ impl Walk {
             if passage.jumps {
                 self.served.note_jump(id);
             }
-            // With nothing to end for it, whether it starts is the scheduler's own affair.
+            // With nothing to end for it, whether it starts is the scheduler's own affair. If that takes
+            // long it gets a plan after all, which can time out, or its claim would idle the room for good.
+            let timeout = self.cx.read(|view| view.instance.settings.plan_timeout());
+            let overdue = job.since.map_or(Instant::NEVER, |since| since + timeout);
             if passage.is_beside
                 && !passage.jumps
                 && plan.choice.victims.is_empty()
                 && job.is_pending()
+                && overdue > self.cx.now
             {
+                self.cx.wake_by(overdue);
                 self.close(job, Outcome::Overtaken);
                 self.propose(job, Change::Explain(None));
                 self.served
@@ -346,6 +352,9 @@ impl Walk {
 
     /// A job that has not waited for `kill-after` needs no reason.
     fn explain(&mut self, job: &Job, reason: Reason) {
+        let is_over_share = job.group.is_some() && job.precedence.share != ShareStatus::Entitled;
+        let reason =
+            if is_over_share && reason == Reason::NoRoom { Reason::OverShare } else { reason };
         let presses = self.presses_from(job);
         if presses > self.cx.now {
             self.cx.wake_by(presses);

@@ -6,8 +6,6 @@ use crate::model::resources::Amount;
 use crate::model::time::{Duration, Instant};
 use crate::state::Running;
 
-/// A GPU counts as this many cores.
-pub const GPU_WEIGHT: f64 = 8.0;
 /// What ending any job costs besides its work, in seconds of one node.
 const CHARGE: f64 = 300.0;
 /// The weight of what a victim has beyond the pending jobs' needs. It is not wasted: the next
@@ -22,7 +20,7 @@ pub const SETTLED_AFTER: Duration = Duration::from_seconds(120.0);
 /// How fast a job's lost work grows: its cores and weighted GPUs.
 #[inline]
 pub fn rate(held: Amount) -> f64 {
-    f64::from(held.cores) + GPU_WEIGHT * f64::from(held.gpus)
+    held.weight() as f64
 }
 
 /// A job's work since it started or last saved its state.

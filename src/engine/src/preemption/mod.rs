@@ -62,6 +62,8 @@ pub struct Plans {
     /// Plans whose victims are being warned or ended, one at a time.
     telling: VecDeque<JobId>,
     doubt: Doubt,
+    /// [`crate::state::Shares::repaid`], when victims were last found to be borrowed.
+    repaid: u64,
     /// No plan times out or needs a push before this.
     next_timer: Option<Instant>,
     /// How many plans have come to be seen through.
@@ -116,6 +118,18 @@ impl Plans {
     /// Whether there are plans, or warned jobs that are in none.
     pub fn are_under_way(&self) -> bool {
         self.preemptors().next().is_some() || self.victims.has_spare()
+    }
+
+    /// Whether victims are being warned or ended.
+    pub fn are_telling(&self) -> bool {
+        !self.telling.is_empty()
+    }
+
+    /// The jobs for which others have been ended, in that order.
+    pub fn seen_through(&self) -> Vec<JobId> {
+        let mut plans = Vec::from_iter(self.all().filter(|plan| plan.handover.is_some()));
+        plans.sort_by_key(|plan| plan.handover);
+        plans.iter().map(|plan| plan.preemptor).collect()
     }
 
     /// The job whose plan each association's limits are kept for.
@@ -180,8 +194,8 @@ impl Plans {
         new: Eviction,
     ) -> Eviction {
         if !self.orders.is_told(id) {
-            self.orders.add(instance, id, new);
-            self.journal.record(now, Event::Order { job: id, eviction: new });
+            self.orders.add(instance, id, new.clone());
+            self.journal.record(now, Event::Order { job: id, eviction: new.clone() });
         }
         self.orders.get(id).unwrap_or(new)
     }
@@ -192,6 +206,11 @@ impl Plans {
 
     pub fn withdraw_order(&mut self, now: Instant, id: JobId) {
         self.orders.withdraw(now, id, &mut self.victims, &mut self.journal);
+    }
+
+    pub fn suspend_orders(&mut self, instance: &Instance, now: Instant, are_suspended: bool) {
+        let Self { orders, victims, journal, .. } = self;
+        orders.set_suspended((instance, now), are_suspended, victims, journal);
     }
 
     pub fn next_order(&mut self, instance: &Instance, now: Instant) -> Option<Action> {
@@ -517,8 +536,8 @@ impl Plans {
         };
         if let Input::Warn { deadline } = input {
             self.wake_by(deadline);
-        } else {
-            self.see_through(id);
+        } else if let Some(plan) = self.see_through(id) {
+            plan.put_juniors_first(jobs);
         }
         self.apply(instance, now, id, input);
         self.telling.push_back(id);
@@ -564,6 +583,12 @@ impl Plans {
             Step::Warned { .. } => {
                 let mut untold = std::iter::from_fn(|| plan.next_untold(instance));
                 let victim = untold.find(|&victim| self.victims.notice(victim).is_none())?;
+                // Another plan's kill may have brought it within its share, and a warning can end a job.
+                let jobs = &instance.cluster.jobs;
+                if !jobs[id].precedence.may_displace(jobs.running(victim)?.precedence) {
+                    self.close(now, id, Outcome::Overtaken);
+                    return None;
+                }
                 self.journal.counters.warnings += 1;
                 return Some(self.victims.warn(instance, victim, plan.warning(instance, now)));
             }
@@ -578,7 +603,7 @@ impl Plans {
         None
     }
 
-    /// The last check of rank, promise and fit, whatever has happened since the pass.
+    /// The last check of rank, share, promise and fit, whatever has happened since the pass.
     fn end(
         &mut self,
         instance: &Instance,
@@ -595,6 +620,10 @@ impl Plans {
         if running.promise_ends() > now || !jobs[id].precedence.may_displace(running.precedence) {
             self.close(now, id, Outcome::Overtaken);
             return None;
+        }
+        // A later victim may no longer be borrowed, and then this one would be ended in vain.
+        if std::mem::replace(&mut self.repaid, jobs.shares().repaid()) != self.repaid {
+            self.doubt.note_change();
         }
         let Some(doubt) = self.doubt.allows(id, || self.confirm(instance, now, id)) else {
             self.halt(instance, now, id);

@@ -16,7 +16,7 @@ use crate::record::Event;
 use crate::state::JobMap;
 use std::collections::BTreeSet;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 struct Order {
     eviction: Eviction,
     /// Its job's grace has begun, so its deadline is fixed.
@@ -28,6 +28,8 @@ struct Order {
 pub struct Orders {
     orders: JobMap<Order>,
     by_time: BTreeSet<(Instant, JobId)>,
+    /// The plugin is paused or in a dry run. The orders stand, and none is carried out.
+    are_suspended: bool,
 }
 
 /// The order as it would be carried out: by its deadline, or as soon after as the grace allows.
@@ -57,7 +59,7 @@ pub fn judge(
 
 impl Orders {
     pub fn get(&self, id: JobId) -> Option<Eviction> {
-        self.orders.get(&id).map(|order| order.eviction)
+        self.orders.get(&id).map(|order| order.eviction.clone())
     }
 
     pub fn jobs(&self) -> impl Iterator<Item = JobId> + '_ {
@@ -69,7 +71,7 @@ impl Orders {
     }
 
     pub fn due(&self) -> Instant {
-        self.by_time.first().map_or(Instant::NEVER, |first| first.0)
+        self.by_time.first().filter(|_| !self.are_suspended).map_or(Instant::NEVER, |first| first.0)
     }
 
     /// In place of any earlier order for the job.
@@ -77,6 +79,23 @@ impl Orders {
         let Some(job) = instance.cluster.jobs.running(id) else { return };
         let due = Instant::from_seconds(eviction.deadline) - timing::grace(&instance.settings, job);
         self.set(id, Order { eviction, is_told: false, due });
+    }
+
+    /// A job that has been warned is reprieved, and has its whole grace again when the orders go on.
+    pub fn set_suspended(
+        &mut self,
+        (instance, now): (&Instance, Instant),
+        are_suspended: bool,
+        victims: &mut Victims,
+        journal: &mut Journal,
+    ) {
+        self.are_suspended = are_suspended;
+        for id in Vec::from_iter(self.jobs().filter(|&id| are_suspended && !victims.is_ended(id))) {
+            if victims.notice(id).is_some_and(|notice| notice.is_by_order(id)) {
+                victims.spare(now, id, journal);
+            }
+            self.remove(id).into_iter().for_each(|eviction| self.add(instance, id, eviction));
+        }
     }
 
     /// A job that has been ended is past saving. One that a plan needs stays warned.
@@ -102,7 +121,7 @@ impl Orders {
         now: Instant,
         victims: &mut Victims,
     ) -> Option<Action> {
-        let &(due, id) = self.by_time.first().filter(|first| first.0 <= now)?;
+        let &(due, id) = self.by_time.first().filter(|_| self.due() <= now)?;
         let (mut order, job) = (self.take(id)?, instance.cluster.jobs.running(id)?);
         let grace = timing::grace(&instance.settings, job);
         let promise_ends = if order.eviction.force { Instant::EPOCH } else { job.promise_ends() };
@@ -169,7 +188,7 @@ mod tests {
     }
 
     fn by(deadline: f64, force: bool) -> Eviction {
-        Eviction { by: 0, deadline, force }
+        Eviction { deadline, force, ..Eviction::default() }
     }
 
     #[test]

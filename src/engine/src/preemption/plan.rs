@@ -9,8 +9,9 @@ use crate::model::time::{Duration, Instant};
 use crate::planner::{Choice, Instance, PlanSnapshot};
 use crate::policy::timing::WARNING_DELAY;
 use crate::record::DecisionId;
-use crate::state::JobSet;
+use crate::state::{JobSet, JobTable, Seniority};
 use crate::view::{PlanStatus, PlanStep};
+use std::cmp::Reverse;
 use std::rc::Rc;
 
 /// The least time between two pushes of one plan.
@@ -114,6 +115,15 @@ impl Plan {
             }
         }
         None
+    }
+
+    /// A job's end may bring those behind it in line within their share. In this order, each victim
+    /// is still borrowed when it is ended.
+    pub fn put_juniors_first(&mut self, jobs: &JobTable) {
+        if !jobs.shares().accounts().is_empty() && self.step != Step::Ending {
+            let seniority = |&id: &JobId| Reverse(jobs.running(id).map(|it| Seniority::of(id, it)));
+            Rc::make_mut(&mut self.choice).victims.sort_by_cached_key(seniority);
+        }
     }
 
     pub fn remove_victim(&mut self, victim: JobId) {

@@ -3,6 +3,7 @@
 //! The answers to the plugin's services. Nothing here changes a decision.
 
 pub mod pages;
+mod shares;
 pub mod status;
 pub mod why;
 
@@ -41,6 +42,7 @@ impl Sources<'_> {
         let protected_until = Some(job.protected_until).filter(|&until| until > self.now);
         Terms {
             tier: job.precedence.tier,
+            share: shares::terms_of(self.instance, job),
             preemptions: job.preemptions,
             protected_until: protected_until.map(|it| duration::to_number(it.seconds())),
             eviction: self.plans.orders().get(id),

@@ -56,6 +56,7 @@ fn snapshot_of(from: Sources, id: JobId) -> Option<JobSnapshot> {
             let job = jobs.running(id)?;
             (history.running_since, history.checkpoint) =
                 (Some(job.started.seconds()), Some(job.saved.seconds()));
+            history.allocated = Some(job.allocated.seconds());
             history.running_since.take_if(|_| job.is_in_prolog);
             history.warning = from.plans.warning_of(id);
             let (shares, expires) = (job.shares.to_vec(), job.expires.finite_seconds());

@@ -2,7 +2,7 @@
 
 //! The answer to `status`.
 
-use super::Sources;
+use super::{Sources, shares};
 use crate::model::time::Instant;
 use crate::policy::timing;
 use crate::reason::Reason;
@@ -51,6 +51,7 @@ pub fn status(from: Sources, user: Option<u32>) -> Status {
                 (name.into(), QueueStatus { tier: instance.settings.tier_of(name, None), ..queue })
             })
             .collect(),
+        shares: shares::all(jobs),
         plans: plans().take(PLANS_SHOWN).map(|plan| plan.status(instance)).collect(),
         plan_count: plans().count(),
         counters: Some(from.counters()),
@@ -61,6 +62,8 @@ pub fn status(from: Sources, user: Option<u32>) -> Status {
             .filter(|it| it.protected_until > now && is_shown(it.facts.user))
             .count(),
         // The host adds what only it knows.
+        exempt: Vec::new(),
+        exempt_count: 0,
         owed_requeues: Vec::new(),
         owed_requeue_count: 0,
         followers: 0,

@@ -40,7 +40,8 @@ pub fn why(from: Sources, id: JobId) -> Why {
         };
     }
     let Some(reason) = reason_for(from, job) else { return Why::Queued };
-    let estimate = (reason == Reason::NoRoom).then(|| estimate(from, job)).flatten();
+    let estimate =
+        matches!(reason, Reason::NoRoom | Reason::OverShare).then(|| estimate(from, job)).flatten();
     Why::Waits { reason, estimate: estimate.map(Instant::seconds) }
 }
 

@@ -3,16 +3,17 @@
 //! The settings, shared by load arguments, `[job-manager.killbot]` and the simulator.
 
 mod groups;
+mod shares;
 mod values;
 
-pub use groups::{BankPolicy, QueuePolicy};
+pub use groups::{BankPolicy, Group, QueuePolicy};
 pub use values::patience::AUTO;
 
 use crate::job::JobFacts;
 use crate::model::attributes::Wishes;
 use crate::model::time::Duration;
 use crate::model::{ParseError, duration, quoted};
-use groups::Group;
+use groups::Policy;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -95,6 +96,9 @@ pub struct Settings {
     pub log_size: u32,
     pub queues: BTreeMap<String, QueuePolicy>,
     pub banks: BTreeMap<String, BankPolicy>,
+    /// Each virtual queue's parent. It comes from Flux's own configuration, and is no setting.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub parents: BTreeMap<String, String>,
 }
 
 impl Default for Settings {
@@ -125,13 +129,20 @@ impl Default for Settings {
             log_size: 16 << 20,
             queues: BTreeMap::new(),
             banks: BTreeMap::new(),
+            parents: BTreeMap::new(),
         }
     }
 }
 
 impl Settings {
+    /// A virtual queue has its parent's settings, where it has none of its own.
+    pub fn queue(&self, name: &str) -> QueuePolicy {
+        let own = |name: &str| self.queues.get(name).copied().unwrap_or_default();
+        self.parents.get(name).map_or_else(|| own(name), |parent| own(name).or(own(parent)))
+    }
+
     fn in_queue(&self, queue: &str, own: fn(&QueuePolicy) -> Option<f64>, usual: f64) -> Duration {
-        Duration::from_seconds(self.queues.get(queue).and_then(own).unwrap_or(usual))
+        Duration::from_seconds(own(&self.queue(queue)).unwrap_or(usual))
     }
 
     pub(crate) fn kill_after_in(&self, queue: &str) -> Duration {
@@ -171,7 +182,7 @@ impl Settings {
 
     /// The grace that the site gives this job, if that is not `grace`.
     pub(crate) fn special_grace(&self, job: &JobFacts) -> Option<Duration> {
-        let of_queue = self.queues.get(&*job.queue).and_then(|it| it.grace);
+        let of_queue = self.queue(&job.queue).grace;
         let of_signal = || self.wishes_of(job).signal.map(|_| self.signal_grace);
         of_queue.or_else(of_signal).map(Duration::from_seconds)
     }
@@ -201,15 +212,17 @@ impl Settings {
         Duration::from_seconds(self.max_kills_period)
     }
 
-    /// A queue's tier, or else a bank's. The bank must be one that flux-accounting has validated.
+    /// A queue's tier, or else a bank's, or else 0 if either has a share. The bank must be one that
+    /// flux-accounting has validated.
     pub fn tier_of(&self, queue: &str, bank: Option<&str>) -> Option<i32> {
-        self.queues.get(queue).and_then(|it| it.tier).or_else(|| Some(self.banks.get(bank?)?.tier))
+        let tier = self.queue(queue).tier.or_else(|| self.banks.get(bank?)?.tier);
+        tier.or_else(|| self.group_of(queue, bank).map(|_| 0))
     }
 
     /// A job's wishes, with the defaults of its queue and of the instance for what it left open.
     /// A queue's `requeue` is not among them: only the submitter knows whether its waiter can follow.
     pub fn wishes_of(&self, job: &JobFacts) -> Wishes {
-        let (own, queue) = (job.wishes, self.queues.get(&*job.queue).copied().unwrap_or_default());
+        let (own, queue) = (job.wishes, self.queue(&job.queue));
         Wishes {
             signal: own.signal.or(queue.signal.filter(|_| !own.declines_signal)),
             dependents_follow: own.dependents_follow.or(Some(self.requeue_dependents)),
@@ -220,7 +233,8 @@ impl Settings {
     /// Each as the `key=value` of a load argument.
     pub fn as_arguments(&self) -> Vec<String> {
         let mut pairs = Vec::new();
-        flatten("", &serde_json::json!(self), &mut pairs);
+        let own = Self { parents: BTreeMap::new(), ..self.clone() };
+        flatten("", &serde_json::json!(own), &mut pairs);
         pairs
     }
 
@@ -239,6 +253,7 @@ impl Settings {
         if named.contains(&"grace") && !named.contains(&"signal-grace") {
             settings.signal_grace = settings.grace;
         }
+        settings.check_shares()?;
         Ok(settings)
     }
 
@@ -294,7 +309,7 @@ impl Settings {
         queue: &str,
         asked: Option<f64>,
     ) -> Result<Option<f64>, ParseError> {
-        let Some(policy) = self.queues.get(queue) else { return Ok(asked) };
+        let policy = self.queue(queue);
         let cap = policy.max_preemptible_after.unwrap_or(f64::INFINITY);
         match asked {
             Some(asked) if asked > cap => Err(ParseError(format!(
@@ -312,20 +327,24 @@ impl Settings {
 }
 
 /// `path` is `NAME.KEY`, or is empty for a table of tables. A name may hold dots.
-fn set_in<G: Group>(
+fn set_in<G: Policy>(
     groups: &mut BTreeMap<String, G>,
     path: &str,
     value: &Value,
 ) -> Result<(), ParseError> {
+    let mut set = |name: &str, key: &str, value| match name {
+        "" => Err(ParseError::new("the name is empty")),
+        name => groups.entry(name.into()).or_default().set(key, value),
+    };
     if let Some((name, key)) = path.rsplit_once('.') {
-        return groups.entry(name.into()).or_default().set(key, value);
+        return set(name, key, value);
     } else if !path.is_empty() {
         return Err(ParseError::new(""));
     }
     for (name, table) in entries(value)? {
         for (key, value) in entries(table)? {
             [name, key].into_iter().try_for_each(|part| short("a name", part))?;
-            groups.entry(name.clone()).or_default().set(key, value).map_err(|error| {
+            set(name, key, value).map_err(|error| {
                 ParseError(format!("{}.{}: {error}", name.escape_debug(), key.escape_debug()))
             })?;
         }
@@ -341,9 +360,10 @@ fn flatten(key: &str, value: &Value, pairs: &mut Vec<String>) {
             }
         }
         Value::String(text) => pairs.push(format!("{key}={text}")),
-        // Only durations are floats.
+        // Only durations and shares are floats.
         Value::Number(number) if number.is_f64() => {
-            pairs.push(format!("{key}={}s", number.to_string().trim_end_matches(".0")));
+            let unit = if key.ends_with(".share") { "" } else { "s" };
+            pairs.push(format!("{key}={}{unit}", number.to_string().trim_end_matches(".0")));
         }
         other => pairs.push(format!("{key}={other}")),
     }
@@ -419,6 +439,11 @@ mod tests {
             ("kill-afterwards", json!(1)),
             ("banks.a.tier", json!(1.5)),
             ("queues.a", json!(1)),
+            ("queues..tier", json!(1)),
+            ("queues", json!({"": {"tier": 1}})),
+            ("queues.a.share", json!(101)),
+            ("banks.a.share", json!("-1%")),
+            ("banks.a.share", json!("nan")),
             ("admission-reserve", json!(101)),
         ];
         for (key, value) in cases {

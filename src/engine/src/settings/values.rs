@@ -52,6 +52,14 @@ where
     })
 }
 
+/// `40` or `40%`.
+pub fn percent(value: &Value) -> Result<f64, ParseError> {
+    let typed = |text: &str| text.strip_suffix('%').unwrap_or(text).trim().parse().ok();
+    let number = value.as_f64().or_else(|| typed(value.as_str()?));
+    let percent = number.filter(|it| (0.0..=100.0).contains(it));
+    percent.ok_or_else(|| ParseError(format!("{} is not a percentage from 0 to 100", shown(value))))
+}
+
 pub fn count(value: &Value, least: u32) -> Result<u32, ParseError> {
     integer(value, least..=u32::MAX)
 }

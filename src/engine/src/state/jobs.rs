@@ -4,9 +4,9 @@
 
 use super::pending::{self, Pending};
 use super::running::NodeAmounts;
-use super::{JobMap, JobSet, Ranking, Running};
+use super::{JobMap, JobSet, Ranking, Running, Seniority, Shares};
 use crate::job::{Allocation, History, JobFacts};
-use crate::model::class::{Class, Precedence};
+use crate::model::class::{Class, Precedence, ShareStatus};
 use crate::model::duration;
 use crate::model::job_id::JobId;
 use crate::model::time::Instant;
@@ -75,7 +75,10 @@ pub enum Stage {
 pub struct Job {
     pub facts: JobFacts,
     pub stage: Stage,
+    /// For a running job, only [`Running`]'s says whether it is borrowed.
     pub precedence: Precedence,
+    /// Which of [`Ranking::shares`] it draws on.
+    pub group: Option<usize>,
     area: u64,
     /// How often it was preempted under its earlier ids.
     pub preemptions: u32,
@@ -110,6 +113,13 @@ impl Job {
         self.is_standby() && !self.expedited
     }
 
+    /// Whether it waits for the scheduler as a normal job, if only between two visits to SCHED.
+    pub fn may_be_entitled(&self) -> bool {
+        matches!(self.stage, Stage::Priority | Stage::Sched)
+            && self.since.is_some()
+            && !self.is_standby()
+    }
+
     pub fn association(&self) -> Association {
         (self.facts.user, self.facts.bank.clone())
     }
@@ -126,6 +136,9 @@ pub struct Cleanup {
 pub struct JobTable {
     jobs: JobMap<Job>,
     ranking: Ranking,
+    shares: Shares,
+    /// What shares are percentages of.
+    instance_weight: u64,
     pending: Pending,
     running: JobMap<Running>,
     cleanup: JobMap<Cleanup>,
@@ -228,6 +241,7 @@ impl JobTable {
             let precedence = self.ranking.precedence_of(&facts);
             let job = Job {
                 area: self.ranking.area_of(&facts, precedence),
+                group: self.ranking.group_of(&facts),
                 facts,
                 stage,
                 precedence,
@@ -241,11 +255,21 @@ impl JobTable {
             self.jobs.insert(id, job);
             return;
         }
-        let precedence = self.ranking.precedence_of(&facts);
-        let area = self.ranking.area_of(&facts, precedence);
+        let (precedence, group, area) = self.filing_of(&facts);
         self.change_terms(id, |job| {
-            (job.facts, job.precedence, job.area) = (facts, precedence, area)
+            (job.facts, job.precedence, job.group, job.area) = (facts, precedence, group, area)
         });
+    }
+
+    /// For a job that is in the table. One that stays in its group stays entitled until the next review.
+    fn filing_of(&self, facts: &JobFacts) -> (Precedence, Option<usize>, u64) {
+        let (mut precedence, group) =
+            (self.ranking.precedence_of(facts), self.ranking.group_of(facts));
+        let old = &self.jobs[&facts.id];
+        if old.precedence.share == ShareStatus::Entitled && group == old.group {
+            precedence.share = ShareStatus::Entitled;
+        }
+        (precedence, group, self.ranking.area_of(facts, precedence))
     }
 
     pub fn ranking(&self) -> &Ranking {
@@ -261,12 +285,71 @@ impl JobTable {
         for (id, job) in &mut self.running {
             job.update(&self.jobs[id], &self.ranking);
         }
-        let is_misfiled = |job: &&Job| {
-            let precedence = self.ranking.precedence_of(&job.facts);
-            (precedence, self.ranking.area_of(&job.facts, precedence)) != (job.precedence, job.area)
-        };
+        let is_misfiled =
+            |job: &&Job| self.filing_of(&job.facts) != (job.precedence, job.group, job.area);
         let moved: Vec<JobId> = self.all().filter(is_misfiled).map(|job| job.facts.id).collect();
+        // Until every job is filed anew, the numbers of groups mean nothing.
+        self.shares.reset(std::iter::empty());
         moved.iter().for_each(|&id| self.set_facts(self[id].facts.clone()));
+        self.divide_instance();
+        moved
+    }
+
+    pub fn shares(&self) -> &Shares {
+        &self.shares
+    }
+
+    pub(super) fn set_instance_weight(&mut self, weight: u64) {
+        self.instance_weight = weight;
+        self.divide_instance();
+    }
+
+    fn divide_instance(&mut self) {
+        // The addend keeps a product that should be whole from falling just short.
+        let share = |percent: f64| (self.instance_weight as f64 * percent / 100.0 + 1e-6) as u64;
+        self.shares.reset(self.ranking.shares().iter().map(|it| share(it.1)));
+        if !self.ranking.shares().is_empty() {
+            self.jobs.values().for_each(|job| self.shares.set_listed(job, true));
+            Vec::from_iter(self.running.keys().copied())
+                .into_iter()
+                .for_each(|id| self.line_up(id));
+        }
+    }
+
+    /// Follows any change of a running job, or its end.
+    fn line_up(&mut self, id: JobId) {
+        if self.shares.accounts().is_empty() {
+            return;
+        }
+        let running = self.jobs[&id].group.zip(self.running.get(&id));
+        // One that bypassed the scheduler takes nothing of the instance.
+        let running = running.filter(|(_, job)| !job.shares.is_empty());
+        let place = running.map(|(group, job)| (group, Seniority::of(id, job), job.size.weight()));
+        self.shares.line_up(id, place, |id, is_borrowed| {
+            self.running[&id].precedence.share =
+                if is_borrowed { ShareStatus::Borrowed } else { ShareStatus::Neutral };
+        });
+    }
+
+    /// The nodes, the queues or the plans have changed, and with them perhaps who is entitled.
+    pub fn doubt_entitlements(&mut self) {
+        self.shares.mark_stale();
+    }
+
+    /// Files these jobs as the entitled ones, and returns those for which that is a change.
+    pub fn set_entitled(&mut self, entitled: JobSet) -> Vec<JobId> {
+        let is_entitled = |job: &Job| job.precedence.share == ShareStatus::Entitled;
+        let changes = |id: &&JobId| {
+            self.get(**id).is_some_and(|it| is_entitled(it) != entitled.contains(*id))
+        };
+        let moved =
+            Vec::from_iter(self.shares.entitled().union(&entitled).filter(changes).copied());
+        for &id in &moved {
+            let is_new = entitled.contains(&id);
+            let share = if is_new { ShareStatus::Entitled } else { ShareStatus::Neutral };
+            self.change(id, |job| job.precedence.share = share);
+        }
+        self.shares.set_entitled(entitled);
         moved
     }
 
@@ -283,6 +366,7 @@ impl JobTable {
         self.change(id, change);
         if let Some(job) = self.running.get_mut(&id) {
             job.update(&self.jobs[&id], &self.ranking);
+            self.line_up(id);
         }
     }
 
@@ -335,6 +419,7 @@ impl JobTable {
     pub(super) fn start(&mut self, now: Instant, id: JobId, allocation: Allocation) {
         self.running.insert(id, Running::new(now, &self.jobs[&id], &self.ranking, allocation));
         self.change(id, |job| (job.stage, job.since) = (Stage::Run, None));
+        self.line_up(id);
     }
 
     pub(super) fn stop(&mut self, now: Instant, id: JobId, allocation: Option<Allocation>) {
@@ -345,6 +430,7 @@ impl JobTable {
             self.cleanup.insert(id, Cleanup { since: now, shares });
         }
         self.change(id, |job| (job.stage, job.since) = (Stage::Cleanup, None));
+        self.line_up(id);
     }
 
     /// Gives a job that is older than the engine its true times.
@@ -367,9 +453,11 @@ impl JobTable {
             job.is_in_prolog &= history.running_since.is_none();
             job.started.bring_forward(instant(history.running_since).unwrap_or(Instant::NEVER));
             job.saved = checkpoint.unwrap_or(job.started);
+            job.allocated.bring_forward(instant(history.allocated).unwrap_or(job.started));
             if history.bypassed_scheduler {
                 job.shares.clear();
             }
+            self.line_up(id);
         }
     }
 
@@ -378,6 +466,7 @@ impl JobTable {
         let job = &mut self.jobs[&id];
         let mut set_listed = |job: &Job, listed| {
             self.pending.set_listed(job, listed);
+            self.shares.set_listed(job, listed);
             let is_preemptible = job.stage == Stage::Run && job.facts.class() < Class::HIGHEST;
             if is_preemptible {
                 self.all_preemptible =

@@ -12,6 +12,7 @@ mod nodes;
 mod pending;
 mod ranking;
 mod running;
+mod shares;
 
 pub use jobs::{Association, Job, JobTable, Place, Revision, Stage};
 pub use ledger::Ledger;
@@ -19,6 +20,7 @@ pub use nodes::{Inventory, Matching, NodeSet, Nodes};
 pub use pending::Pending;
 pub use ranking::Ranking;
 pub use running::Running;
+pub use shares::{Seniority, Shares, Staleness};
 
 use crate::job::{Allocation, History};
 use crate::model::job_id::JobId;
@@ -56,6 +58,11 @@ impl Cluster {
 
     pub fn survey(&self) -> &Survey {
         &self.survey
+    }
+
+    pub fn set_inventory(&mut self, inventory: Inventory) {
+        self.nodes.set_inventory(inventory);
+        self.jobs.set_instance_weight(self.nodes.weight());
     }
 
     pub fn set_survey(&mut self, survey: Survey) {

@@ -5,9 +5,11 @@
 use crate::model::ParseError;
 use crate::model::constraint::Constraint;
 use crate::model::idset::IdSet;
+use crate::model::request::{Request, Shape};
 use crate::model::resources::{Amount, Execution, NodeAmount};
 use fixedbitset::FixedBitSet;
 use std::cell::{Cell, RefCell};
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -114,6 +116,46 @@ impl Nodes {
         self.usable.ones()
     }
 
+    /// The cores and weighted GPUs of them all, usable or not.
+    pub fn weight(&self) -> u64 {
+        self.capacities.iter().map(|it| it.weight()).sum()
+    }
+
+    /// The most cores and weighted GPUs that the scheduler could give a job, which is told whether it
+    /// `takes_whole_nodes`. None if the usable nodes are too few.
+    pub fn most_for(&self, request: &Request, takes_whole_nodes: bool) -> Option<u64> {
+        let Matching { nodes, uniform, total, count } = self.matching(&request.constraint);
+        let (each, wanted) = (request.shape.each(), request.shape.count());
+        let mut sizes: Vec<(Amount, u32)> = Vec::new();
+        for size in nodes.ones().take(if uniform { 1 } else { count }).map(|it| self.capacities[it])
+        {
+            match sizes.iter_mut().find(|it| it.0 == size) {
+                Some((_, nodes)) => *nodes += 1,
+                None => sizes.push((size, if uniform { count as u32 } else { 1 })),
+            }
+        }
+        let holds = |size: Amount| match request.shape {
+            Shape::Nodes { .. } => size.covers(each).into(),
+            Shape::Slots { .. } => size.holds(each),
+        };
+        sizes.retain(|&(size, _)| holds(size) > 0);
+        // The worst is to be given the nodes that weigh most for what they hold.
+        sizes.sort_by_key(|&(size, _)| {
+            Reverse(size.weight() / u64::from(holds(size).min(wanted).max(1)))
+        });
+        let (mut missing, mut most) = (wanted, 0);
+        for (size, nodes) in sizes {
+            let taken = missing.div_ceil(holds(size)).min(nodes);
+            missing = missing.saturating_sub(taken.saturating_mul(holds(size)));
+            most += size.times(taken).weight();
+        }
+        (missing == 0).then(|| match () {
+            () if request.elastic => total.weight(),
+            () if takes_whole_nodes => most,
+            () => each.times(wanted).weight(),
+        })
+    }
+
     /// How often a constraint was new, and took a sweep over the nodes.
     pub fn evaluations(&self) -> u64 {
         self.evaluations.get()
@@ -187,6 +229,23 @@ mod tests {
         cluster.set_unusable(&"4".parse().unwrap());
         let nodes = cluster.matching(&Constraint::parse(&constraint).unwrap()).nodes;
         nodes.ones().map(|rank| rank as u32).collect::<IdSet>().to_string()
+    }
+
+    #[test]
+    fn a_request_weighs_the_most_that_it_could_be_given() {
+        let sizes = [Amount::new(4, 0), Amount::new(4, 1), Amount::new(4, 0)];
+        let nodes = sizes.into_iter().zip(0..).map(|(amount, rank)| NodeAmount { rank, amount });
+        let mut cluster = Nodes::default();
+        cluster.set_inventory(Inventory { nodes: nodes.collect(), ..Inventory::default() });
+        let each = Amount::new(1, 0);
+        let whole = |count| Request::new(Shape::Nodes { count, each, exclusive: true });
+        let slots = Request::new(Shape::Slots { count: 5, each });
+        let most = [1, 2, 4].map(|count| cluster.most_for(&whole(count), true));
+        assert_eq!(most, [Some(12), Some(16), None]);
+        let spread = Request::new(Shape::Nodes { count: 4, each, exclusive: false });
+        assert_eq!(cluster.most_for(&spread, false), None);
+        assert_eq!([false, true].map(|it| cluster.most_for(&slots, it)), [Some(5), Some(16)]);
+        assert_eq!(cluster.most_for(&Request { elastic: true, ..slots }, false), Some(20));
     }
 
     #[test]

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: LGPL-3.0-only
-//! The settings that decide where a job is filed: its rank, and its place among the standby jobs.
+//! The settings that decide where a job is filed: its rank, its group, and its place among the standby jobs.
 
 use crate::job::JobFacts;
-use crate::model::class::{Precedence, Role};
+use crate::model::class::{Precedence, Role, ShareStatus};
 use crate::model::time::Duration;
-use crate::settings::{Admission, Settings};
+use crate::settings::{Admission, Group, Handler, Settings};
 use crate::survey::Groups;
 
 /// A longer time limit, or none, counts as this many seconds in a job's area.
@@ -15,6 +15,7 @@ pub struct Ranking {
     settings: Settings,
     groups: Groups,
     lowest_tier: Option<i32>,
+    shares: Vec<(Group, f64)>,
 }
 
 impl Ranking {
@@ -24,22 +25,47 @@ impl Ranking {
             .banks
             .iter()
             .filter(|it| groups.has_accounting && !groups.absent_banks.contains(it.0));
-        let lowest_tier = queues.filter_map(|it| it.1.tier).chain(banks.map(|it| it.1.tier)).min();
-        Self { settings: settings.clone(), groups, lowest_tier }
+        let lowest_tier =
+            queues.map(|it| it.1.tier).chain(banks.map(|it| it.1.tier)).flatten().min();
+        // The other handlers do not ask what would fit, and so would take back too much.
+        let counts = |(group, _): &(Group, f64)| {
+            settings.handler == Handler::Minkill
+                && (groups.has_accounting || matches!(group, Group::Queue(_)))
+        };
+        let shares = settings.shares().filter(counts).collect();
+        Self { settings: settings.clone(), groups, lowest_tier, shares }
     }
 
     pub fn groups(&self) -> &Groups {
         &self.groups
     }
 
+    /// A share implies a tier.
     pub fn has_tiers(&self) -> bool {
-        self.lowest_tier.is_some()
+        self.lowest_tier.is_some() || !self.shares.is_empty()
+    }
+
+    /// The groups whose shares count, in order, with their percentages.
+    pub fn shares(&self) -> &[(Group, f64)] {
+        &self.shares
+    }
+
+    /// Which of those a job draws on.
+    pub fn group_of(&self, job: &JobFacts) -> Option<usize> {
+        if self.shares.is_empty() {
+            return None;
+        }
+        let group = self.settings.group_of(&job.queue, self.bank_of(job))?;
+        self.shares.binary_search_by(|it| it.0.cmp(&group)).ok()
+    }
+
+    fn bank_of<'a>(&self, job: &'a JobFacts) -> Option<&'a str> {
+        self.groups.has_accounting.then_some(&job.bank)
     }
 
     /// A standby job has no tier and no promise, or is of the lowest tier if that is below 0.
     pub fn precedence_of(&self, job: &JobFacts) -> Precedence {
-        let tier =
-            self.settings.tier_of(&job.queue, self.groups.has_accounting.then_some(&job.bank));
+        let tier = self.settings.tier_of(&job.queue, self.bank_of(job));
         let role = match tier {
             None => Role::new(job.class),
             Some(tier) if tier < 0 && self.lowest_tier.is_none_or(|lowest| tier <= lowest) => {
@@ -47,7 +73,9 @@ impl Ranking {
             }
             Some(_) => Role::Normal,
         };
-        Precedence { tier, class: job.class(), role }
+        let has_no_share = !self.shares.is_empty() && self.group_of(job).is_none();
+        let share = if has_no_share { ShareStatus::Borrowed } else { ShareStatus::Neutral };
+        Precedence { tier, class: job.class(), role, share }
     }
 
     /// Cores times seconds, for a standby job under careful admission. Otherwise it is 0.

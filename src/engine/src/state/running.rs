@@ -20,6 +20,7 @@ pub struct Running {
     promise: Promise,
     protected_until: Instant,
     pub preemptions: u32,
+    pub allocated: Instant,
     /// Its promise and its work count from here. In its prolog, this is its allocation.
     pub started: Instant,
     pub is_in_prolog: bool,
@@ -48,6 +49,7 @@ impl Running {
             protected_until: job.protected_until,
             preemptions: job.preemptions,
             special_grace: ranking.special_grace(facts),
+            allocated: now,
             started: now,
             is_in_prolog: false,
             saved: now,

@@ -10,7 +10,7 @@ use serde_json::json;
 const NEVER: f64 = f64::INFINITY;
 
 fn order(rig: &mut Rig, id: u64) {
-    rig.engine.evict(rig.now, JobId(id), Eviction { by: 0, deadline: 0.0, force: false }).unwrap();
+    rig.engine.evict(rig.now, JobId(id), Eviction::default()).unwrap();
 }
 
 #[test]

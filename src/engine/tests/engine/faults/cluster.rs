@@ -28,11 +28,12 @@ pub struct Queue {
     pub ranks: Ranks,
     pub is_stopped: bool,
     pub tier: Option<i32>,
+    pub share: Option<f64>,
 }
 
 impl Queue {
     pub fn new(name: &str, ranks: Ranks) -> Self {
-        Self { name: name.into(), ranks, is_stopped: false, tier: None }
+        Self { name: name.into(), ranks, is_stopped: false, tier: None, share: None }
     }
 }
 
@@ -41,6 +42,7 @@ pub struct Cluster {
     pub capacities: Vec<Amount>,
     /// In order of name.
     pub queues: Vec<Queue>,
+    pub bank_shares: Vec<(&'static str, f64)>,
     pub down: Ranks,
     /// Every job gets whole nodes.
     pub whole_nodes: bool,
@@ -49,6 +51,10 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    pub fn has_shares(&self) -> bool {
+        !self.bank_shares.is_empty() || self.queues.iter().any(|it| it.share.is_some())
+    }
+
     pub fn ranks(&self) -> Ranks {
         Ranks::MAX >> (Ranks::BITS - self.capacities.len() as u32)
     }

@@ -13,8 +13,8 @@ use killbot_engine::model::request::{Request, Shape};
 use killbot_engine::model::resources::{Amount, Execution, NodeAmount};
 use killbot_engine::stored::{self, Entry, Mark, Versioned};
 use killbot_engine::{
-    Action, Allocation, Engine, Eviction, Hold, Housekeeping, Inventory, JobFacts, JobId, Query,
-    SchedulerDetails, State, Survey,
+    Action, Allocation, Engine, Eviction, Groups, Hold, Housekeeping, Inventory, JobFacts, JobId,
+    Query, SchedulerDetails, State, Survey,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -85,6 +85,9 @@ impl Host {
         let mut engine = Engine::new(self.sabotage.settings(world));
         engine.set_inventory(Inventory { nodes, ..Inventory::default() });
         engine.set_scheduler_details(details);
+        if !world.cluster.bank_shares.is_empty() {
+            engine.set_groups(Groups { has_accounting: true, ..Groups::default() });
+        }
         engine.set_recent_kills(self.stored_kills.iter().copied());
         engine.set_recent_kills_by_user(self.stored_kills_by_user.iter().copied());
         (self.engine, self.asked) = (Some(engine), None);
@@ -152,6 +155,9 @@ impl Host {
             Phase::Housekeeping | Phase::Gone => State::Inactive,
         };
         self.tell(world, |engine, now| engine.handle_state(now, id, state));
+        if self.sabotage == Sabotage::CallRunningJobsBorrowed {
+            self.report_facts(world, id);
+        }
         if job.phase == Phase::Run && world.time < job.started + job.prolog {
             self.tell(world, |engine, now| engine.handle_prolog(now, id));
         }
@@ -171,7 +177,7 @@ impl Host {
     /// Returns the order that stands, if it was taken.
     pub fn order(&mut self, world: &World, id: JobId, delay: f64, force: bool) -> Option<Eviction> {
         let force = force || self.sabotage == Sabotage::ForceOrders;
-        let wanted = |now| Eviction { by: 0, deadline: now + delay, force };
+        let wanted = |now| Eviction { deadline: now + delay, force, ..Eviction::default() };
         let is_ready = world.plugin.unread == 0;
         self.tell(world, |engine, now| is_ready.then(|| engine.evict(now, id, wanted(now)).ok()))??
     }

@@ -3,6 +3,7 @@
 //! A job as it truly is. Its times are true times, except in its history.
 
 use super::cluster::{Cluster, Ranks, each_rank};
+use super::shares::{Group, Standing};
 use killbot_engine::model::constraint::Constraint;
 use killbot_engine::model::request::{Request, Shape};
 use killbot_engine::model::resources::NodeAmount;
@@ -56,6 +57,9 @@ pub struct Job {
     pub priority: u32,
     pub expedited: bool,
 
+    pub group: Option<Group>,
+    pub standing: Standing,
+
     pub phase: Phase,
     /// When it was submitted, or last released by its owner.
     pub waiting_since: f64,
@@ -95,6 +99,8 @@ impl Job {
             own_priority: priority,
             priority,
             expedited: priority == u32::MAX,
+            group: None,
+            standing: Standing::default(),
             phase: Phase::Depend,
             waiting_since: f64::INFINITY,
             started: f64::INFINITY,
@@ -156,9 +162,10 @@ impl Job {
         self.demand.tier.unwrap_or(0).cmp(&other.demand.tier.unwrap_or(0))
     }
 
-    /// Standby jobs lie below every tier.
+    /// Standby jobs lie below every tier, and entitled jobs above the others of theirs.
     pub fn level(&self) -> i32 {
-        if self.is_standby() && !self.expedited { i32::MIN } else { self.demand.tier.unwrap_or(0) }
+        let of_tier = 2 * self.demand.tier.unwrap_or(0) + i32::from(self.standing.is_entitled);
+        if self.is_standby() && !self.expedited { i32::MIN } else { of_tier }
     }
 
     /// The order in which jobs are due their room. The least is first.
@@ -171,6 +178,21 @@ impl Job {
     }
 
     pub fn may_displace(&self, other: &Self) -> bool {
+        self.outranks_by_tier_or_class(other)
+            || (self.standing.is_entitled
+                && other.standing.is_borrowed
+                && self.could_reclaim(other))
+    }
+
+    /// Were the one entitled, and the other borrowed.
+    pub fn could_reclaim(&self, other: &Self) -> bool {
+        self.group.is_some()
+            && self.group != other.group
+            && self.tier_against(other).is_eq()
+            && other.facts.class.is_finite()
+    }
+
+    pub fn outranks_by_tier_or_class(&self, other: &Self) -> bool {
         match self.demand.tier.or(other.demand.tier) {
             Some(_) => self.tier_against(other).is_gt() && other.facts.class.is_finite(),
             None => other.facts.class < self.facts.class,

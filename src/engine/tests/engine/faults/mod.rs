@@ -4,7 +4,7 @@
 //!
 //! Jobs come and faults strike for a while, then stop. The checkers watch every action and start,
 //! and judge the state in which things come to rest. To read one run, of `small_worlds`,
-//! `tiered_worlds` or `busy_worlds`:
+//! `tiered_worlds`, `shared_worlds` or `busy_worlds`:
 //!
 //! ```text
 //! KILLBOT_TRACE=1 KILLBOT_SEEDS=1 KILLBOT_FIRST_SEED=7 \
@@ -21,6 +21,7 @@ mod job;
 mod sabotage;
 mod scheduler;
 mod script;
+mod shares;
 mod simulation;
 mod timeline;
 mod trace;
@@ -74,6 +75,16 @@ fn the_rules_hold_whatever_fails_in_tiered_worlds() {
         seeds(SMALL_SEEDS),
         SMALL_SEEDS,
         &["kills", "reprieves", "holds", "steers"],
+    );
+}
+
+#[test]
+fn the_rules_hold_whatever_fails_in_shared_worlds() {
+    rules_hold(
+        Size::Shared,
+        seeds(SMALL_SEEDS),
+        SMALL_SEEDS,
+        &["reclaims", "reprieves", "requeues"],
     );
 }
 

@@ -23,6 +23,9 @@ pub enum Sabotage {
     HideKillCap,
     HideUserKillCap,
     HideTiers,
+    HideShares,
+    DoubleShares,
+    CallRunningJobsBorrowed,
     HideGrace,
     HideKillAfter,
     HideScope,
@@ -54,6 +57,9 @@ pub fn sabotages_of(rule: Rule) -> &'static [Sabotage] {
     match rule {
         Rule::Class => &[S::CallLaterJobsNormal, S::HideTiers],
         Rule::TierNeverPasses => &[S::HideTiers],
+        Rule::OnlyBorrowers | Rule::SharesRest => &[S::CallRunningJobsBorrowed],
+        Rule::OnlyForEntitled => &[S::DoubleShares],
+        Rule::EntitledServed => &[S::HideShares],
         Rule::UserKillCap => &[S::HideUserKillCap],
         Rule::Promise => &[S::HalvePromises],
         Rule::PromiseAfterProlog | Rule::NoEndInProlog | Rule::Needless => &[S::EndAnotherJobToo],
@@ -71,7 +77,7 @@ pub fn sabotages_of(rule: Rule) -> &'static [Sabotage] {
         Rule::Order | Rule::NoNeedlessHold => &[S::HoldEveryThirdJob],
         Rule::ConstraintsRestored => &[S::DropUnsteers],
         Rule::SteeringIsSafe => &[S::SteerEveryHeldJob],
-        Rule::OrderKept => &[S::ForceOrders],
+        Rule::OrderKept => &[S::ForceOrders, S::HidePause],
         Rule::StandbyNeverPasses => &[S::LiftStandby],
         Rule::NotStarved | Rule::Service => &[S::CallAllJobsNormal],
         Rule::StablePlan | Rule::NoRepeatedWarning => &[S::WarnTwice],
@@ -88,10 +94,10 @@ pub fn sabotages_of(rule: Rule) -> &'static [Sabotage] {
 impl Sabotage {
     /// Of the worlds in which it matters.
     pub fn size(self) -> Size {
-        if matches!(self, Self::HideTiers | Self::HideUserKillCap | Self::DropUnsteers) {
-            Size::Tiered
-        } else {
-            Size::Small
+        match self {
+            Self::HideTiers | Self::HideUserKillCap | Self::DropUnsteers => Size::Tiered,
+            Self::HideShares | Self::DoubleShares | Self::CallRunningJobsBorrowed => Size::Shared,
+            _ => Size::Small,
         }
     }
 
@@ -101,6 +107,18 @@ impl Sabotage {
             world.cluster.queues.iter().filter(|it| it.tier.is_some() && self != Self::HideTiers)
         {
             settings.queues.entry(queue.name.to_string()).or_default().tier = queue.tier;
+        }
+        let share = |percent: f64| match self {
+            Self::HideShares => 0.0,
+            Self::DoubleShares => 2.0 * percent,
+            _ => percent,
+        };
+        for queue in world.cluster.queues.iter().filter(|it| it.share.is_some()) {
+            settings.queues.entry(queue.name.to_string()).or_default().share =
+                queue.share.map(share);
+        }
+        for &(bank, percent) in &world.cluster.bank_shares {
+            settings.banks.entry(bank.into()).or_default().share = Some(share(percent));
         }
         match self {
             Self::HideKillCap => settings.max_kills = 0,
@@ -119,6 +137,9 @@ impl Sabotage {
             Self::HalvePromises => facts.class /= 2.0,
             Self::CallLaterJobsNormal if job.id().0 > 4 => facts.class = f64::INFINITY,
             Self::CallAllJobsNormal => facts.class = f64::INFINITY,
+            Self::CallRunningJobsBorrowed if job.phase == Phase::Run => {
+                (facts.queue, facts.bank) = Default::default()
+            }
             Self::HideConstraints => facts.request = Ok(Request::new(job.demand.shape).into()),
             _ => {}
         }

@@ -10,6 +10,7 @@ use super::host::{self, Host};
 use super::job::{Job, Phase};
 use super::sabotage::Sabotage;
 use super::script::{STUCK_FOR, Script, Setup, Size, Strike};
+use super::shares;
 use super::trace;
 use super::world::{DAWN, World};
 use killbot_engine::model::accounting::Accounting;
@@ -138,6 +139,7 @@ impl Simulation {
         if seen.is_change() {
             (self.last_change, self.polls_since_change) = (self.world.time, 0);
         }
+        shares::update(&mut self.world);
         self.checks.observe(&self.world, &self.script.setup, seen);
     }
 

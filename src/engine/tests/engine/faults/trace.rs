@@ -45,9 +45,11 @@ pub fn setup(world: &World, seed: u64, setup: &Setup) {
         let queues = cluster.queues.iter();
         let queues = queues.map(|q| {
             let tier = q.tier.map(|tier| format!("/tier={tier}")).unwrap_or_default();
-            format!("{:?}{}{tier}", q.name, ranks(q.ranks & cluster.ranks()))
+            let share = q.share.map(|share| format!("/share={share}")).unwrap_or_default();
+            format!("{:?}{}{tier}{share}", q.name, ranks(q.ranks & cluster.ranks()))
         });
-        nodes.chain(queues).collect::<Vec<_>>().join(" ")
+        let banks = cluster.bank_shares.iter().map(|(bank, share)| format!("{bank}/share={share}"));
+        nodes.chain(queues).chain(banks).collect::<Vec<_>>().join(" ")
     });
     line(world, || {
         let (whole, housekeeping) = (cluster.whole_nodes, cluster.has_housekeeping);

@@ -4,6 +4,7 @@
 
 use super::cluster::{Cluster, Ranks};
 use super::job::{Demand, Job, Phase};
+use super::shares;
 use crate::placing::{self, Node};
 use killbot_engine::model::resources::NodeAmount;
 use killbot_engine::settings::Handler;
@@ -58,8 +59,16 @@ impl World {
     }
 
     pub fn add(&mut self, job: Job) {
-        self.present.push(job.id());
+        let id = job.id();
+        self.present.push(id);
         self.jobs.push(Job { waiting_since: self.time, ..job });
+        self.join_group(id);
+    }
+
+    /// A share with no tier means tier 0.
+    fn join_group(&mut self, id: JobId) {
+        let (group, job) = (shares::group_of(self, self.job(id)), self.job_mut(id));
+        (job.group, job.demand.tier) = (group, job.demand.tier.or(group.map(|_| 0)));
     }
 
     pub fn enter(&mut self, id: JobId, phase: Phase) {
@@ -67,7 +76,10 @@ impl World {
         job.phase = phase;
         match phase {
             Phase::Depend | Phase::Sched => job.history.waiting_since = clock,
-            Phase::Run => (job.history.running_since, job.started) = (clock, time),
+            Phase::Run => {
+                (job.history.allocated, job.history.running_since, job.started) =
+                    (clock, clock, time)
+            }
             Phase::Cleanup | Phase::Housekeeping => job.history.leaving_since = clock,
             Phase::Gone => {
                 job.shares.clear();
@@ -91,6 +103,7 @@ impl World {
         let (queue, job) = (self.cluster.queues[demand.queue].name.clone(), self.job_mut(id));
         (job.demand, job.priority) = (demand, job.own_priority);
         (job.facts.queue, job.facts.request) = (queue, Ok(demand.request().into()));
+        self.join_group(id);
     }
 
     pub fn job(&self, id: JobId) -> &Job {

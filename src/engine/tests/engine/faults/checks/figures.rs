@@ -82,6 +82,9 @@ impl Meter {
         match seen {
             Seen::Stop { job, how: Stop::Kill { by } } => {
                 count("kills");
+                if !world.job(by).outranks_by_tier_or_class(world.job(job)) {
+                    count("reclaims");
+                }
                 if self.warned_in.get(&job).is_some_and(|&load| load < world.plugin.loads) {
                     count("kills after a reload");
                 }

@@ -19,6 +19,7 @@ mod rule;
 mod scene;
 mod scope;
 mod service;
+mod shares;
 mod standby;
 mod starvation;
 mod steering;
@@ -67,6 +68,7 @@ impl Checks {
                 Box::<rest::Rest>::default(),
                 Box::new(leftovers::Leftovers),
                 Box::new(service::Service),
+                Box::<shares::Shares>::default(),
                 Box::new(ledger::Ledger),
             ],
             upsets: Upsets::default(),
@@ -99,7 +101,7 @@ impl Checks {
     }
 
     pub fn is_restless(&self) -> bool {
-        self.is_restless
+        self.is_restless || self.broken.contains(&Rule::SharesRest)
     }
 
     pub fn finish(self, world: &World) -> (BTreeSet<Rule>, Figures) {

@@ -57,8 +57,11 @@ impl Checker for Pressure {
                         scene.upsets.since_survey().fold(world.cluster.down, |down, fault| {
                             if let Fault::Drain(unseen) = fault { down & !unseen } else { down }
                         });
-                    let (nodes, demand) =
-                        (world.nodes(|job| job.outlasts(preemptor)), preemptor.demand);
+                    // Whether it is entitled is for `OnlyForEntitled` to judge.
+                    let is_reclaimed =
+                        |job: &Job| job.standing.is_borrowed && preemptor.could_reclaim(job);
+                    let stays = |job: &Job| job.outlasts(preemptor) && !is_reclaimed(job);
+                    let (nodes, demand) = (world.nodes(stays), preemptor.demand);
                     let fits = world.cluster.fits(demand.shape, &nodes, demand.allowed & !down);
                     findings.require(fits, Rule::FitBeforeKill, preemptor);
                 }

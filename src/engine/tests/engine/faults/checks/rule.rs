@@ -21,6 +21,8 @@ rules! {
     Grace, OneWarning, WarningsEnd, VictimRequeued, ReprievedRequeued,
     // `handover`, `order`, `standby` and `starvation`
     NotInVain, NotTakenBack, Order, StandbyNeverPasses, TierNeverPasses, NotStarved,
+    // `shares`, and `service`
+    OnlyBorrowers, OnlyForEntitled, SharesRest, EntitledServed,
     // `holds` and `steering`
     NoNeedlessHold, SteeringIsSafe,
     // `rest`, `leftovers`, `service` and `ledger`

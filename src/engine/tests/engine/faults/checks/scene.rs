@@ -126,6 +126,14 @@ impl Scene<'_> {
         job.history.leaving_since.is_some_and(|since| since <= long_ago)
     }
 
+    /// A job for which kills were made is ahead of its group until its plan ends, which the world
+    /// does not show.
+    pub fn is_entitlement_unknown(&self, job: &Job) -> bool {
+        let had_kills =
+            |it: &Job| it.is_pending() && it.group == job.group && it.last_victim.is_finite();
+        job.group.is_some() && self.world.jobs().any(had_kills)
+    }
+
     /// Whether a kill may still be being seen through: a victim has stopped for the job within the
     /// longest `plan-timeout`, and the job is pending. One that started in the scheduler's present
     /// pass counts too, as the engine cannot act between two starts.

@@ -8,7 +8,7 @@ use crate::faults::accounting::is_charged;
 use crate::faults::job::{Job, Phase};
 
 /// `Service`: at rest no job waits, standby jobs aside, that ending lesser jobs would give room and
-/// bring within its limits.
+/// bring within its limits. `EntitledServed` is the same for an entitled job, with borrowed jobs too.
 ///
 /// | Excuse | Why |
 /// |---|---|
@@ -61,7 +61,8 @@ impl Checker for Service {
                 && job.futile_plans < scene.settings().max_plans
                 && scene.world.fits_after_kills(job)
                 && (is_neglected_in_line(scene, job) || is_neglected_over_limit(scene, job));
-            findings.require(!is_neglected, Rule::Service, job);
+            let rule = if job.standing.is_entitled { Rule::EntitledServed } else { Rule::Service };
+            findings.require(!is_neglected, rule, job);
         }
     }
 }

@@ -20,6 +20,7 @@ use crate::placing;
 /// | The job that starts is expedited | Nothing can hold it |
 /// | It is owed a start | A kill is seen through |
 /// | The other job is held, and would itself delay one ahead | It could not have had the room |
+/// | They are of one tier, and `Scene::is_entitlement_unknown` | Either may be the entitled one |
 /// | The other job is unmodelled | The engine cannot tell that it has room |
 /// | The plugin is not in charge, or `Upsets::may_lag` | It cannot know, or may not act |
 pub struct Standby;
@@ -51,6 +52,8 @@ impl Checker for Standby {
             let is_passed = is_robbed(other, &is_lower)
                 && is_robbed(other, &|it| is_lower(it) || (it.is_held() && it.id() != other.id()))
                 && !scene.is_owed_a_start(job)
+                && !(job.tier_against(other).is_eq()
+                    && [job, other].iter().any(|it| scene.is_entitlement_unknown(it)))
                 && !(other.is_held() && is_in_the_way(scene, other));
             let rule =
                 if job.is_standby() { Rule::StandbyNeverPasses } else { Rule::TierNeverPasses };

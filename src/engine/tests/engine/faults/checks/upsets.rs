@@ -58,6 +58,8 @@ impl Upsets {
             }
             Seen::Unstuck => self.unstuck = world.time,
             Seen::Arrival(_) => self.has_news = true,
+            // Its group's waiting jobs may be entitled now.
+            Seen::Stop { .. } => self.has_news |= world.cluster.has_shares(),
             // Time passes only when the engine does not want to be polled.
             Seen::Time => self.has_news = false,
             Seen::Surveyed { taken } => self.surveyed = taken,

@@ -3,6 +3,7 @@
 //! What a seed decides: the instance, its jobs, and the faults.
 
 mod busy;
+mod shared;
 mod small;
 mod tiered;
 
@@ -28,6 +29,8 @@ pub enum Size {
     Small,
     /// The same, with tiers and caps by user.
     Tiered,
+    /// The same, with shares.
+    Shared,
     /// Dozens of nodes, steady arrivals and a standby backlog, mostly with no fault.
     Busy,
 }
@@ -109,6 +112,7 @@ impl Script {
         let setup = match size {
             Size::Small => small::setup(&mut jobs),
             Size::Tiered => tiered::setup(&mut jobs),
+            Size::Shared => shared::setup(&mut jobs),
             Size::Busy => busy::setup(&mut jobs),
         };
         Self { setup, luck: jobs.fork(), jobs, is_calm: false }
@@ -118,7 +122,7 @@ impl Script {
     pub fn opening(&mut self) -> Vec<(f64, Event)> {
         let (rng, setup) = (&mut self.jobs, &self.setup);
         let (load, arrivals) = match setup.size {
-            Size::Small | Size::Tiered => {
+            Size::Small | Size::Tiered | Size::Shared => {
                 (pick(rng, &[0.0, 0.0, 5.0]), small::arrivals(rng, setup))
             }
             Size::Busy => (0.0, busy::arrivals(rng, setup)),
@@ -133,6 +137,7 @@ impl Script {
         match self.setup.size {
             Size::Small => small::job(&mut self.jobs, world),
             Size::Tiered => tiered::job(&mut self.jobs, world),
+            Size::Shared => shared::job(&mut self.jobs, world),
             Size::Busy => busy::normal_job(&mut self.jobs, world),
         }
     }
@@ -160,7 +165,7 @@ impl Script {
     /// How long an epilog or housekeeping takes, unless it sticks.
     pub fn time_to_exit(&mut self) -> f64 {
         match self.setup.size {
-            Size::Small | Size::Tiered => pick(&mut self.luck, &[0.01, 0.5, 3.0]),
+            Size::Small | Size::Tiered | Size::Shared => pick(&mut self.luck, &[0.01, 0.5, 3.0]),
             Size::Busy => pick(&mut self.luck, &[0.5, 1.5, 2.5, 3.5]),
         }
     }
@@ -184,9 +189,12 @@ impl Script {
             }
             4 | 5 => Strike::Drain(1 << rng.usize(..cluster.capacities.len())),
             6 => Strike::StopQueue(rng.usize(..cluster.queues.len())),
+            // Which of two jobs is older goes by the clock.
+            7 if self.setup.size == Size::Shared => return None,
             7 => Strike::SetClockBack(10.0 * rng.f64()),
             8 => Strike::Stall(30.0 * rng.f64()),
             9 => Strike::Pause(!world.plugin.is_paused),
+            10 if self.setup.size == Size::Shared => Strike::Configure(shared::settings(rng)),
             10 if self.setup.size == Size::Tiered => Strike::Configure(tiered::settings(rng)),
             10 => Strike::Configure(small::settings(rng)),
             _ => return self.strike_a_job(world),

@@ -27,6 +27,7 @@ pub fn setup(rng: &mut Rng) -> Setup {
             2 => vec![Queue::new("a", 0b00011), Queue::new("b", Ranks::MAX)],
             _ => vec![Queue::new("a", Ranks::MAX), Queue::new("b", Ranks::MAX)],
         },
+        bank_shares: Vec::new(),
         down: 0,
         whole_nodes: fluxion && one_in(rng, 4),
         has_housekeeping: one_in(rng, 4),
