@@ -10,6 +10,10 @@ on() {
 	start -N1 --requires=rank:"$_rank" "$@"
 }
 
+is_warned_again() {
+	wait_until events "$1" 'map(select(.context.severity == 7).context.note) | length == 2 and (.[1] | test("in 1h"))'
+}
+
 test_expect_success 'preempt warns, ends and requeues, and is recorded with who did it' '
 	mkdir state && start_cluster simple 4 4 0 -Sstatedir=state && load grace=1 &&
 	victim=$(on 0 $STANDBY --requeue -S bank="=1+1") && wait_until kb preempt --dry-run $victim &&
@@ -62,9 +66,38 @@ test_expect_success 'the protection of a pending job lasts through a restart' '
 	start_cluster simple 4 4 0 -Sstatedir=state && load && flux queue start --quiet &&
 	flux job urgency $job 16 && starts $job && ! kb preempt $job && says "it is protected"
 '
-test_expect_success 'a pause takes back every order' '
-	kb clear --force --by=1h fake0 && answers ".orders == 1" status && flux killbot pause &&
-	flux killbot resume && await $job killbot -m what=order-withdrawn && load && answers ".orders == 0" status
+test_expect_success 'a pause suspends an order and says so, through a reload, and takes no new one' '
+	afresh grace=1h && victim=$(on 0 $STANDBY) && other=$(on 1 $STANDBY) && wait_until kb preempt $victim &&
+	is_warned $victim && kb pause && says "^1 job will be preempted .* once you resume" && is_reprieved $victim &&
+	refuses "is paused" preempt $other && refuses "is paused" clear 2 && kb preempt --dry-run $other &&
+	load grace=1h && kb why $victim && says "once preemption is on again" && kb status && says "order, once preemption is on" &&
+	events $victim "all(.context.severity != 0)" && kb resume && says "^1 job will be" && is_warned_again $victim && untouched $other
+'
+test_expect_success 'so does a dry run' '
+	afresh grace=1h && victim=$(on 0 $STANDBY) && wait_until kb preempt $victim && is_warned $victim &&
+	load dry-run=true && is_reprieved $victim && refuses "dry run" preempt $victim &&
+	answers ".orders == 1" status && events $victim "all(.context.severity != 0)" && load grace=1h && is_warned_again $victim
+'
+test_expect_success '--cancel withdraws orders, for good' '
+	afresh grace=1h && first=$(on 0 $STANDBY) && second=$(on 1 $STANDBY) && wait_until kb preempt $first $second &&
+	is_warned $first $second && kb preempt --cancel $first && says "^1 order withdrawn" && is_reprieved $first &&
+	kb clear --cancel 0-1 && says "^1 order withdrawn" && is_reprieved $second && load && answers ".orders == 0" status
+'
+test_expect_success 'clear takes ranks and a reason, and with --strict fails if a job will remain' '
+	afresh grace=1 && job=$(on 0) && victim=$(on 1 $STANDBY) && wait_until answers ".jobs | length == 1" list --now &&
+	refuses "no rank 9" clear 1,9 && refuses "one line" clear 1 --reason="$(printf "a\\nb")" &&
+	kb clear 1 --strict --dry-run && test_must_fail flux killbot clear 0-1 --strict --reason="new %s disks" 2>err &&
+	grep "1 job will still be there" err && is_preempted $victim && untouched $job &&
+	events $victim "map(select(.context.note // \"\" | endswith(\"is: new %s disks\"))) | length == 2" &&
+	kb why $victim && says "reason given is: new %s disks" && kb log && says " order +$victim .*: new %s disks"
+'
+test_expect_success 'a request with an unknown key or a negative duration is refused' '
+	victim=$(on 1 $STANDBY) && id=$(dec $victim) &&
+	! rpc job-manager.killbot.preempt "{\"ids\": [$id], \"dry_run\": true}" 2>err && grep "unknown field .dry_run" err &&
+	! rpc job-manager.killbot.protect "{\"id\": $id, \"protect\": true, \"durations\": 1}" &&
+	! rpc job-manager.killbot.protect "{\"id\": $id, \"protect\": true, \"duration\": -1}" 2>err && grep negative err &&
+	! rpc job-manager.killbot.pause "{\"paused\": true, \"for\": 5}" &&
+	answers "[.orders, .protected, .paused] == [0, 0, false]" status && untouched $victim
 '
 test_expect_success 'a guest may do none of it' '
 	for order in "preempt $job" "clear fake0" "protect $job" "unprotect $job"; do

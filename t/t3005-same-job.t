@@ -16,8 +16,7 @@ link() {
 }
 
 test_expect_success 'it keeps its place before later jobs, standby or not, also through a reload' '
-	start_cluster simple 1 4 0 "--conf=queues.a={}" "--conf=queues.b={}" --conf=exec.testexec.allow-guests=true \
-		--conf=queues.a.policy.limits.duration=3h && flux queue start --all --quiet &&
+	start_cluster simple 1 4 0 "--conf=queues.a={}" "--conf=queues.b={}" && flux queue start --all --quiet &&
 	for promise in 0 0.01; do
 		afresh && victim=$(start -q a -N1 --preemptible=$promise --requeue) &&
 		later=$(submit -q a -N1 --preemptible=$promise) && preemptor=$(submit -q a -N1 --urgency=20) && starts $preemptor &&
@@ -51,12 +50,6 @@ test_expect_success 'it waits for the queue that it ran in, and not for the one 
 	third=$(evict $(successor $first)) && starts $third &&
 	satisfies ".attributes.system | [.queue, .duration] == [\"b\", 7200]" flux job info $third jobspec &&
 	flux queue enable a
-'
-test_expect_success 'the time that an operator gave a guest is dropped if it is over the limit, and the user is told' '
-	afresh requeue-guests=true && first=$(submit_for 4321 -q a -N1 $STANDBY --requeue) && starts $first &&
-	flux update $first duration=9h && second=$(evict $first) && starts $second &&
-	satisfies ".attributes.system.duration == 7200" flux job info $second jobspec &&
-	await $second exception -m type=requeue && kb why $second && says "without its update of duration: .*limit"
 '
 test_expect_success 'it comes back in its first queue if the other is gone' '
 	afresh && first=$(moved a b) && flux config get | jq "del(.queues.b)" | flux config load &&

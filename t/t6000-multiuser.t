@@ -12,7 +12,8 @@ usage() {
 }
 
 test_expect_success 'a guest is warned at submission where the site does not requeue' '
-	start_site simple 1 2 "--conf=queues.q={}" "--conf=queues.low={}" --conf=policy.jobspec.defaults.system.queue=q &&
+	start_site simple 1 2 "--conf=queues.q={}" "--conf=queues.low={}" --conf=policy.jobspec.defaults.system.queue=q \
+		--conf=queues.brief.policy.limits.duration=3h &&
 	member ann lab && member ann other && member bob lab && load queues.low.preemptible-after=0 && load_accounting &&
 	job=$(submit_as ann --requeue --urgency=hold 2>err) && grep requeue-guests err && flux cancel $job
 '
@@ -46,6 +47,23 @@ test_expect_success 'an update to a bank that has been deleted is dropped, and t
 	flux account delete-user ann gone && as owner flux account-priority-update -p "$DB" &&
 	second=$(evict $first) && starts $second && satisfies ".attributes.system.bank == \"lab\"" flux job info $second jobspec &&
 	as ann flux killbot why $second >out && says "without its update of bank: .*disabled" && flux cancel $second
+'
+test_expect_success 'the time that an operator gave a guest is dropped if it is over the limit, and the user is told' '
+	first=$(submit_as ann -q brief -n1 $STANDBY --requeue) && starts $first &&
+	flux update $first duration=9h && second=$(evict $first) && starts $second &&
+	satisfies ".attributes.system.duration == 7200" flux job info $second jobspec &&
+	await $second exception -m type=requeue && kb why $second && says "without its update of duration: .*limit" &&
+	flux cancel $second
+'
+test_expect_success 'neither an update nor a late default has flux-accounting count a waiting job twice' '
+	member ann few --max-sched-jobs=2 && as owner flux account-priority-update -p "$DB" &&
+	unload && flux queue stop --quiet --all && job=$(submit_as ann -B few -q low -n1) && await $job priority &&
+	free=$(submit_as ann -n1) && await $free priority && load requeue-guests=true queues.low.max-preemptible-after=5 &&
+	! as ann flux update $job preemptible-after=1 2>err && grep "count this waiting job twice" err &&
+	as ann flux update $free preemptible-after=1 && flux queue start --quiet --all && starts $job $free &&
+	wait_until satisfies ".attributes.system.\"preemptible-after\" == 5" flux job info $job jobspec &&
+	satisfies "[.mf_priority_map[].banks[] | select(.bank_name == \"few\").cur_sched_jobs] == [0]" \
+		flux jobtap query mf_priority.so && flux cancel $job $free
 '
 test_expect_success 'a deleted account is a final refusal' '
 	member ann brief && as owner flux account-priority-update -p "$DB" &&
