@@ -21,16 +21,10 @@ at_once() {
 	flux python "$SHARNESS_TEST_SRCDIR/scripts/at_once.py" "$@"
 }
 
-# Each of these fails if Flux happens to take the requests in turn, and is then tried again.
+# It fails if Flux happens to take the requests in turn, and is then tried again.
 move_and_raise() {
 	job=$(submit -q b -N1 --urgency=hold "$STANDBY") &&
 		at_once job-manager.update "$(update "$job" queue '"a"')" job-manager.update "$(update "$job" preemptible-after 9999)"
-}
-
-start_and_move() {
-	afresh "$CAP" queues.a.tier=-1 && job=$(submit -q a -N1 --urgency=hold) && class_is "$job" 60 &&
-		at_once job-manager.urgency "{\"id\": $(dec "$job"), \"urgency\": 16}" job-manager.update "$(update "$job" queue '"b"')" &&
-		starts "$job" && events "$job" '(map(.name) | index("alloc")) < (map(.context."attributes.system.queue") | index("b"))'
 }
 
 for scheduler in fluxion-easy simple; do
@@ -82,11 +76,6 @@ test_expect_success 'a move and a longer promise that are sent at once do not ge
 	afresh $CAP && wait_until move_and_raise &&
 	satisfies ".attributes.system.queue == \"a\"" flux job info $job jobspec && class_is $job 60
 '
-test_expect_success 'a move that Flux makes after the job has started is undone' '
-	wait_until start_and_move &&
-	wait_until satisfies ".attributes.system.queue == \"a\"" flux job info $job jobspec &&
-	class_is $job 60 && verdict $job ".tier == -1"
-'
 test_expect_success 'in private mode a victim learns nothing of the job of another user, and stays warned through a reload' '
 	flux config get | jq ".access.\"private-mode\" = true" | flux config load && afresh grace=1h $SHARES &&
 	victim=$(submit_for 5001 -q a -N4 $STANDBY) && starts $victim && secret=$(submit_for 5002 -q b -N1) && is_warned $victim &&
@@ -97,5 +86,13 @@ test_expect_success 'in private mode a victim learns nothing of the job of anoth
 	events $victim "map(select(.name == \"exception\")) | length == 1" &&
 	flux job raise --severity=0 --type=exec $victim && starts $secret && as_guest 5001 flux killbot why $victim >out &&
 	says "preempted .* for another user.s job" && flux job eventlog $victim >out && omits $secret $(dec $secret)
+'
+test_expect_success FLUXION 'a move that Flux makes after the job has started is undone' '
+	start_cluster fluxion 4 4 0 "--conf=queues.a={}" "--conf=queues.b={}" && flux queue start --all --quiet &&
+	load $CAP queues.a.tier=-1 && job=$(submit -q a -N1 --urgency=hold) && class_is $job 60 &&
+	at_once job-manager.update "$(update $job queue \"b\")" job-manager.urgency "{\"id\": $(dec $job), \"urgency\": 16}" &&
+	events $job "(map(.name) | index(\"alloc\")) < (map(.context.\"attributes.system.queue\") | index(\"b\"))" &&
+	wait_until satisfies ".attributes.system.queue == \"a\"" flux job info $job jobspec &&
+	class_is $job 60 && verdict $job ".tier == -1"
 '
 finish

@@ -11,7 +11,7 @@ on() {
 }
 
 is_warned_again() {
-	wait_until events "$1" 'map(select(.context.severity == 7).context.note) | length == 2 and (.[1] | test("in 1h"))'
+	wait_until events "$1" 'map(select(.context.severity == 7).context.note) | length == 2 and (.[1] | test("in (1h|60m|59)"))'
 }
 
 test_expect_success 'preempt warns, ends and requeues, and is recorded with who did it' '

@@ -119,7 +119,8 @@ impl Caps {
     fn undo_late_update(&self, job: &JobFacts) {
         let text = format!("{} started before its update was made, which is undone", job.id);
         self.cx.host.log(Level::Info, &text);
-        let mut update = giving(job.class);
+        let unmarked = || json!({QUEUE_DEFAULT_KEY: Versioned::new(json!({}))});
+        let mut update = if job.class.is_finite() { giving(job.class) } else { unmarked() };
         if !job.queue.is_empty() {
             update["attributes.system.queue"] = json!(job.queue);
         }

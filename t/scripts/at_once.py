@@ -14,9 +14,7 @@ jobspec = JobspecV1.from_command(["true"])
 jobspec.setattr("system.constraints", {"or": [{"ranks": ["0"]}] * 5000})
 question = '{"jobspec": %s}' % jobspec.dumps()
 
-chores, replies = [], []
-for topic, request in zip(sys.argv[1::2], sys.argv[2::2]):
-    chores += [handle.rpc("feasibility.check", question) for _ in range(10)]
-    replies.append(handle.rpc(topic, request))
+chores = [handle.rpc("feasibility.check", question) for _ in range(40)]
+replies = [handle.rpc(*sys.argv[at : at + 2]) for at in range(1, len(sys.argv), 2)]
 for reply in replies:
     reply.get()
