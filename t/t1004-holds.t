@@ -90,6 +90,17 @@ test_expect_success 'when the preemptor is cancelled, a job stays parked until t
 	status_is ".\"plan-count\" == 0" && is_parked $rival &&
 	set -- $victims && flux cancel $1 && starts $rival && status_is ".held == 0"
 '
+test_expect_success 'past 32 standby jobs, the others are parked as they arrive' '
+	afresh grace=1h &&
+	victims=$(start -N1 $STANDBY --cc=1-2) && submit -N1 $STANDBY --cc=1-100 >/dev/null &&
+	wait_until pending_at 0 68 && wait_until pending_at 16 32
+'
+test_expect_success 'a deep backlog is parked whole, and a pause gives it back whole' '
+	preemptor=$(submit -N2) && is_warned $victims && wait_until pending_at 0 100 &&
+	flux cancel $preemptor && is_reprieved $victims &&
+	status_is ".\"plan-count\" == 0 and .parked == 100 and .held == 100" && pending_at 0 100 &&
+	flux killbot pause && wait_until pending_at 16 100 && kills 0
+'
 test_expect_success 'a parked job starts during a plan, on a node that the preemptor cannot use' '
 	start_cluster backfill 3 4 0 && load grace=1h && firm=$(start -N1 --requires=rank:2) &&
 	victims=$(start -N1 $STANDBY --cc=1-2) && apart=$(submit -N1 $STANDBY --requires=rank:2 -t10m) &&
@@ -104,16 +115,5 @@ test_expect_success FLUXION 'a job of another queue and other nodes is not parke
 	huge=$(submit -q b -N1 $STANDBY --requires="$(yes "rank:2 or" | head -n40 | xargs) rank:2") &&
 	await $huge priority && preemptor=$(submit -q a -N2 --requires=rank:0-1) && is_warned $victims &&
 	is_parked $huge && has_priority $apart "== 16" && status_is ".parked == 1"
-'
-test_expect_success 'past 32 standby jobs, the others are parked as they arrive' '
-	start_cluster backfill 2 4 0 && load grace=1h &&
-	victims=$(start -N1 $STANDBY --cc=1-2) && submit -N1 $STANDBY --cc=1-100 >/dev/null &&
-	wait_until pending_at 0 68 && wait_until pending_at 16 32
-'
-test_expect_success 'a deep backlog is parked whole, and a pause gives it back whole' '
-	preemptor=$(submit -N2) && is_warned $victims && wait_until pending_at 0 100 &&
-	flux cancel $preemptor && is_reprieved $victims &&
-	status_is ".\"plan-count\" == 0 and .parked == 100 and .held == 100" && pending_at 0 100 &&
-	flux killbot pause && wait_until pending_at 16 100 && kills 0
 '
 finish

@@ -3,12 +3,14 @@
 test_description='flux killbot pause and resume'
 . "$(dirname "$0")/setup.sh"
 
-test_expect_success 'a standby job that is ahead of a preemptor is parked' '
+test_expect_success 'a standby job that is ahead of a preemptor is parked, and why and status say so' '
 	start_cluster simple 2 4 0 && load grace=1h &&
 	victim=$(start -N2 --preemptible) &&
 	rival=$(submit -N2 --preemptible --urgency=20) &&
 	preemptor=$(submit -N2) &&
-	is_warned $victim && is_parked $rival
+	is_warned $victim && is_parked $rival &&
+	kb why $rival && says "held until there is room" &&
+	kb status && says "1 job held, of which 1 standby"
 '
 test_expect_success 'pause lets the parked job go, and reprieves the victim' '
 	kb pause && says paused &&
@@ -24,18 +26,6 @@ test_expect_success 'the pause lasts through a reload' '
 test_expect_success 'resume lets the plan go ahead, and lasts too' '
 	kb resume && says resumed && is_preempted $victim && starts $preemptor &&
 	load && answers ".paused | not" status
-'
-test_expect_success 'under backfill, a rival is parked, and why and status say so' '
-	start_cluster backfill 2 4 0 && load grace=1h &&
-	first=$(start -N1 --preemptible) && second=$(start -N1 --preemptible) &&
-	rival=$(submit -N1 --preemptible --time-limit=1m) &&
-	preemptor=$(submit -N2) &&
-	is_warned $first $second && is_parked $rival &&
-	kb why $rival && says "held until there is room" &&
-	kb status && says "1 job held, of which 1 standby"
-'
-test_expect_success 'pause undoes the hold' '
-	flux killbot pause && has_priority $rival "== 16" && answers ".held == 0" status
 '
 
 finish

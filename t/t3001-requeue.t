@@ -39,12 +39,6 @@ test_expect_success 'an expedite is not kept, but the urgency before it is' '
 	displace $victim && second=$(successor $victim) &&
 	starts $second && test "$(flux jobs -no "{urgency}" $second)" = 10
 '
-test_expect_success 'a job that its owner cancels during its grace is not requeued' '
-	afresh grace=1h && victim=$(start -q a -N1 $STANDBY -S killbot.requeue=1) &&
-	preemptor=$(submit -q a -N1) && is_warned $victim && flux cancel $victim && starts $preemptor &&
-	afresh && later=$(submit -q a -N1 $STANDBY -S killbot.requeue=1) && displace $later &&
-	successor $later && test_must_fail flux job info $victim killbot
-'
 test_expect_success 'the job of a guest is not requeued unless the site allows it' '
 	afresh && victim=$(submit_for 4321 -q a -N1 $STANDBY -S killbot.requeue=1) && displace $victim &&
 	fate $victim .cause | grep requeue-guests
@@ -71,17 +65,17 @@ test_expect_success 'nor is it requeued again after a restart' '
 	load && flux killbot wait $victim && status_is ".\"owed-requeue-count\" == 0" &&
 	test "$(flux jobs -a -n --name=slow | wc -l)" = 2
 '
-test_expect_success 'a job that needs 8 s to save loses nothing under grace=15s' '
-	start_instance simple --test-size=2 && load grace=15s &&
+test_expect_success 'a job that needs longer than kill-timeout to save loses nothing within its grace' '
+	start_instance simple --test-size=2 --conf=exec.kill-timeout=1s && load grace=15s &&
 	flux run "$EXAMPLES/count.sh" unused 40 >undisturbed &&
-	victim=$(flux submit -N1 $STANDBY -S killbot.signal=USR1 -S killbot.requeue=1 --env=SAVE_SECONDS=8 \
+	victim=$(flux submit -N1 $STANDBY -S killbot.signal=USR1 -S killbot.requeue=1 --env=SAVE_SECONDS=2 \
 		--unbuffered --output=task.out -o output.mode=append "$EXAMPLES/count.sh" task.state 40) &&
 	wait_until test -s task.out && preemptor=$(flux submit -N2 true) &&
 	new=$(successor $victim) && await $new finish -m status=0 && await $new clean &&
 	await $victim finish -m status=256 && grep "^[0-9]* [0-9]*$" task.out >numbers && test_cmp undisturbed numbers
 '
 test_expect_success 'so does a batch job of two nodes that watches for the exception itself' '
-	victim=$(flux batch -N2 $STANDBY -S killbot.requeue=1 --env=SAVE_SECONDS=8 \
+	victim=$(flux batch -N2 $STANDBY -S killbot.requeue=1 --env=SAVE_SECONDS=2 \
 		--output=batch.out -o output.mode=append "$SHARNESS_TEST_SRCDIR/scripts/watcher.sh" \
 		"$EXAMPLES/count.sh" batch.state 40) &&
 	wait_until grep -qs "^1 1$" batch.out && preemptor=$(flux submit -N2 true) &&

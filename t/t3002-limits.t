@@ -118,6 +118,8 @@ while read -r limit where; do
 		flux cancel $preemptor && wait_until eval "test \$(running_count) = 3 && ! is_pending $1" &&
 		is_pending $2 $3 && flux cancel $old $1 && starts $2 $3
 	' </dev/null
+	# A gate comes off in the same way whatever the limit: one of an association, and one of a queue.
+	case $limit in max-resources-*) continue ;; esac
 	test_expect_success "$limit ($where): removing the plugin mid-plan strands no job" '
 		load grace=1h && held=$(submit $where -N1 $STANDBY) && preemptor=$(submit $where -N1) &&
 		is_gated $held && unload && is_ungated $held &&

@@ -88,6 +88,18 @@ for pair in fluxion:fcfs fluxion-easy:easy; do
 		runs firm 2 - - - && runs a 1 - - 0 && runs b 1 - - 0 &&
 		waits w 3 - - - && is_told $last "would not fit" && both_end
 	'
+	test_expect_success FLUXION "$scheduler: one job, with standby jobs queued ahead" '
+		scenario &&
+		runs firm 3 - - - && runs a 1 - - 0 && waits b 1 - - 0 && waits c 1 - - 0 &&
+		waits w 1 - - - && starts $last && both_end a
+	'
+	test_expect_success FLUXION "$scheduler: one job for each of two that wait" '
+		scenario &&
+		runs a 1 - - 0 && runs b 1 - - 0 && age_by 4 && runs c 1 - - 0 && runs d 1 - - 0 &&
+		waits v 1 - - - && first=$last && waits w 1 - - - && starts $first $last && both_end c d
+	'
+	# The rest try only the choice of victims, which does not depend on the queue policy.
+	test "$discipline" = fcfs || continue
 	test_expect_success FLUXION "$scheduler: a small old job before a wide young one" '
 		scenario &&
 		runs small 1 - - 0 && runs wide 3 - - 0 && age_by 4 &&
@@ -123,16 +135,6 @@ for pair in fluxion:fcfs fluxion-easy:easy; do
 		scenario &&
 		runs a 4 - - 1 && wait_until query ".\"eligible-victims\" == 1" &&
 		waits w 1 - - 1 && is_told $last "would not fit" && both_end
-	'
-	test_expect_success FLUXION "$scheduler: one job, with standby jobs queued ahead" '
-		scenario &&
-		runs firm 3 - - - && runs a 1 - - 0 && waits b 1 - - 0 && waits c 1 - - 0 &&
-		waits w 1 - - - && starts $last && both_end a
-	'
-	test_expect_success FLUXION "$scheduler: one job for each of two that wait" '
-		scenario &&
-		runs a 1 - - 0 && runs b 1 - - 0 && age_by 4 && runs c 1 - - 0 && runs d 1 - - 0 &&
-		waits v 1 - - - && first=$last && waits w 1 - - - && starts $first $last && both_end c d
 	'
 	test_expect_success FLUXION "$scheduler: the fewest jobs, under order=count" '
 		scenario order=count &&
