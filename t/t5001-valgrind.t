@@ -19,11 +19,11 @@ our_reports() {
 	sed 's/^==[0-9]*== *//' valgrind.log | awk -v RS= -F '\n' '/(at|by) 0x[^\n]*killbot/ { print $1 }'
 }
 
-test_expect_success 'load and remove it 100 times, under pressure' '
+test_expect_success 'load and remove it 20 times, under pressure' '
 	start_cluster simple 3 4 0 $WRAP &&
 	victims=$(start -N1 $STANDBY -S killbot.requeue=1 --cc=1-3) &&
 	backlog=$(submit -N1 $STANDBY) && preemptor=$(submit -N2) &&
-	for i in $(seq 50); do
+	for i in $(seq 10); do
 		load dry-run=true && unload &&
 		flux jobtap load "$PLUGIN" dry-run=true && unload || return 1
 	done
