@@ -97,11 +97,10 @@ def reload_plugin():
 
 
 def purge():
-    """Of a job that is purged as it ends, Flux may remove the eventlog before it can be read."""
     preempt_some()
     for _ in range(5):
         time.sleep(dice.uniform(0, 0.06))
-        ask("job-manager.purge", age_limit=0.5, num_limit=-1, batch=50, force=True)
+        ask("job-manager.purge", age_limit=-1.0, num_limit=0, batch=50, force=True)
 
 
 def set_queue(enable):
@@ -111,7 +110,6 @@ def set_queue(enable):
 def disabled_queue():
     set_queue(False)
     purge()
-    time.sleep(0.5)
     dice.choice([purge, reload_plugin])()
     set_queue(True)
 
