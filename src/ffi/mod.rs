@@ -38,7 +38,12 @@ fn c_text(text: &str) -> CString {
 
 /// As [`c_text`], for a call that would cut longer text in the middle of a character.
 fn c_text_within(text: &str, bytes: usize) -> CString {
-    c_text(&text[..text.floor_char_boundary(bytes)])
+    c_text(within(text, bytes))
+}
+
+/// As many whole characters from the start of `text` as fit in `bytes`.
+pub fn within(text: &str, bytes: usize) -> &str {
+    (0..=bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
 }
 
 /// # Safety

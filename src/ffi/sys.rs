@@ -33,10 +33,15 @@ pub type Callback = unsafe extern "C" fn(
     *mut flux_plugin_arg_t,
     *mut c_void,
 ) -> c_int;
+// Rust 1.88 overlooks a use in an `extern` block.
+#[allow(dead_code)]
 type Handler =
     unsafe extern "C" fn(*mut flux_t, *mut flux_msg_handler_t, *const flux_msg_t, *mut c_void);
+#[allow(dead_code)]
 type Watcher = unsafe extern "C" fn(*mut flux_reactor_t, *mut flux_watcher_t, c_int, *mut c_void);
+#[allow(dead_code)]
 type Continuation = unsafe extern "C" fn(*mut flux_future_t, *mut c_void);
+#[allow(dead_code)]
 type Destructor = unsafe extern "C" fn(*mut c_void);
 
 macro_rules! constants {

@@ -295,8 +295,7 @@ pub fn text<'a>(json: Option<impl Tree<'a>>) -> &'a str {
 }
 
 fn name<'a>(json: Option<impl Tree<'a>>) -> &'a str {
-    let text = text(json);
-    &text[..text.floor_char_boundary(MAX_NAME)]
+    crate::ffi::within(text(json), MAX_NAME)
 }
 
 /// Looks keys up in `attributes.system`.

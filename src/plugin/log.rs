@@ -51,7 +51,9 @@ impl Unwritten {
     /// The first lines, until they come to `bytes`.
     pub fn take_lines(&mut self, bytes: usize) -> Vec<String> {
         let (mut lines, mut taken) = (Vec::new(), 0);
-        while let Some(line) = self.lines.pop_front_if(|_| taken < bytes) {
+        while taken < bytes
+            && let Some(line) = self.lines.pop_front()
+        {
             taken += line.len();
             lines.push(line);
         }

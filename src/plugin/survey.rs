@@ -236,7 +236,7 @@ impl Surveyor {
 
     fn shares_of(&self, job: JobId) -> Option<Vec<NodeAmount>> {
         let allocated = self.cx.host.look_up(job.0)?.read(|job| decode::allocated(job));
-        Some(allocated.flatten().ok()?.0)
+        Some(allocated.ok()?.ok()?.0)
     }
 
     async fn limits(&self, query: &Query) -> io::Result<LimitSurvey> {

@@ -25,10 +25,14 @@ pub struct Obstacles(BTreeMap<Obstacle, Line>);
 impl Obstacles {
     /// Takes what a job's try has met, if anything. Returns the jobs whose way that shows clear.
     pub fn note(&mut self, now: f64, job: JobId, met: Option<Obstacle>) -> Vec<JobId> {
-        let passed = self.0.extract_if(.., |obstacle, line| {
-            line.trying == Some(job) && Some(obstacle) != met.as_ref()
+        let mut freed = Vec::new();
+        self.0.retain(|obstacle, line| {
+            let is_passed = line.trying == Some(job) && Some(obstacle) != met.as_ref();
+            if is_passed {
+                freed.extend(line.jobs.iter().filter(|&&other| other != job));
+            }
+            !is_passed
         });
-        let freed = passed.flat_map(|(_, line)| line.jobs).filter(|&other| other != job).collect();
         if let Some(obstacle) = met {
             let line = self.0.entry(obstacle).or_insert(Line {
                 jobs: Vec::new(),

@@ -260,7 +260,7 @@ impl Audit {
     ) {
         let (mut next_sweep, jobs) = (now + SWEEP_PERIOD, &instance.cluster.jobs);
         self.wants_survey = false;
-        let ended = self.open.extract_if(.., |_, handover| {
+        let mut has_ended = |handover: &mut Handover| {
             if has_victims_left(handover.id) {
                 handover.resources = Return::Out;
                 handover.ends = now + instance.settings.plan_timeout();
@@ -278,8 +278,11 @@ impl Audit {
             self.wants_survey |= matches!(handover.resources, Return::Inactive | Return::Asked);
             next_sweep.bring_forward(handover.ends);
             false
-        });
-        self.ended.extend(ended.map(|(_, handover)| handover));
+        };
+        let ended = Vec::from_iter(
+            self.open.iter_mut().filter_map(|(&key, it)| has_ended(it).then_some(key)),
+        );
+        self.ended.extend(ended.iter().filter_map(|key| self.open.remove(key)));
         self.next_sweep = next_sweep.max(now + SHORTEST_SWEEP_PERIOD);
     }
 
@@ -299,7 +302,9 @@ impl Audit {
             let event = Event::Verdict { id: handover.id, verdict, jobs };
             self.outbox.push_back(Record::new(now.seconds(), event));
         }
-        self.ended.pop_front_if(|handover| handover.victims.is_empty());
+        if handover.victims.is_empty() {
+            self.ended.pop_front();
+        }
     }
 }
 

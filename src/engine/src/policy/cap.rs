@@ -20,8 +20,12 @@ fn counts(settings: &Settings, kill: Instant, now: Instant) -> bool {
 
 impl RecentKills {
     pub fn add(&mut self, settings: &Settings, now: Instant, user: Option<u32>) {
-        while self.all.pop_front_if(|kill| !counts(settings, *kill, now)).is_some() {}
-        while self.by_user.pop_front_if(|kill| !counts(settings, kill.0, now)).is_some() {}
+        while self.all.front().is_some_and(|&kill| !counts(settings, kill, now)) {
+            self.all.pop_front();
+        }
+        while self.by_user.front().is_some_and(|kill| !counts(settings, kill.0, now)) {
+            self.by_user.pop_front();
+        }
         self.all.extend((settings.max_kills > 0).then_some(now));
         self.by_user.extend(user.filter(|_| settings.max_kills_per_user > 0).map(|it| (now, it)));
     }
