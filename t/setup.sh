@@ -3,7 +3,7 @@
 #
 # KILLBOT_BUILD names the directory that holds libkillbot.so and flux-killbot
 # (default: target/debug). KILLBOT_DEBUG_BUILD names a debug build, which alone
-# can inject faults.
+# can inject faults. KILLBOT_PYTHON names an interpreter to use in place of Flux's own.
 
 SHARNESS_TEST_SRCDIR=$(cd "$(dirname "$0")" && pwd)
 KILLBOT_SOURCE=$(dirname "$SHARNESS_TEST_SRCDIR")
@@ -31,6 +31,9 @@ FLUX_MODPROBE_PATH_APPEND=$KILLBOT_SOURCE/src/relay
 PYTHONDONTWRITEBYTECODE=1
 export FLUX_URI FLUX_F58_FORCE_ASCII FLUX_EXEC_PATH_PREPEND FLUX_CLI_PLUGINPATH
 export FLUX_MODPROBE_PATH_APPEND PYTHONPATH PYTHONDONTWRITEBYTECODE
+if test -n "${KILLBOT_PYTHON-}"; then
+	PYTHONPATH=$SHARNESS_TEST_SRCDIR/scripts/other-python:$PYTHONPATH
+fi
 
 # A plugin's name is its file's name.
 mkdir debug

@@ -4,13 +4,7 @@
 test_description='Whoever waits for a job follows it: commands, Python programs and sweeps'
 . "$(dirname "$0")/setup.sh"
 
-# task NAME [STATUS]: its first run writes its id into NAME and waits. A later run ends.
-cat >task <<-'EOT'
-	#!/bin/sh
-	test -s "$1" || { echo "first $1" && flux job id "$FLUX_JOB_ID" >"$1.new" && mv "$1.new" "$1" && exec sleep 600; }
-	echo "again $1" && exit "${2:-0}"
-EOT
-chmod +x task
+write_task
 
 # interrupt NAME...: preempts the first runs of these tasks.
 interrupt() {

@@ -39,3 +39,13 @@ is_owed() {
 named() {
 	flux jobs -A -a -n --name="$1" | wc -l
 }
+
+# write_task: writes ./task NAME [STATUS]. Its first run puts its id into NAME and waits. A later run ends.
+write_task() {
+	cat >task <<-'EOT'
+		#!/bin/sh
+		test -s "$1" || { echo "first $1" && flux job id "$FLUX_JOB_ID" >"$1.new" && mv "$1.new" "$1" && exec sleep 600; }
+		echo "again $1" && exit "${2:-0}"
+	EOT
+	chmod +x task
+}
