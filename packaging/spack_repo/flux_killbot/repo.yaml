@@ -1,0 +1,3 @@
+repo:
+  namespace: flux_killbot
+  api: v2.0
