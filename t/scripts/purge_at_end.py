@@ -17,7 +17,8 @@ def is_granted(reply):
 
 
 for job in map(JobID, sys.argv[1:]):
-    while not handle.rpc("job-manager.killbot.preempt", {"ids": [job]}).get()["jobs"][0]["deadline"]:
+    order = {"ids": [job]}
+    while not handle.rpc("job-manager.killbot.preempt", order).get()["jobs"][0]["deadline"]:
         pass
     request = {"id": job, "force": 1}
     replies = [handle.rpc("job-manager.purge-id", request) for _ in range(50)]
