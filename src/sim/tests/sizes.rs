@@ -153,3 +153,11 @@ fn a_replay_adds_no_core_or_gpu_where_they_do_not_divide() {
         }
     }
 }
+
+#[test]
+fn part_of_a_node_in_slurms_json_is_one_node() {
+    let time = r#""time": {"submission": 1, "start": 1, "end": 9}"#;
+    let text =
+        format!(r#"{{"job_id": 1, "allocation_nodes": 0.5, "required": {{"CPUs": 2}}, {time}}}"#);
+    assert_eq!(size(&job(&text)), (1, 2, 0));
+}

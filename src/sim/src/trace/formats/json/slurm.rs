@@ -25,7 +25,10 @@ fn tres(list: &Value, kind: &str, name: &str) -> Option<u32> {
         it["name"].as_str().and_then(|it| it.split_once(':')).is_some_and(|it| it.0 == name)
     });
     let count = |it: &Value| number(&it["count"]);
-    plain.and_then(count).or(typed.filter_map(count).reduce(|a, b| a + b)).map(|count| count as u32)
+    plain
+        .and_then(count)
+        .or(typed.filter_map(count).reduce(|a, b| a + b))
+        .map(|count| count.ceil() as u32)
 }
 
 pub fn convert(job: Value, records: &mut Records) -> serde_json::Result<Record> {
@@ -45,7 +48,7 @@ pub fn convert(job: Value, records: &mut Records) -> serde_json::Result<Record> 
     else {
         return Ok(Record::Open { reason: UNFINISHED, id, submit });
     };
-    let count = |value: &Value| number(value).map(|count| count as u32);
+    let count = |value: &Value| number(value).map(|count| count.ceil() as u32);
     Ok(Record::Job(TraceJob {
         id,
         submit,
