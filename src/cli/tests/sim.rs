@@ -182,36 +182,105 @@ fn each_start_pays_the_set_up_time() {
     assert_eq!((summary(trace, "").2, summary(trace, "--setup=20").2), (50.0, 60.0));
 }
 
-#[test]
-fn a_recommendation_is_a_table_that_can_be_pasted_or_says_that_there_is_none() {
-    let found = stdout("", "--recommend --json --generate=1500 --nodes=20 --scheduler=easy");
-    let found: Value = serde_json::from_str(&found).unwrap();
-    let (choice, points) =
-        (&found["recommendation"]["choice"], &found["recommendation"]["held_out"]);
-    let lost = |at: u64| points[at as usize]["lost_core_hours"].as_f64().unwrap();
-    assert!(lost(choice.as_u64().unwrap()) < lost(0));
-    assert!(found["toml"].as_str().unwrap().starts_with("[job-manager.killbot]\n"));
-
-    let idle = format!("submit,elapsed,nodes\n{}", "0,60,1\n".repeat(100));
-    let advice = stdout(&idle, "--recommend --nodes=100 --standby-share=0.5");
-    assert!(advice.contains("The defaults are best"), "{advice}");
+/// The parts of the idle time that are not nil, in core-seconds to the nearest ten.
+fn account(trace: &str, options: &str) -> Value {
+    let common = "--cores=1 --scheduler=easy --exit-delay=0 --kill-after=0 --standby-backlog=3";
+    let figures =
+        figures(&format!("submit,elapsed,limit,nodes\n{trace}"), &format!("{common} {options}"));
+    let policy = figures["policies"].as_object().unwrap().values().next().unwrap();
+    let hours = |key: &str| policy["account"][key].as_f64().unwrap();
+    assert_eq!(policy["harvest"], hours("kept") / hours("left_idle"));
+    let keys = policy["account"].as_object().unwrap().keys().filter(|&key| key != "normal");
+    let parts = keys.map(|key| (key.clone(), json!(10 * (360.0 * hours(key)).round() as u64)));
+    Value::Object(parts.filter(|part| part.1 != 0).collect())
 }
 
 #[test]
-fn a_recommendation_needs_losses_in_both_halves_of_the_preemptible_jobs() {
-    let advice = |clashes: u32| {
-        let row = |day: u32| {
-            let (at, later) = (day * 86_400, if day < clashes { 600 } else { 7200 });
-            let standby = if day < 20 { "standby" } else { "batch" };
-            format!("{at},3600,1,{standby}\n{},60,1,batch\n", at + later)
-        };
-        let trace = format!("submit,elapsed,nodes,queue\n{}", String::from_iter((0..100).map(row)));
-        stdout(&trace, "--recommend --nodes=1 --standby-queue=standby")
-    };
-    let (one_part, both_parts) = (advice(10), advice(20));
-    assert!(one_part.contains("Only one part loses any work"), "{one_part}");
-    assert!(both_parts.contains("Tuning on the first 20 jobs"), "{both_parts}");
-    assert!(!both_parts.contains("Only one part"), "{both_parts}");
+fn all_the_idle_time_is_accounted_for() {
+    assert_eq!(
+        account("0,100,100,2\n1050,100,100,2\n", "--nodes=3"),
+        json!({"left_idle": 2950, "kept": 1800, "lost": 100, "too_small": 1050})
+    );
+    assert_eq!(
+        account("0,1000,1000,2\n0,10,10,3\n1000,50,5000,1\n", "--nodes=3"),
+        json!({"left_idle": 1000, "before_reservation": 1000})
+    );
+    let clash = "0,100,100,2\n700,100,100,2\n2000,1000,1000,1\n";
+    assert_eq!(
+        account(clash, "--nodes=2"),
+        json!({"left_idle": 3600, "kept": 2000, "lost": 1200, "unfinished": 400})
+    );
+    assert_eq!(
+        account(clash, "--nodes=2 --checkpoint-every=150"),
+        json!({"left_idle": 3600, "kept": 3500, "unfinished": 100})
+    );
+    assert_eq!(
+        account(clash, "--nodes=2 --grace=3m --checkpoint-on-warning=2m"),
+        json!({"left_idle": 3600, "kept": 2000, "saving_and_restarting": 240, "unfinished": 1360})
+    );
+}
+
+#[test]
+fn alone_is_the_history_with_no_extra_jobs_and_no_preemption() {
+    let plain = figures("", "--generate=200 --handler=none");
+    let mut with = figures("", "--generate=200 --standby-backlog=5");
+    assert!(plain["alone"].is_null() && plain["policies"]["none"]["harvest"].is_null());
+    assert!(with["policies"]["minkill"]["harvest"].as_f64() > with["alone"]["harvest"].as_f64());
+    let alone = with["alone"].as_object_mut().unwrap();
+    alone.retain(|key, _| !["harvest", "account"].contains(&key.as_str()));
+    alone.insert("model".into(), false.into());
+    assert_eq!(with["alone"], plain["policies"]["none"]);
+    assert!(with["kills"].to_string().contains("\"extra-"));
+}
+
+#[test]
+fn first_replays_the_start_of_a_history() {
+    assert_eq!(figures(FULL, "--first=50m")["trace"]["jobs"], 3);
+}
+
+/// A hundred days, on each of which a job of `first` queue has one node from midnight for two
+/// hours, and a normal job wants it so many seconds later.
+fn advice(first: &str, later: u32, options: &str) -> String {
+    let day = |at: u32| format!("{at},2h,1,{first}\n{},1h,1,batch\n", at + later);
+    let days = String::from_iter((0..100).map(|it| day(it * 86_400)));
+    stdout(
+        &format!("submit,elapsed,nodes,queue\n{days}"),
+        &format!("--recommend --nodes=1 {options}"),
+    )
+}
+
+#[test]
+fn a_recommendation_says_when_preemption_does_not_pay() {
+    let (idle, clash) =
+        (advice("low", 7150, "--standby-queue=low"), advice("low", 600, "--standby-queue=low"));
+    assert!(
+        idle.contains("does not pay") && idle.ends_with("Recommended: no preemption.\n"),
+        "{idle}"
+    );
+    assert!(
+        clash.contains("Preemption pays") && clash.ends_with("the settings as given.\n"),
+        "{clash}"
+    );
+    assert!(clash.contains("instead of 110 minutes"), "{clash}");
+}
+
+#[test]
+fn a_recommendation_gives_jobs_that_save_a_grace_in_a_table_that_can_be_pasted() {
+    let options = "--standby-backlog=2 --checkpoint-on-warning=2m";
+    let text = advice("batch", 36_000, options);
+    assert!(text.ends_with("[job-manager.killbot]\ngrace = \"3m\"\n"), "{text}");
+    let found: Value =
+        serde_json::from_str(&advice("batch", 36_000, &format!("{options} --json"))).unwrap();
+    let (found, verdict) = (&found["recommendation"], found["verdict"].as_str().unwrap());
+    assert_eq!(found["conclusion"], "pays");
+    assert_eq!(found["trials"][found["choice"].as_u64().unwrap() as usize]["settings"], "grace=3m");
+    assert!(verdict.contains("% more work"), "{verdict}");
+}
+
+#[test]
+fn a_recommendation_warns_if_normal_jobs_pay_whatever_is_chosen() {
+    let text = advice("batch", 36_000, "--standby-backlog=2 --exit-delay=1h");
+    assert!(text.contains("only if it is worth longer waits"), "{text}");
 }
 
 #[test]
@@ -237,8 +306,21 @@ fn names_stay_text_in_the_table_and_the_report() {
     for markup in ["<script", "<b>", "\x1b", "src=", "href=", "NaN"] {
         assert!(!page.contains(markup), "{markup}");
     }
-    assert_eq!(page.matches("<svg").count(), 4);
-    assert!(page.split("<svg").next().unwrap().contains("without preemption"));
+    assert_eq!(page.matches("<svg").count(), 3);
+}
+
+#[test]
+fn the_report_opens_with_a_verdict_in_plain_words() {
+    let path = format!("{}/verdict.html", env!("CARGO_TARGET_TMPDIR"));
+    stdout("", &format!("--generate=200 --standby-backlog=5 --compare --report={path}"));
+    let page = std::fs::read_to_string(path).unwrap();
+    let body = page.split_once("<body>").unwrap().1;
+    let opening = body.split_once("<h2>").unwrap().0;
+    assert!(opening.contains("more work") && opening.contains("would have waited"), "{opening}");
+    let labels = body.replace("class=\"minkill", "").to_lowercase();
+    for word in ["minkill", "futile", "bypassed", "harvest", "nan%"] {
+        assert!(!labels.contains(word), "{word}");
+    }
 }
 
 #[test]
@@ -248,6 +330,13 @@ fn a_mistake_gets_one_line_that_names_it() {
         ("--standby-share=30", "--standby-share must be from 0 to 1"),
         ("--epilog=400d", "--epilog is over the limit of one year"),
         ("--recommend", "needs a history of at least 100 jobs"),
+        ("--standby-backlog=10001", "--standby-backlog must be at most 10000"),
+        ("--standby-backlog=1 --backlog-time=1m", "ran for 1s to 1m"),
+        ("--standby-backlog=1 --first=0", "not all submitted at once"),
+        (
+            "--checkpoint-on-warning=1 --checkpoint-share=50",
+            "--checkpoint-share must be from 0 to 1",
+        ),
         ("--nodes=0", "--nodes must be from 1"),
         ("--grace=soon", "grace: \"soon\" is not a duration"),
         ("--set colour=red", "unknown setting \"colour\""),

@@ -118,7 +118,7 @@ fn simulate(trace: Trace, config: Config, queue: &str) -> Result<()> {
     let mut notes = Vec::new();
     let jobs = workload::prepare(&trace, config.cluster, &standby, &config.settings, &mut notes)?;
     let study = Study { source: String::new(), trace, jobs, config, notes };
-    black_box(study.run(&[study.config.policy], |_| {})?);
+    black_box(study.run(&[study.config.policy], &|| {})?);
     Ok(())
 }
 

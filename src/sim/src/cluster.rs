@@ -127,7 +127,17 @@ impl Cluster {
 
     /// Whether `shape` could start with the machine to itself.
     pub fn holds(self, shape: Shape) -> bool {
-        nodes_needed(shape, self.node()).is_some_and(|nodes| nodes <= self.nodes)
+        self.nodes_for(shape).is_some_and(|nodes| nodes <= self.nodes)
+    }
+
+    /// The fewest that would hold `shape`. None if a node is too small for it.
+    pub fn nodes_for(self, shape: Shape) -> Option<u32> {
+        nodes_needed(shape, self.node())
+    }
+
+    pub fn cores_for(self, shape: Shape) -> u32 {
+        let is_exclusive = matches!(shape, Shape::Nodes { exclusive: true, .. });
+        shape.count().saturating_mul(if is_exclusive { self.cores } else { shape.each().cores })
     }
 }
 

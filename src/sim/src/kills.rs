@@ -91,6 +91,7 @@ mod tests {
                 waiter: JobId(1),
                 at: 100.0,
                 saved_until: 0.0,
+                saving: 0.0,
             }),
         };
         let runs: Vec<_> = [(0.0, 0.0, 0)].iter().chain(starts).zip(0..).map(run).collect();

@@ -2,6 +2,8 @@
 
 #![forbid(unsafe_code)]
 
+pub mod account;
+pub mod backlog;
 pub mod cluster;
 pub mod figures;
 pub mod kills;
@@ -16,5 +18,5 @@ pub mod synthetic;
 pub mod text;
 pub mod totals;
 pub mod trace;
-pub mod trade;
+pub mod verdict;
 pub mod workload;

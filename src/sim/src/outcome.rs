@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use anyhow::Result;
 use serde::Serialize;
 
+use crate::account::Account;
 use crate::kills::{Verdict, kills};
-use crate::replay::{Config, Run};
+use crate::replay::{Config, Run, Summary};
 use crate::workload::Job;
 
 const UNKNOWN_NAME: &str = "(unknown)";
@@ -20,6 +22,11 @@ pub struct Loss {
 /// docs/simulator.md defines each figure. Waits are those of normal jobs unless named otherwise.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Outcome {
+    /// Only with a backlog, as is the account.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub harvest: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account: Option<Account>,
     pub lost_core_hours: f64,
     pub lost_gpu_hours: f64,
     pub kills: u64,
@@ -37,15 +44,21 @@ pub struct Outcome {
     pub utilization: f64,
     pub losses_by_user: BTreeMap<String, Loss>,
     pub losses_by_bank: BTreeMap<String, Loss>,
+    /// Of the history's own.
+    #[serde(skip)]
+    pub has_preemptible_jobs: bool,
     /// In ascending order.
     #[serde(skip)]
     pub waits: Vec<f64>,
 }
 
 impl Outcome {
-    pub fn of(runs: &[Run], dry_run_kills: u64, config: &Config) -> Self {
+    pub fn of(runs: &[Run], summary: &Summary, config: &Config) -> Result<Self> {
+        let account = config.backlog.as_ref().map(|it| Account::of(runs, summary.idle, it, config));
+        let account = account.transpose()?;
+        let own = || runs.iter().filter(|run| !run.job.is_extra);
         let wait = |run: &Run| run.started - run.queued;
-        let standby = || runs.iter().filter(|run| run.job.is_preemptible());
+        let standby = || own().filter(|run| run.job.is_preemptible());
         let finished = |run: &&Run| run.preemption.is_none();
         let mut waits: Vec<f64> =
             runs.iter().filter(|run| !run.job.is_preemptible()).map(wait).collect();
@@ -59,14 +72,16 @@ impl Outcome {
         let makespan = runs.iter().map(|run| run.ended).fold(0.0, f64::max);
         let useful =
             sum(runs, |run| (run.useful_until() - run.started) * f64::from(run.size().cores));
-        Self {
+        Ok(Self {
+            harvest: account.as_ref().map(Account::harvest),
+            account,
             lost_core_hours: sum(runs, Run::lost_core_hours),
             lost_gpu_hours: sum(runs, |run| run.lost_seconds() * f64::from(run.size().gpus))
                 / 3600.0,
             kills: kills.len() as u64,
             futile_kills: judged(Verdict::Futile),
             bypassed_kills: judged(Verdict::Bypassed),
-            dry_run_kills,
+            dry_run_kills: summary.dry_run_kills,
             mean_wait_seconds: sum(&waits, |&wait| wait) / waits.len().max(1) as f64,
             median_wait_seconds: percentile(&waits, 0.5),
             p95_wait_seconds: percentile(&waits, 0.95),
@@ -74,13 +89,14 @@ impl Outcome {
             standby_mean_wait_seconds: sum(standby(), wait)
                 / standby().filter(finished).count().max(1) as f64,
             standby_p95_wait_seconds: percentile(&standby_waits, 0.95),
-            jobs_finished: runs.iter().filter(finished).count() as u64,
+            jobs_finished: own().filter(finished).count() as u64,
             makespan_seconds: makespan,
             utilization: useful / (makespan * config.cluster.total_cores()),
             losses_by_user: losses(runs, |job| &job.user),
             losses_by_bank: losses(runs, |job| &job.bank),
+            has_preemptible_jobs: !standby_waits.is_empty(),
             waits,
-        }
+        })
     }
 }
 

@@ -56,6 +56,20 @@ impl Policy {
         format!("{}{}", self.name(), if self.is_model() { " (model)" } else { "" })
     }
 
+    /// The same, for a reader who has not read the manual.
+    pub fn in_plain_words(self) -> &'static str {
+        match self {
+            Self::None => "No preemption",
+            Self::Minkill => "End the cheapest jobs",
+            Self::Overkill => "End all preemptible jobs",
+            Self::Onekill => "End one job at a time",
+            Self::Slurm => "Slurm (model)",
+            Self::SlurmYoungest => "Slurm, youngest first (model)",
+            Self::Kueue => "Kueue (model)",
+            Self::Kubernetes => "Kubernetes (model)",
+        }
+    }
+
     pub fn chooser(self) -> Box<dyn Chooser> {
         match self {
             Self::Slurm => Box::new(Slurm::SmallestFirst),

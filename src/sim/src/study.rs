@@ -1,10 +1,14 @@
 //! One trace under one or more policies: what the table, the JSON and the report all show.
 
+use std::borrow::Cow;
+
 use anyhow::Result;
 use killbot_engine::Settings;
 use killbot_engine::model::duration;
+use rayon::prelude::*;
 use serde_json::{Map, Value, json};
 
+use crate::backlog::Backlog;
 use crate::kills::{Kill, kills};
 use crate::outcome::Outcome;
 use crate::policy::Policy;
@@ -31,6 +35,8 @@ pub struct Findings {
     pub outcomes: Vec<(Policy, Outcome)>,
     /// Of the policy shown in detail.
     pub runs: Vec<Run>,
+    /// See [`Study::alone`].
+    pub alone: Option<Outcome>,
 }
 
 impl Findings {
@@ -40,29 +46,44 @@ impl Findings {
 }
 
 impl Study {
-    /// Replays the jobs under each policy, calling `job_done` each time one finishes.
-    pub fn run(&self, policies: &[Policy], mut job_done: impl FnMut(Policy)) -> Result<Findings> {
-        let mut findings = Findings { outcomes: Vec::new(), runs: Vec::new() };
-        for &policy in policies {
-            let config = Config { policy, ..self.config.clone() };
-            let mut runs = Vec::with_capacity(self.jobs.len());
-            let summary = replay(self.jobs.iter().cloned(), &config, |run| {
-                if run.preemption.is_none() {
-                    job_done(policy);
-                }
-                runs.push(run);
-            })?;
-            findings.outcomes.push((policy, Outcome::of(&runs, summary.dry_run_kills, &config)));
-            if policy == self.config.policy {
-                findings.runs = runs;
+    /// Replays the jobs under each policy, on all cores.
+    pub fn run(&self, policies: &[Policy], job_done: &(dyn Fn() + Sync)) -> Result<Findings> {
+        let replays = policies.par_iter().with_max_len(1).map(|&policy| {
+            let (outcome, runs) =
+                self.replay(&Config { policy, ..self.config.clone() }, job_done)?;
+            Ok(((policy, outcome), (policy == self.config.policy).then_some(runs)))
+        });
+        let (outcomes, runs): (Vec<_>, Vec<_>) = replays.collect::<Result<_>>()?;
+        let runs = runs.into_iter().flatten().next().unwrap_or_default();
+        Ok(Findings { outcomes, runs, alone: self.alone()? })
+    }
+
+    /// Calls `job_done` each time that a job of the history finishes.
+    pub fn replay(&self, config: &Config, job_done: &dyn Fn()) -> Result<(Outcome, Vec<Run>)> {
+        let mut runs = Vec::with_capacity(self.jobs.len());
+        let summary = replay(self.jobs.iter().cloned(), config, |run| {
+            if run.preemption.is_none() && !run.job.is_extra {
+                job_done();
             }
-        }
-        Ok(findings)
+            runs.push(run);
+        })?;
+        Ok((Outcome::of(&runs, &summary, config)?, runs))
+    }
+
+    /// What a backlog is judged against: the history with no extra jobs and no preemption.
+    pub fn alone(&self) -> Result<Option<Outcome>> {
+        let backlog = self.config.backlog.as_ref().map(Backlog::emptied);
+        let config =
+            Config { policy: Policy::None, smallest_first: false, backlog, ..self.config.clone() };
+        config.backlog.as_ref().map(|_| Ok(self.replay(&config, &|| {})?.0)).transpose()
     }
 
     /// The id that `run`'s job has in the trace.
-    pub fn id_of(&self, run: &Run) -> &str {
-        &self.trace.jobs[run.job.number].id
+    pub fn id_of(&self, run: &Run) -> Cow<'_, str> {
+        match run.job.is_extra {
+            true => format!("extra-{}", run.job.number + 1).into(),
+            false => (*self.trace.jobs[run.job.number].id).into(),
+        }
     }
 
     fn preemptible_jobs(&self) -> usize {
@@ -104,6 +125,14 @@ impl Study {
             ("Cluster", machine),
             ("Settings", shown.join(" ")),
         ];
+        lines.extend(self.config.backlog.iter().map(|backlog| ("Backlog", backlog.to_string())));
+        lines.extend(self.config.checkpoint_on_warning.map(|takes| {
+            let (share, takes) = (100.0 * self.config.checkpoint_share, duration::format(takes));
+            (
+                "Saving",
+                format!("{share:.0}% of preemptible jobs save their work when warned, in {takes}"),
+            )
+        }));
         lines.extend(self.trace.skipped.iter().map(|(reason, skipped)| {
             let rows = if skipped.rows == 1 { "row, on" } else { "rows, the first on" };
             (
@@ -140,15 +169,20 @@ impl Study {
             "separate_lists": config.separate_lists,
             "epilog_seconds": config.epilog,
             "setup_seconds": config.setup,
-        "smallest_first": config.smallest_first,
-        "seed": config.seed,
+            "smallest_first": config.smallest_first,
+            "seed": config.seed,
             "exit_delay_seconds": config.exit_delay,
             "checkpoint_every_seconds": config.checkpoint_every,
             "checkpoint_on_warning_seconds": config.checkpoint_on_warning,
+            "checkpoint_share": config.checkpoint_share,
+            "backlog": config.backlog,
             "settings": config.settings,
             "notes": self.notes,
             "policies": policies.collect::<Map<_, _>>(),
         });
+        if let Some(alone) = &findings.alone {
+            document["alone"] = json!(alone);
+        }
         if list_kills {
             document["kills"] =
                 kills(&findings.runs, config).iter().map(|kill| self.kill_json(kill)).collect();

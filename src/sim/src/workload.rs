@@ -18,8 +18,10 @@ const QUEUES_SHOWN: usize = 12;
 /// A job as it is submitted.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Job {
-    /// Its place in the trace.
+    /// Its place in the trace, or among the extra jobs.
     pub number: usize,
+    /// It is of a backlog, and not of the history.
+    pub is_extra: bool,
     pub submit: f64,
     pub runtime: f64,
     /// Infinite if it has none.
@@ -42,6 +44,7 @@ impl Job {
     pub fn new(number: usize, job: &TraceJob) -> Self {
         Self {
             number,
+            is_extra: false,
             submit: job.submit,
             runtime: job.runtime,
             limit: job.limit.map_or(f64::INFINITY, |limit| limit.max(job.runtime)),
@@ -173,11 +176,6 @@ pub fn prepare(
             "the preemptible class is synthetic: drawn at random with --seed={}",
             standby.seed
         ));
-    }
-    if !jobs.iter().any(Job::is_preemptible) {
-        notes.push(
-            "no job is preemptible: choose some with --standby-queue or --standby-share".into(),
-        );
     }
     Ok(jobs)
 }

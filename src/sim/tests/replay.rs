@@ -3,7 +3,7 @@
 use killbot_engine::model::resources::Amount;
 use killbot_sim::outcome::Outcome;
 use killbot_sim::policy::Policy;
-use killbot_sim::replay::{Config, Discipline, Run, replay};
+use killbot_sim::replay::{Config, Discipline, Run, Summary, replay};
 use killbot_sim::synthetic::{self, CLUSTER};
 use killbot_sim::workload::Job;
 
@@ -108,7 +108,7 @@ fn minkill_shortens_waits_and_loses_less_than_overkill() {
     let [none, minkill, overkill] =
         [Policy::None, Policy::Minkill, Policy::Overkill].map(|policy| {
             let config = Config::new(CLUSTER, policy);
-            Outcome::of(&runs(&config), 0, &config)
+            Outcome::of(&runs(&config), &Summary::default(), &config).unwrap()
         });
     assert!(minkill.mean_wait_seconds < none.mean_wait_seconds);
     assert!(minkill.lost_core_hours < overkill.lost_core_hours);

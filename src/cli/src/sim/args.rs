@@ -11,6 +11,7 @@ use killbot_sim::trace::DateOrder;
 
 const TRACE: &str = "Trace";
 const CLASS: &str = "Preemptible jobs";
+const BACKLOG: &str = "Extra standby jobs";
 const CLUSTER: &str = "Cluster (taken from the trace unless given)";
 const SETTINGS: &str = "Plugin settings";
 const OUTPUT: &str = "Output";
@@ -28,6 +29,9 @@ pub struct Args {
     /// How to read a date such as 01/02/2024: dmy or mdy
     #[arg(long, value_name = "ORDER", help_heading = TRACE)]
     pub date_order: Option<DateOrder>,
+    /// Replay only the jobs submitted within this long of the first
+    #[arg(long, value_name = "DURATION", value_parser = finite, help_heading = TRACE)]
+    pub first: Option<f64>,
     /// Replay this many made-up jobs instead of a trace
     #[arg(long, value_name = "JOBS", value_parser = clap::value_parser!(u32).range(1..=MAX_GENERATED), help_heading = TRACE)]
     pub generate: Option<u32>,
@@ -53,13 +57,26 @@ pub struct Args {
     /// A warned job saves its state in this long and leaves, if its grace allows
     #[arg(long, value_name = "DURATION", value_parser = finite, help_heading = CLASS)]
     pub checkpoint_on_warning: Option<f64>,
-
+    /// The share of preemptible jobs that do so, from 0 to 1, drawn at random [default: 1]
+    #[arg(long, value_name = "SHARE", requires = "checkpoint_on_warning", help_heading = CLASS)]
+    pub checkpoint_share: Option<f64>,
     /// Queue preemptible jobs below the others and smallest first, as Slurm can
     #[arg(long, help_heading = CLASS)]
     pub smallest_first: bool,
     /// Each start of any job takes this long before it does any work
     #[arg(long, value_name = "DURATION", default_value = "0", value_parser = finite, help_heading = CLASS)]
     pub setup: f64,
+
+    /// Keep this many extra standby jobs waiting, drawn from the history's own
+    #[arg(long, value_name = "JOBS", help_heading = BACKLOG)]
+    pub standby_backlog: Option<usize>,
+    /// Draw only jobs that fit so many nodes [default: 1/32 of the cluster]
+    #[arg(long, value_name = "N", requires = "standby_backlog", help_heading = BACKLOG)]
+    pub backlog_nodes: Option<u32>,
+    /// Draw only jobs that ran for at most this long [default: 1d]
+    #[arg(long, value_name = "DURATION", value_parser = period, requires = "standby_backlog", help_heading = BACKLOG)]
+    pub backlog_time: Option<f64>,
+
     /// Number of nodes
     #[arg(long, value_name = "N", help_heading = CLUSTER)]
     pub nodes: Option<u32>,
@@ -85,7 +102,7 @@ pub struct Args {
     /// Replay under no preemption, every handler and the models of other schedulers
     #[arg(long, help_heading = OUTPUT)]
     pub compare: bool,
-    /// Search for the settings that lose least, tuning on the first half of the trace
+    /// Say whether preemption pays, and with which kill-after, grace and patience
     #[arg(long, conflicts_with_all = ["compare", "list_kills", "report", "handler", "dry_run"], help_heading = OUTPUT)]
     pub recommend: bool,
     /// List each kill of the handler

@@ -2,37 +2,45 @@
 
 mod advice;
 mod args;
+mod progress;
 mod tables;
 
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
-use std::sync::Once;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use killbot_engine::model::duration;
+use killbot_sim::backlog::{Backlog, BacklogOptions};
 use killbot_sim::cluster::{Cluster, ClusterOptions};
 use killbot_sim::policy::Policy;
+use killbot_sim::recommend::Recommendation;
 use killbot_sim::replay::Config;
 use killbot_sim::study::{Findings, Study};
 use killbot_sim::text::printable;
 use killbot_sim::trace::{ReadOptions, Trace};
 use killbot_sim::workload::{self, Standby};
-use killbot_sim::{recommend, report, synthetic, trade};
+use killbot_sim::{recommend, report, synthetic};
 
 use crate::output::{ascii_json, print};
 pub use args::Args;
+use progress::Progress;
 
-/// A replay that is over sooner shows no progress bar.
-const LONG_RUN: Duration = Duration::from_millis(500);
+/// Fewer say nothing of a site.
+const FEWEST_JOBS: usize = 100;
 
 pub fn run(args: Args) -> Result<()> {
     let study = prepare(&args)?;
     if args.recommend {
-        let bar = Progress::new(recommend::steps(&study.jobs))?;
-        let found = recommend::recommend(&study.jobs, &study.config, &|| bar.step("searching"))?;
-        drop(bar);
+        ensure!(
+            study.jobs.len() >= FEWEST_JOBS,
+            "--recommend needs a history of at least {FEWEST_JOBS} jobs"
+        );
+        ensure!(
+            study.config.backlog.is_some() || study.jobs.iter().any(|job| job.is_preemptible()),
+            "--recommend needs preemptible jobs: give --standby-backlog, --standby-queue or --standby-share"
+        );
+        let found = try_settings(&study, None)?;
         return print(&if args.json {
             advice::json(&study, &found)?
         } else {
@@ -44,7 +52,8 @@ pub fn run(args: Args) -> Result<()> {
     let policies = if args.compare { &Policy::ALL[..] } else { &[study.config.policy] };
     let findings = replay_with_progress(&study, policies)?;
     if let Some(mut file) = report_file {
-        file.write_all(report::html_with_trade(&study, &findings, &trade(&study)?).as_bytes())
+        let found = try_settings(&study, Some(&findings))?;
+        file.write_all(report::html(&study, &findings, &found).as_bytes())
             .context("cannot write the report")?;
     }
     let text = if args.json {
@@ -76,7 +85,26 @@ fn prepare(args: &Args) -> Result<Study> {
     };
     let mut notes = Vec::new();
     let cluster = Cluster::for_trace(&trace, given, &mut notes)?;
-    let jobs = workload::prepare(&trace, cluster, &standby, &settings, &mut notes)?;
+    let mut jobs = workload::prepare(&trace, cluster, &standby, &settings, &mut notes)?;
+    if let Some(first) = args.first {
+        let until = jobs[0].submit + first;
+        jobs.retain(|job| job.submit <= until);
+        notes.push(format!("only the jobs of the first {} are replayed", duration::format(first)));
+    }
+    let backlog = args.standby_backlog.map(|waiting| {
+        let options = BacklogOptions {
+            jobs: waiting,
+            max_nodes: args.backlog_nodes,
+            max_time: args.backlog_time,
+        };
+        Backlog::new(&jobs, cluster, &settings, options)
+    });
+    if backlog.is_none() && !jobs.iter().any(|job| job.is_preemptible()) {
+        notes.push(
+            "no job is preemptible: give --standby-backlog, --standby-queue or --standby-share"
+                .into(),
+        );
+    }
     let config = Config {
         cluster,
         discipline: args.scheduler,
@@ -87,8 +115,10 @@ fn prepare(args: &Args) -> Result<Study> {
         epilog: args.epilog,
         checkpoint_every: args.checkpoint_every,
         checkpoint_on_warning: args.checkpoint_on_warning,
+        checkpoint_share: args.checkpoint_share.unwrap_or(1.0),
         setup: args.setup,
         smallest_first: args.smallest_first,
+        backlog: backlog.transpose()?,
         seed: args.seed,
     };
     Ok(Study { source, trace, jobs, config, notes })
@@ -121,42 +151,11 @@ fn shown(path: &Path) -> String {
 }
 
 fn replay_with_progress(study: &Study, policies: &[Policy]) -> Result<Findings> {
-    let bar = Progress::new(study.jobs.len() * policies.len())?;
-    study.run(policies, |policy| bar.step(policy.name()))
+    let bar = Progress::new("replaying", study.jobs.len() * policies.len())?;
+    study.run(policies, &|| bar.step())
 }
 
-fn trade(Study { jobs, config, .. }: &Study) -> Result<report::Trade> {
-    let variants =
-        if config.policy == Policy::Minkill { trade::along_the_curve() } else { vec![Vec::new()] };
-    let bar = Progress::new(jobs.len() * (variants.len() + 1))?;
-    let step = || bar.step("other settings");
-    Ok(report::Trade {
-        without_preemption: trade::without_preemption(jobs, config, &step)?,
-        points: trade::sweep(jobs, config, &variants, &step)?,
-    })
-}
-
-/// It is drawn only on a terminal, and is cleared when it is dropped.
-struct Progress {
-    bar: ProgressBar,
-    shown: Once,
-}
-
-impl Progress {
-    fn new(steps: usize) -> Result<Self> {
-        let style = ProgressStyle::with_template("{msg:22} {wide_bar} {percent:>3}%")?;
-        let bar = ProgressBar::with_draw_target(Some(steps as u64), ProgressDrawTarget::hidden());
-        Ok(Self {
-            bar: bar.with_style(style).with_finish(ProgressFinish::AndClear),
-            shown: Once::new(),
-        })
-    }
-
-    fn step(&self, stage: &'static str) {
-        self.bar.inc(1);
-        if self.bar.position().is_multiple_of(16) && self.bar.elapsed() >= LONG_RUN {
-            self.shown.call_once(|| self.bar.set_draw_target(ProgressDrawTarget::stderr()));
-            self.bar.set_message(stage);
-        }
-    }
+fn try_settings(study: &Study, known: Option<&Findings>) -> Result<Recommendation> {
+    let bar = Progress::new("trying settings", recommend::steps(study))?;
+    recommend::recommend(study, known, &|| bar.step())
 }

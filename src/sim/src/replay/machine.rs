@@ -7,20 +7,32 @@ use killbot_engine::{Action, JobId};
 use rustc_hash::FxHashMap;
 
 use super::agenda::{Agenda, Event};
+use super::idle::{Idle, Waiting};
 use super::killbot::Killbot;
 use super::scheduler::{Ask, Scheduler, Start, scheduler_for};
-use super::{Config, Preemption, Run};
+use super::supply::Supply;
+use super::{Config, Preemption, Run, Summary};
 use crate::workload::Job;
 
 /// What Flux gives a job of the default urgency.
 const DEFAULT_PRIORITY: u32 = 16;
+/// Extra jobs are of low urgency, so that they wait behind all of the history's.
+const EXTRA_PRIORITY: u32 = 1;
 /// Under `smallest_first`, that of normal jobs. Each core takes one off that of the others.
 const TOP_PRIORITY: u32 = 1 << 30;
 
 struct Pending {
     job: Job,
     queued: f64,
+    own_priority: u32,
     priority: u32,
+}
+
+/// A job that has been warned, and is saving its state.
+#[derive(Clone, Copy)]
+struct Saving {
+    waiter: JobId,
+    since: f64,
 }
 
 struct Running {
@@ -29,8 +41,7 @@ struct Running {
     started: f64,
     shares: Vec<NodeAmount>,
     saved_until: f64,
-    /// For whom it has been warned, and when it will have saved its state.
-    heeding: Option<(JobId, f64)>,
+    saving: Option<Saving>,
     preemption: Option<Preemption>,
     /// It has finished or been preempted, and still has its resources.
     has_stopped: bool,
@@ -47,7 +58,10 @@ pub struct Machine<'a> {
     /// The queue or the free resources have changed since the scheduler last ran.
     unscheduled: bool,
     killbot: Killbot,
-    pub dry_run_kills: u64,
+    supply: Option<Supply>,
+    /// Why cores are idle. None if anything has changed since that was judged.
+    idle: Option<Idle>,
+    dry_run_kills: u64,
 }
 
 impl<'a> Machine<'a> {
@@ -63,12 +77,19 @@ impl<'a> Machine<'a> {
             killbot: Killbot::new(config, &*scheduler),
             scheduler,
             unscheduled: false,
+            supply: config.backlog.as_ref().map(|backlog| Supply::new(backlog, config.seed)),
+            idle: None,
             dry_run_kills: 0,
         }
     }
 
     pub fn now(&self) -> f64 {
         self.now
+    }
+
+    pub fn summary(&self) -> Summary {
+        let idle = self.supply.as_ref().map(|supply| supply.idle).unwrap_or_default();
+        Summary { dry_run_kills: self.dry_run_kills, idle }
     }
 
     pub fn active_jobs(&self) -> usize {
@@ -84,12 +105,25 @@ impl<'a> Machine<'a> {
         self.agenda.next_time().into_iter().chain(self.killbot.next_time()).reduce(f64::min)
     }
 
+    /// A new job, whose times lack the set-up.
     pub fn submit(&mut self, job: Job) {
+        let setup = self.config.setup;
+        self.enqueue(Job { runtime: job.runtime + setup, limit: job.limit + setup, ..job });
+    }
+
+    fn enqueue(&mut self, job: Job) {
+        if let Some(supply) = self.supply.as_mut().filter(|_| job.is_extra) {
+            if supply.is_over(self.now) {
+                return;
+            }
+            supply.waiting += 1;
+        }
         let id = JobId(self.next_id);
         self.next_id += 1;
         let (ask, size) =
             (ask_of(self.config, &job), job.shape.each().cores.saturating_mul(job.shape.count()));
         let own = match (self.config.smallest_first, job.is_preemptible()) {
+            (false, _) if job.is_extra => EXTRA_PRIORITY,
             (false, _) => DEFAULT_PRIORITY,
             (true, false) => TOP_PRIORITY,
             (true, true) => TOP_PRIORITY - size.min(TOP_PRIORITY - 1),
@@ -98,12 +132,13 @@ impl<'a> Machine<'a> {
             job.queue.clone().unwrap_or_else(|| self.scheduler.queue_of(ask.is_preemptible));
         let priority = self.killbot.submitted(self.now, id, &job, queue, own).unwrap_or(own);
         self.scheduler.enqueue(id, priority, ask);
-        self.pending.insert(id, Pending { job, queued: self.now, priority });
+        self.pending.insert(id, Pending { job, queued: self.now, own_priority: own, priority });
         self.unscheduled = true;
     }
 
     /// Lets running jobs do what is due by `time`.
     pub fn advance_to(&mut self, time: f64, on_run: &mut impl FnMut(Run)) {
+        self.count_idle_time(time);
         self.now = self.now.max(time);
         while let Some((event, id)) = self.agenda.pop_due(self.now) {
             let Some(job) = self.running.get_mut(&id) else { continue };
@@ -115,18 +150,48 @@ impl<'a> Machine<'a> {
                     self.killbot.stopped(self.now, id);
                     self.leave(id, on_run);
                 }
+                Event::Checkpoints if job.saving.is_some() => {}
                 Event::Checkpoints => {
                     job.saved_until = self.now;
                     self.killbot.checkpointed(self.now, id);
                     self.plan_checkpoint(id);
                 }
                 Event::HeedsWarning => {
-                    if let Some((waiter, _)) = job.heeding.filter(|&(_, at)| at <= self.now) {
-                        job.saved_until = self.now;
-                        self.preempt(id, waiter);
+                    if let Some(Saving { waiter, since }) = job.saving {
+                        job.saved_until = since;
+                        self.preempt(id, waiter, self.now - since);
                     }
                 }
             }
+        }
+    }
+
+    fn count_idle_time(&mut self, time: f64) {
+        let Some(supply) = self.supply.as_mut().filter(|it| it.uncounted(time) > 0.0) else {
+            return;
+        };
+        let waiting = self.pending.iter().map(|(&id, it)| Waiting {
+            id,
+            ask: ask_of(self.config, &it.job),
+            held_from: (it.priority == 0).then_some(it.own_priority),
+        });
+        let cores = self.idle.get_or_insert_with(|| Idle::now(&*self.scheduler, self.now, waiting));
+        supply.count(*cores, time);
+    }
+
+    /// Keeps the backlog full until its period is over, and then cancels what is left of it.
+    fn tend_backlog(&mut self) {
+        while let Some(job) = self.supply.as_mut().and_then(|it| it.next_due(self.now)) {
+            self.submit(job);
+        }
+        if let Some(supply) =
+            self.supply.as_mut().filter(|it| it.is_over(self.now) && it.waiting > 0)
+        {
+            for (id, job) in self.pending.extract_if(|_, it| it.job.is_extra) {
+                self.scheduler.dequeue(id, job.priority);
+                self.killbot.left(self.now, id);
+            }
+            (supply.waiting, self.unscheduled) = (0, true);
         }
     }
 
@@ -137,6 +202,7 @@ impl<'a> Machine<'a> {
             while let Some(action) = self.killbot.next_action(self.now) {
                 self.carry_out(action);
             }
+            self.tend_backlog();
             if !self.unscheduled {
                 return;
             }
@@ -153,18 +219,8 @@ impl<'a> Machine<'a> {
             Action::SetPriority { job, priority } | Action::Nudge { job, priority } => {
                 self.set_priority(job, priority);
             }
-            Action::Warn { job, warning, .. } => {
-                if let (Some(takes), Some(running)) =
-                    (self.config.checkpoint_on_warning, self.running.get_mut(&job))
-                {
-                    running.heeding = Some((warning.waiter, self.now + takes));
-                    self.agenda.add(self.now + takes, Event::HeedsWarning, job);
-                }
-            }
-            Action::Reprieve { job, .. } => {
-                self.running.entry(job).and_modify(|running| running.heeding = None);
-            }
-            Action::End { job, waiter } => self.preempt(job, waiter),
+            Action::Warn { job, warning, .. } => self.warn(job, warning.waiter),
+            Action::End { job, waiter } => self.preempt(job, waiter, 0.0),
             Action::Record(record) => {
                 if let Record {
                     event: record::Event::Decision { dry_run: true, victims, .. },
@@ -174,8 +230,10 @@ impl<'a> Machine<'a> {
                     self.dry_run_kills += victims.len() as u64;
                 }
             }
-            // No job is steered, there is no accounting, and nobody reads the messages.
-            Action::Steer { .. }
+            // A job that has begun to save leaves in any case. No job is steered, there is no
+            // accounting, and nobody reads the messages.
+            Action::Reprieve { .. }
+            | Action::Steer { .. }
             | Action::Unsteer { .. }
             | Action::Gate { .. }
             | Action::Ungate { .. }
@@ -184,6 +242,16 @@ impl<'a> Machine<'a> {
             | Action::Log(_)
             | Action::Yield => {}
         }
+    }
+
+    fn warn(&mut self, id: JobId, waiter: JobId) {
+        let Some(running) = self.running.get_mut(&id) else { return };
+        let Some(takes) = time_to_save(self.config, &running.job) else { return };
+        if running.saving.is_none() {
+            self.agenda.add(self.now + takes, Event::HeedsWarning, id);
+        }
+        running.saving =
+            Some(Saving { waiter, since: running.saving.map_or(self.now, |it| it.since) });
     }
 
     fn set_priority(&mut self, id: JobId, priority: u32) {
@@ -198,9 +266,13 @@ impl<'a> Machine<'a> {
         if !std::mem::take(&mut self.unscheduled) {
             return;
         }
+        self.idle = None;
         let now = self.now;
         for Start { id, shares } in self.scheduler.schedule(now) {
             let Some(Pending { job, queued, .. }) = self.pending.remove(&id) else { continue };
+            if let Some(supply) = self.supply.as_mut().filter(|_| job.is_extra) {
+                supply.waiting -= 1;
+            }
             self.killbot.started(now, id, &shares, now + job.limit);
             self.agenda.add(now + job.runtime, Event::Finishes, id);
             if job.is_preemptible() {
@@ -212,7 +284,7 @@ impl<'a> Machine<'a> {
                 started: now,
                 shares,
                 saved_until: now,
-                heeding: None,
+                saving: None,
                 preemption: None,
                 has_stopped: false,
             };
@@ -226,12 +298,13 @@ impl<'a> Machine<'a> {
         }
     }
 
-    fn preempt(&mut self, id: JobId, waiter: JobId) {
+    fn preempt(&mut self, id: JobId, waiter: JobId, saving: f64) {
         let Some(victim) = self.running.get_mut(&id).filter(|job| !job.has_stopped) else { return };
         victim.preemption = Some(Preemption {
             waiter,
             at: self.now,
             saved_until: (victim.saved_until - self.config.setup).max(victim.started),
+            saving,
         });
         self.stop(id, self.config.exit_delay);
     }
@@ -239,10 +312,8 @@ impl<'a> Machine<'a> {
     fn stop(&mut self, id: JobId, longest_exit: f64) {
         let Some(running) = self.running.get_mut(&id) else { return };
         running.has_stopped = true;
-        // A job takes as long to leave under one policy as under another.
-        let seed = Rng::with_seed(self.config.seed).u64(..) ^ running.job.number as u64;
-        let mut random = Rng::with_seed(seed);
-        let (exit, epilog) = (longest_exit * random.f64(), self.config.epilog * random.f64());
+        let [exit, epilog, _] = luck(self.config, &running.job);
+        let (exit, epilog) = (longest_exit * exit, self.config.epilog * epilog);
         self.agenda.add(self.now + exit + epilog, Event::Exits, id);
         self.killbot.stopped(self.now, id);
     }
@@ -257,7 +328,7 @@ impl<'a> Machine<'a> {
         self.killbot.left(self.now, id);
         self.unscheduled = true;
         if let Some(Preemption { saved_until, .. }) = preemption {
-            self.submit(Job {
+            self.enqueue(Job {
                 runtime: job.runtime - (saved_until - started),
                 preemptions: job.preemptions + 1,
                 ..job.clone()
@@ -265,6 +336,21 @@ impl<'a> Machine<'a> {
         }
         on_run(Run { id, job, queued, started, ended: self.now, shares, preemption });
     }
+}
+
+/// From 0 to 1: its exit, its epilog and whether it saves. They are the same under every policy.
+fn luck(config: &Config, job: &Job) -> [f64; 3] {
+    let number = if job.is_extra { !job.number } else { job.number };
+    let mut random = Rng::with_seed(Rng::with_seed(config.seed).u64(..) ^ number as u64);
+    [random.f64(), random.f64(), random.f64()]
+}
+
+/// None if the job does not save when it is warned.
+fn time_to_save(config: &Config, job: &Job) -> Option<f64> {
+    let [.., chance] = luck(config, job);
+    config
+        .checkpoint_on_warning
+        .filter(|_| job.is_preemptible() && chance < config.checkpoint_share)
 }
 
 fn ask_of(config: &Config, job: &Job) -> Ask {

@@ -1,19 +1,23 @@
 //! The discrete-event loop: a workload, a scheduler model and the engine, in simulated time.
 
 mod agenda;
+mod idle;
 mod killbot;
 mod machine;
 mod pool;
 mod run;
 mod scheduler;
+mod supply;
 
 use anyhow::{Result, bail, ensure};
 use killbot_engine::Settings;
 
 pub(crate) use agenda::Time;
+pub use idle::Idle;
 pub use run::{Preemption, Run};
 pub use scheduler::Discipline;
 
+use crate::backlog::Backlog;
 use crate::cluster::Cluster;
 use crate::policy::Policy;
 use crate::workload::Job;
@@ -40,10 +44,13 @@ pub struct Config {
     pub checkpoint_every: Option<f64>,
     /// How long a warned job takes to save its state and leave.
     pub checkpoint_on_warning: Option<f64>,
+    /// The share of preemptible jobs that do so, drawn at random.
+    pub checkpoint_share: f64,
     /// Each start of a job takes this long before it does any work.
     pub setup: f64,
     /// Preemptible jobs wait below the others, smallest first, and not in order of submission.
     pub smallest_first: bool,
+    pub backlog: Option<Backlog>,
     pub seed: u64,
 }
 
@@ -68,16 +75,21 @@ impl Config {
             epilog: 0.0,
             checkpoint_every: None,
             checkpoint_on_warning: None,
+            checkpoint_share: 1.0,
             setup: 0.0,
             smallest_first: false,
+            backlog: None,
             seed: 0,
         }
     }
 }
 
 /// What the runs of a replay do not show.
+#[derive(Default)]
 pub struct Summary {
     pub dry_run_kills: u64,
+    /// In core-seconds, over the period of a backlog.
+    pub idle: Idle,
 }
 
 /// Runs `jobs`, which come in order of submission, until all have finished.
@@ -91,13 +103,17 @@ pub fn replay(
     ensure!(config.exit_delay <= MAX_DELAY, "--exit-delay is over the limit of one year");
     ensure!(config.epilog <= MAX_DELAY, "--epilog is over the limit of one year");
     ensure!(config.setup <= MAX_DELAY, "--setup is over the limit of one year");
+    ensure!(
+        (0.0..=1.0).contains(&config.checkpoint_share),
+        "--checkpoint-share must be from 0 to 1, as in 0.5"
+    );
     let mut arrivals = jobs.into_iter().peekable();
     let mut machine = Machine::new(config);
     let mut idle_wakeups = 0;
     loop {
         let next_arrival = arrivals.peek().map(|job| job.submit);
         if next_arrival.is_none() && machine.active_jobs() == 0 {
-            return Ok(Summary { dry_run_kills: machine.dry_run_kills });
+            return Ok(machine.summary());
         }
         let is_stuck = next_arrival.is_none() && machine.is_idle();
         idle_wakeups = if is_stuck { idle_wakeups + 1 } else { 0 };
@@ -107,11 +123,7 @@ pub fn replay(
         };
         machine.advance_to(next, &mut on_run);
         while let Some(job) = arrivals.next_if(|job| job.submit <= machine.now()) {
-            machine.submit(Job {
-                runtime: job.runtime + config.setup,
-                limit: job.limit + config.setup,
-                ..job
-            });
+            machine.submit(job);
         }
         machine.settle();
     }

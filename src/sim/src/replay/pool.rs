@@ -7,11 +7,13 @@ use killbot_engine::model::resources::{Amount, NodeAmount};
 
 use crate::cluster::Cluster;
 
+#[derive(Clone)]
 pub struct Pool {
     node: Amount,
     free: Vec<Amount>,
     /// The ranks with a free core, so that a full machine is not scanned.
     open: BTreeSet<u32>,
+    free_cores: u64,
 }
 
 impl Pool {
@@ -20,11 +22,16 @@ impl Pool {
             node: cluster.node(),
             free: vec![cluster.node(); cluster.nodes as usize],
             open: (0..cluster.nodes).collect(),
+            free_cores: u64::from(cluster.nodes) * u64::from(cluster.cores),
         }
     }
 
     pub fn free(&self) -> &[Amount] {
         &self.free
+    }
+
+    pub fn free_cores(&self) -> u64 {
+        self.free_cores
     }
 
     /// The ranks with a free core, and what is free on each.
@@ -41,9 +48,19 @@ impl Pool {
         }
     }
 
+    pub fn fits(&self, shape: Shape) -> bool {
+        let needed = u64::from(shape.count());
+        let mut units = 0;
+        needed * u64::from(shape.each().cores) <= self.free_cores
+            && self.open().any(|(_, free)| {
+                units += u64::from(self.units(shape, free));
+                units >= needed
+            })
+    }
+
     /// First fit, from the lowest rank.
     pub fn place(&self, shape: Shape) -> Option<Vec<NodeAmount>> {
-        self.place_in(shape, self.open())
+        self.fits(shape).then(|| self.place_in(shape, self.open()))?
     }
 
     /// First fit, in the given room on each rank.
@@ -76,6 +93,7 @@ impl Pool {
         for share in shares {
             let free = &mut self.free[share.rank as usize];
             *free -= share.amount;
+            self.free_cores -= u64::from(share.amount.cores);
             if free.cores == 0 {
                 self.open.remove(&share.rank);
             }
@@ -85,6 +103,7 @@ impl Pool {
     pub fn release(&mut self, shares: &[NodeAmount]) {
         for share in shares {
             self.free[share.rank as usize] += share.amount;
+            self.free_cores += u64::from(share.amount.cores);
             self.open.insert(share.rank);
         }
     }

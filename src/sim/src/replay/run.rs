@@ -27,6 +27,8 @@ pub struct Preemption {
     pub at: f64,
     /// Until when its work was saved: its start, or its last checkpoint.
     pub saved_until: f64,
+    /// The seconds that it took to save its state on a warning.
+    pub saving: f64,
 }
 
 impl Run {
@@ -40,9 +42,16 @@ impl Run {
         self.preemption.map_or(finished, |preemption| preemption.saved_until)
     }
 
+    /// When it finished or was preempted.
+    pub fn stopped(&self) -> f64 {
+        self.preemption.map_or_else(|| self.useful_until(), |preemption| preemption.at)
+    }
+
     /// Seconds of work that must be done again.
     pub fn lost_seconds(&self) -> f64 {
-        self.preemption.map_or(0.0, |preemption| preemption.at - preemption.saved_until)
+        self.preemption.map_or(0.0, |preemption| {
+            (preemption.at - preemption.saved_until - preemption.saving).max(0.0)
+        })
     }
 
     pub fn lost_core_hours(&self) -> f64 {

@@ -20,7 +20,7 @@ const ENOUGH_VICTIMS: usize = 3;
 const LEGEND: [(&str, &str); 4] = [
     ("normal", "normal job"),
     ("standby", "preemptible job"),
-    ("lost", "victim"),
+    ("lost", "interrupted job"),
     ("waiter", "the waiting job"),
 ];
 
@@ -143,7 +143,7 @@ fn caption(study: &Study, plan: &[Kill]) -> String {
     format!(
         "Job {} had waited {} when {} ended for it, losing {} core-hours. It started {} later. \
          A job is as high as its share of the node's cores; point at one for details.",
-        printable(study.id_of(waiter)),
+        printable(&study.id_of(waiter)),
         duration::format(at - waiter.queued),
         if plan.len() == 1 { "one job was".into() } else { format!("{} jobs were", plan.len()) },
         amount(plan.iter().map(|kill| kill.victim.lost_core_hours()).sum()),

@@ -3,20 +3,20 @@
 use maud::{Markup, html};
 
 use super::chart::{Chart, percent_ticks, time_ticks};
-use crate::cluster::Cluster;
-use crate::replay::Run;
+use crate::replay::{Config, Run};
 
 const BINS: usize = 240;
 const LAYERS: [(&str, &str); 3] =
-    [("normal", "normal jobs"), ("standby", "preemptible jobs"), ("lost", "work lost")];
+    [("normal", "normal jobs"), ("standby", "preemptible jobs"), ("lost", "lost, or spent saving")];
 
-pub fn chart(runs: &[Run], cluster: Cluster) -> Markup {
-    let span = runs.iter().map(|run| run.ended).fold(1.0, f64::max);
+pub fn chart(runs: &[Run], config: &Config) -> Markup {
+    let last_end = || runs.iter().map(|run| run.ended).fold(1.0, f64::max);
+    let span = config.backlog.as_ref().map_or_else(last_end, |backlog| backlog.until);
     let to_bins = |time: f64| time / span * BINS as f64;
     // Each layer includes those below it.
     let mut tops = [[0.0; BINS]; LAYERS.len()];
     for run in runs {
-        let share = f64::from(run.size().cores) / cluster.total_cores();
+        let share = f64::from(run.size().cores) / config.cluster.total_cores();
         for top in &mut tops[usize::from(run.job.is_preemptible())..] {
             spread(top, to_bins(run.started), to_bins(run.useful_until()), share);
         }

@@ -1,9 +1,10 @@
-//! The distribution of normal jobs' waits, one line for each policy.
+//! The distribution of normal jobs' waits, one line for each policy and one for the site as it is.
 
 use killbot_engine::model::duration;
 use maud::{Markup, html};
 
 use super::chart::{Chart, percent_ticks};
+use crate::outcome::Outcome;
 use crate::policy::Policy;
 use crate::study::Findings;
 
@@ -11,17 +12,20 @@ const STEPS: u32 = 300;
 const TICKS: [f64; 9] =
     [1.0, 10.0, 60.0, 600.0, 3600.0, 21_600.0, 86_400.0, 604_800.0, 2_592_000.0];
 
-pub fn chart(findings: &Findings, focus: Policy) -> Markup {
-    if findings.outcomes.iter().all(|(_, outcome)| outcome.waits.is_empty()) {
+/// `today` has no preemption and no extra jobs.
+pub fn chart(findings: &Findings, today: &Outcome, focus: Policy) -> Markup {
+    if today.waits.is_empty() {
         return html! { p { "Every job is preemptible." } };
     }
-    let longest =
-        findings.outcomes.iter().map(|(_, outcome)| outcome.max_wait_seconds).fold(60.0, f64::max)
-            * 1.1;
+    // Each line has its CSS class and its name.
+    let policies = findings.outcomes.iter().filter(|it| it.1 != *today);
+    let policies = policies.map(|(policy, it)| (policy.name(), policy.in_plain_words(), it));
+    let mut lines = Vec::from_iter([("normal", "As today", today)].into_iter().chain(policies));
+    let longest = 1.1 * lines.iter().map(|it| it.2.max_wait_seconds).fold(60.0, f64::max);
     let ticks = TICKS.into_iter().filter(|&wait| wait <= longest);
     let chart = Chart {
         height: 260.0,
-        x_title: "wait (logarithmic)",
+        x_title: "wait, on a logarithmic scale",
         x_ticks: ticks.map(|wait| (wait.log(longest), duration::format(wait))).collect(),
         y_ticks: percent_ticks(),
     };
@@ -31,13 +35,11 @@ pub fn chart(findings: &Findings, focus: Policy) -> Markup {
         let shares = (0..=STEPS).map(|step| f64::from(step) / f64::from(STEPS));
         chart.points(shares.map(|share| (share, started_within(longest.powf(share)))))
     };
-    let legend: Vec<_> =
-        findings.outcomes.iter().map(|(policy, _)| (policy.name(), policy.label())).collect();
-    let mut back_to_front: Vec<_> = findings.outcomes.iter().collect();
-    back_to_front.sort_by_key(|(policy, _)| *policy == focus);
+    let legend = Vec::from_iter(lines.iter().map(|&(class, name, _)| (class, name.into())));
+    lines.sort_by_key(|it| it.0 == focus.name());
     let plot = html! {
-        @for (policy, outcome) in back_to_front {
-            polyline.(policy.name()).focus[*policy == focus] points=(line(&outcome.waits)) { title { (policy.label()) } }
+        @for (class, name, outcome) in lines {
+            polyline.(class).focus[class == focus.name()] points=(line(&outcome.waits)) { title { (name) } }
         }
     };
     chart.draw(

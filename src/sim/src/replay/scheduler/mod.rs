@@ -17,6 +17,7 @@ use killbot_engine::{Depths, Policy, SchedulerDetails};
 use serde::Serialize;
 
 use super::Config;
+use super::pool::Pool;
 use crate::cluster::Surplus;
 use one_list::OneList;
 use separate_lists::SeparateLists;
@@ -31,6 +32,11 @@ pub trait Scheduler {
 
     /// Starts every job that can start now.
     fn schedule(&mut self, now: f64) -> Vec<Start>;
+
+    fn pool(&self) -> &Pool;
+
+    /// A copy, on which to try what would start.
+    fn duplicate(&self) -> Box<dyn Scheduler>;
 
     /// The queue that a job is submitted to.
     fn queue_of(&self, is_preemptible: bool) -> Arc<str>;

@@ -4,6 +4,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use killbot_engine::SchedulerDetails;
@@ -27,12 +28,13 @@ struct Reservation {
     spare_units: u64,
 }
 
+#[derive(Clone)]
 pub struct OneList {
     discipline: Discipline,
     pool: Pool,
     queue: BTreeMap<Place, Ask>,
     /// By the end of their time limits.
-    running: BTreeMap<(Time, JobId), Vec<NodeAmount>>,
+    running: BTreeMap<(Time, JobId), Rc<[NodeAmount]>>,
 }
 
 impl Scheduler for OneList {
@@ -69,6 +71,14 @@ impl Scheduler for OneList {
         starts
     }
 
+    fn pool(&self) -> &Pool {
+        &self.pool
+    }
+
+    fn duplicate(&self) -> Box<dyn Scheduler> {
+        Box::new(self.clone())
+    }
+
     fn queue_of(&self, _: bool) -> Arc<str> {
         Arc::default()
     }
@@ -98,7 +108,7 @@ impl OneList {
         let id = key.1;
         self.queue.remove(&key);
         self.pool.take(&shares);
-        self.running.insert((Time(expiration), id), shares.clone());
+        self.running.insert((Time(expiration), id), shares[..].into());
         Start { id, shares }
     }
 
@@ -130,7 +140,7 @@ impl OneList {
                 break;
             }
             at = expiration;
-            for share in shares {
+            for share in shares.iter() {
                 let free = &mut free[share.rank as usize];
                 available += units(*free + share.amount) - units(*free);
                 *free += share.amount;

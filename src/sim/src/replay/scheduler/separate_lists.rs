@@ -25,12 +25,13 @@ const QUEUE_DEPTH: usize = 32;
 /// Stands for no time limit, so that one reservation can still come after another.
 const LONGEST_LIMIT: f64 = 1e10;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct List {
     pending: BTreeMap<Place, Ask>,
     reservation: Option<Reservation>,
 }
 
+#[derive(Clone)]
 struct Reservation {
     from: f64,
     until: f64,
@@ -53,6 +54,7 @@ struct Lease {
     amount: Amount,
 }
 
+#[derive(Clone)]
 pub struct SeparateLists {
     discipline: Discipline,
     queues: [Arc<str>; 2],
@@ -93,6 +95,14 @@ impl Scheduler for SeparateLists {
         self.serve_all(now, &mut starts);
         while self.serve_all(now, &mut starts) {}
         starts
+    }
+
+    fn pool(&self) -> &Pool {
+        &self.pool
+    }
+
+    fn duplicate(&self) -> Box<dyn Scheduler> {
+        Box::new(self.clone())
     }
 
     fn queue_of(&self, is_preemptible: bool) -> Arc<str> {
