@@ -4,6 +4,7 @@
 //! room may still be made.
 
 use super::claimant::{self, Wait};
+use super::contest::Contest;
 use super::context::Context;
 use super::{Preemptor, Snapshot, View};
 use crate::claims::{Claim, Contender, OpenTo, Room};
@@ -12,6 +13,7 @@ use crate::model::time::{Duration, Instant};
 use crate::policy::timing;
 use crate::reason::Reason;
 use crate::scheduler::List;
+use crate::settings::Scope;
 use crate::state::{Job, Place};
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -72,8 +74,7 @@ pub struct Passage {
 pub struct Lists {
     blockages: BTreeMap<List, Blockage>,
     blocked: Vec<Blocked>,
-    /// Whether a core is idle that some normal job could use.
-    is_any_contested: OnceCell<bool>,
+    contest: OnceCell<Contest>,
 }
 
 impl Lists {
@@ -145,9 +146,7 @@ impl Lists {
             }
             // There was room for it, so the scheduler knows something that we do not.
             Some(_) if matches!(reason, Reason::NotStarting { .. }) && !may_reserve => {}
-            Some(preemptor)
-                if may_reserve || self.is_worth_sizing(cx, snapshot, job, is_first, any_held) =>
-            'sized: {
+            Some(preemptor) => 'sized: {
                 let earliest = cx.read(|view| self.earliest_start(view, &claim.owner, reason));
                 let Some(earliest) = earliest else { break 'sized };
                 let wait = cx.read(|view| Wait {
@@ -157,6 +156,11 @@ impl Lists {
                     is_reserved: may_reserve
                         && (is_first || view.instance.scheduler.reserves_nodes()),
                 });
+                if !may_reserve
+                    && !self.is_worth_sizing(cx, snapshot, (&claim.owner, wait), is_first, any_held)
+                {
+                    break 'sized;
+                }
                 // As in the scheduler, a reservation makes way only for others, and for higher tiers.
                 let goes_first = |it: &&Blocked| {
                     !may_reserve || it.is_reserved || it.claim.owner.level > claim.owner.level
@@ -216,7 +220,7 @@ impl Lists {
         &self,
         cx: &Context,
         snapshot: &Snapshot,
-        job: &Job,
+        (job, wait): (&Contender, Wait),
         is_first: bool,
         any_held: bool,
     ) -> bool {
@@ -224,16 +228,20 @@ impl Lists {
             || snapshot.holds.any_normal_bound
             || snapshot.holds.any_parked
             || self.blocked.iter().any(|it| it.claim.binds_peers());
-        let is_of_use = |View { instance, .. }: View| {
-            let (cluster, settings) = (&instance.cluster, &instance.settings);
+        let is_of_use = |view: View| {
+            let (cluster, settings) = (&view.instance.cluster, &view.instance.settings);
             let lowest = cluster.jobs.pending().normal().last();
-            let is_idle =
-                |rank| cluster.ledger().on(rank).cores < cluster.nodes.capacity(rank).cores;
-            let is_wanted =
-                |rank| snapshot.holds.waiting.iter().any(|it| it.owner.nodes.contains(rank));
-            let is_any_contested = || cluster.nodes.usable().any(|it| is_idle(it) && is_wanted(it));
-            lowest.is_some_and(|it| it.level() < job.place().level())
-                || (any_held && *self.is_any_contested.get_or_init(is_any_contested))
+            let is_contested = || {
+                let reserved = self.blocked.iter().find(|it| it.is_reserved).map(|it| &it.claim);
+                let preempts = wait.presses < Instant::NEVER && settings.scope == Scope::Any;
+                let contest = self
+                    .contest
+                    .get_or_init(|| Contest::new(view, reserved, &snapshot.holds.waiting));
+                // The first in its list is the one that `why` names.
+                (is_first && !matches!(contest, Contest::NoRoom)) || contest.concerns(job, wait.earliest.max(view.now), preempts)
+            };
+            lowest.is_some_and(|it| it.level() < job.turn.place.level())
+                || (any_held && is_contested())
                 || (is_first && (!snapshot.plans.is_empty() || settings.has_delays_by_queue()))
         };
         (is_first || cx.slices().work() < MOST_WORK) && cx.read(is_of_use)

@@ -11,6 +11,7 @@ mod by_queue;
 mod careful;
 mod choice;
 mod claimant;
+mod contest;
 mod context;
 mod expedited;
 mod lists;

@@ -11,11 +11,14 @@ use crate::model::resources::{Amount, NodeAmount};
 use crate::model::time::{Duration, Instant};
 use crate::search::{self, Fit, Part};
 use crate::state::{Job, Running};
-use std::collections::BTreeMap;
+use smallvec::SmallVec;
 
 /// Later than any time limit. Jobs that have none are taken to end after it, oldest first, so that
 /// a job which waits for them claims the same nodes from one pass to the next.
 const SOME_DAY: f64 = 1e12;
+
+/// In a list of parts.
+type Places = SmallVec<[u32; 4]>;
 
 pub struct Returns {
     posed: Posed,
@@ -97,10 +100,11 @@ impl Returns {
         ahead: impl Iterator<Item = &'a Claim>,
     ) -> Option<(Instant, Room)> {
         let mut ahead = Vec::from_iter(ahead.filter(|claim| claim.from < Instant::NEVER));
-        let mut from = earliest;
+        let (mut from, mut on_sites) = (earliest, None);
         loop {
             for claim in ahead.extract_if(.., |claim| claim.from < from + limit) {
-                self.yield_to(claim);
+                let on_sites = on_sites.get_or_insert_with(|| self.parts_by_site());
+                self.yield_to(claim, on_sites);
             }
             let fits = search::time_to_fit(&self.posed.problem, self.parts.clone())?;
             from = from.max(Instant::from_seconds(fits));
@@ -112,28 +116,38 @@ impl Returns {
         }
     }
 
-    /// A claim's room comes back only when its owner has run.
-    fn yield_to(&mut self, Claim { owner, room, from, .. }: &Claim) {
+    /// For each site, the places of its parts.
+    fn parts_by_site(&self) -> Vec<Places> {
+        let mut on_sites = Vec::from_iter(self.posed.problem.sites.iter().map(|_| Places::new()));
+        for (at, (_, part)) in (0..).zip(&self.parts) {
+            on_sites[part.site as usize].push(at);
+        }
+        on_sites
+    }
+
+    /// A claim's room is what is free soonest on its nodes. That comes back only when its owner has run.
+    fn yield_to(&mut self, Claim { owner, room, from, .. }: &Claim, on_sites: &mut [Places]) {
         let needed: &[NodeAmount] = room.as_ref().map_or(&[], |room| &room.needed);
         let leaves = self.leaves(*from, owner.precedence, owner.promise, owner.time_limit);
-        let mut owed: BTreeMap<u32, Amount> =
-            self.posed.layout.parts_of(needed).map(|part| (part.site, part.amount)).collect();
-        let mut returned = Vec::new();
-        let mut pay = |site: u32, owed: &mut Amount, source: &mut Amount| {
-            let amount = source.min(*owed);
-            (*owed, *source) = (*owed - amount, *source - amount);
-            returned.extend((amount != Amount::ZERO).then_some((leaves, Part { site, amount })));
-        };
-        for (&site, owed) in &mut owed {
-            pay(site, owed, &mut self.posed.problem.sites[site as usize].free);
+        for Part { site, amount: needed } in self.posed.layout.parts_of(needed) {
+            let (places, parts) = (&mut on_sites[site as usize], &mut self.parts);
+            let mut owed = needed;
+            let mut pay = |source: &mut Amount| {
+                let amount = source.min(owed);
+                (owed, *source) = (owed - amount, *source - amount);
+            };
+            pay(&mut self.posed.problem.sites[site as usize].free);
+            places.sort_by(|&a, &b| parts[a as usize].0.total_cmp(&parts[b as usize].0));
+            places.iter().for_each(|&at| pay(&mut parts[at as usize].1.amount));
+            let returned = (leaves, Part { site, amount: needed - owed });
+            match places.iter().find(|&&at| parts[at as usize].1.amount == Amount::ZERO) {
+                Some(&at) => parts[at as usize] = returned,
+                None => {
+                    places.push(parts.len() as u32);
+                    parts.push(returned);
+                }
+            }
         }
-        let mut sources =
-            Vec::from_iter(self.parts.iter_mut().filter(|it| owed.contains_key(&it.1.site)));
-        sources.sort_by(|a, b| a.0.total_cmp(&b.0));
-        for (_, part) in sources {
-            pay(part.site, owed.get_mut(&part.site).expect("it was filtered"), &mut part.amount);
-        }
-        self.parts.extend(returned);
     }
 
     /// What has come back when the job first `fits`, in a pool of all that is back by `from`.

@@ -208,7 +208,17 @@ impl<'a> View<'a> {
 
     /// Whether the job would fit if every usable node were empty.
     pub fn could_ever_fit(self, job: &Preemptor) -> bool {
-        self.pose_in(job, |rank| self.instance.cluster.nodes.capacity(rank)).suffices()
+        let (shape, whole_nodes) = (job.request.shape, self.instance.scheduler.whole_nodes());
+        let empty = |rank| {
+            let capacity = self.instance.cluster.nodes.capacity(rank);
+            Some(site(shape, whole_nodes, rank, capacity, capacity)?.units(capacity))
+        };
+        let mut units = 0;
+        job.excess == Usage::default()
+            && job.nodes.ones().filter_map(empty).any(|more| {
+                units += more;
+                units >= shape.count().into()
+            })
     }
 
     /// Whether the job fits on what is not `busy`.
