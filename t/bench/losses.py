@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: LGPL-3.0-only
 
-"""Plays one workload in real Flux and the simulator, with and without the settings that lose less.
+"""Plays some days of an SWF trace in real Flux with a standby backlog, and counts the harvest.
 
-Time is compressed about 120 times. Victims are requeued, and a run lasts until every job is done.
-flux-killbot must be beside the plugin. The exit status is 1 if the settings do not lose less.
+Time is compressed, each processor is a node, and no job saves its work. The count is made from the
+job manager's journal. flux-killbot must be beside the plugin, to replay the same jobs. The exit
+status is 1 if the two harvests are far apart.
 """
 
 import argparse
@@ -11,119 +12,136 @@ import json
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from math import ceil
 from pathlib import Path
 from random import Random
 from statistics import fmean
+from typing import NamedTuple
 
-from centre import Centre, Request
-from history import NEVER
-from instance import Json, enter, jobspec
+from history import NEVER, History
+from instance import Json, enter, fake_nodes, jobspec
 from journal import Journal
 from judge import mean_wait
 
-Figures = dict[str, float]
-Workload = list[tuple[float, Request]]
-
-CENTRE = Centre(
-    nodes=64, cores=4, load=0.55, backlog=0,
-    delay=0.25, epilog=0, normal_runtime=30, standby_runtime=60,
-)  # fmt: skip
-STANDBY_LOAD = 0.3
-STANDBY: Json = {"preemptible_after": 0, "killbot": {"requeue": 1000}}
-DEFAULTS: Json = {"kill-after": CENTRE.delay}
-# Jobs count as smaller in compressed time, by the fourth root, and the reserve makes up for that.
-CAREFUL = {**DEFAULTS, "admission": "careful", "admission-reserve": 100, "admission-timeout": 720}
-SETTINGS = {
-    "defaults": DEFAULTS,
-    "careful": CAREFUL,
-    "patient": {**CAREFUL, "patience": "auto", "max-patience": 10},
-}
-KEYS = ("lost_core_hours", "kills", "mean_wait_seconds")
+DAY = 86400
+KILL_AFTER = 30
+BACKLOG = 100
+# As the simulator bounds its extra jobs by default.
+WIDEST, LONGEST, SHORTEST = 32, DAY, 1
+# Seconds on each time limit, for Fluxion rounds them and a mock job takes a moment to start.
+MARGIN = 2
+STANDBY: Json = {"preemptible_after": 0, "killbot": {"requeue": 10000}}
+SEEDS = range(1, 6)
+TOLERANCE = 0.1
+PARTS = ("kept", "lost", "unfinished")
 
 
-def arrivals(make: Callable[[], Request], load: float, dice: Random, seconds: float) -> Workload:
-    """Jobs of whole nodes, which ask for `load` of them."""
-    area = fmean(job.nodes * job.runtime for job in (make() for _ in range(4000)))
-    due, jobs = 0.0, []
-    while (due := due + dice.expovariate(load * CENTRE.nodes / area)) < seconds:
-        jobs.append((due, make()))
-    return jobs
+class Job(NamedTuple):
+    submit: float
+    runtime: float
+    limit: float
+    nodes: int
+
+    def compressed(self, factor: float) -> "Job":
+        runtime, limit = max(round(self.runtime / factor, 2), 0.01), ceil(self.limit / factor)
+        return Job(self.submit / factor, runtime, limit + MARGIN, self.nodes)
+
+    def jobspec(self, **system: object) -> str:
+        return jobspec(self.nodes, f"{self.runtime}s", queue="all", duration=self.limit, **system)
 
 
-def workload(seed: int, seconds: float) -> Workload:
-    dice = Random(seed)
-    normal = arrivals(lambda: CENTRE.normal_job(dice), CENTRE.load, dice, seconds)
-    standby = arrivals(lambda: CENTRE.standby_job(dice), STANDBY_LOAD, dice, seconds)
-    return sorted(normal + standby)
+def read(path: Path, skip: float, days: float) -> list[Job]:
+    rows = [line.split() for line in path.read_text().splitlines()]
+    numbers = [[float(it) for it in row[:9]] for row in rows if row and row[0][0] != ";"]
+    jobs = sorted(Job(it[1], it[3], max(it[3], it[8]), int(it[4])) for it in numbers)
+    jobs = [it for it in jobs if it.submit >= jobs[0].submit + skip * DAY]
+    jobs = [it._replace(submit=it.submit - jobs[0].submit) for it in jobs]
+    return [it for it in jobs if it.submit <= days * DAY and it.runtime > 0 and it.nodes > 0]
 
 
-def in_flux(jobs: Workload, settings: Json) -> Figures:
-    options = [it for it in CENTRE.options("fluxion-easy") if "queues." not in it]
-    instance = enter([*options, "--conf=queues.all={}"])
+def count(history: History, nodes: int, began: float, ended: float) -> dict[str, float]:
+    """Shares of the time that normal jobs left idle."""
+    sums = dict.fromkeys(("normal", *PARTS), 0.0)
+    for job in history.jobs.values():
+        stopped = min(job.finished, job.killed).time
+        part = "unfinished" if stopped > ended else "lost" if job.killed < NEVER else "kept"
+        stay = max(min(stopped, ended) - job.started.time, 0)
+        sums[part if job.is_standby else "normal"] += len(job.cores) * stay
+    return {part: sums[part] / (nodes * (ended - began) - sums["normal"]) for part in PARTS}
+
+
+def in_flux(jobs: list[Job], nodes: int, factor: float) -> dict[str, float]:
+    easy = "--conf=sched-fluxion-qmanager.queue-policy=easy"
+    instance = enter([*fake_nodes(nodes), easy, "--conf=queues.all={}"])
     instance.start_queues()
-    journal = Journal(instance, "all")
-    history, began = journal.history, time.time()
-    with instance.killbot(**settings):
-        for due, job in jobs:
-            journal.read_for(began + due - time.time())
-            system = STANDBY if job.queue == "standby" else {}
-            mock = f"{job.runtime:.2f}s"
-            instance.submit(jobspec(job.nodes, mock, queue="all", duration=job.limit, **system))
+    journal, dice = Journal(instance, "all"), Random(1)
+    history, longest = journal.history, LONGEST / factor
+    small = [it for it in jobs if it.nodes <= max(nodes // WIDEST, 1)]
+    like = [it for it in small if SHORTEST <= it.runtime <= longest]
+    extras = [it._replace(limit=min(it.limit, longest + MARGIN)).jobspec(**STANDBY) for it in like]
+    unseen: list[int] = []
 
-        def done() -> int:
-            return sum(it.finished < NEVER for it in history.jobs.values() if it.killed == NEVER)
+    def top_up() -> None:
+        unseen[:] = [job for job in unseen if job not in history.jobs]
+        waiting = sum(it.is_standby and it.is_pending for it in history.jobs.values())
+        missing = max(BACKLOG - waiting - len(unseen), 0)
+        unseen.extend(instance.submit_each(dice.choices(extras, k=missing), urgency=1))
 
-        journal.read_until(lambda: done() == len(jobs), "every job is done")
-    victims = [job for job in history.jobs.values() if job.killed < NEVER]
-    lost = sum(len(job.cores) * (job.killed.time - job.started.time) for job in victims)
-    figures = (lost * CENTRE.cores / 3600, len(victims), mean_wait(history))
-    return dict(zip(KEYS, figures, strict=True))
+    with instance.killbot(kill_after=KILL_AFTER / factor):
+        began = time.time()
+        for job in jobs:
+            while (left := began + job.submit - time.time()) > 0:
+                top_up()
+                journal.read_for(min(left, 0.1))
+            instance.submit(job.jobspec())
+        ended = time.time()
+        journal.catch_up()
+        normal = [it for it in history.jobs.values() if not it.is_standby]
+        journal.read_until(lambda: not any(it.is_pending for it in normal), "every job has started")
+    return count(history, nodes, began, ended) | {"wait": mean_wait(history) * factor}
 
 
-def in_simulator(command: Path, jobs: Workload, settings: Json) -> Figures:
-    rows = [f"{due:.2f},{it.runtime:.2f},{it.limit},{it.nodes},{it.queue}" for due, it in jobs]
-    options = [f"--nodes={CENTRE.nodes}", f"--cores={CENTRE.cores}", "--scheduler=easy"]
-    options += ["--exit-delay=0"]
-    options += [f"--set={key}={value}" for key, value in settings.items()]
+def in_simulator(
+    command: Path, jobs: list[Job], nodes: int, factor: float, seed: int
+) -> dict[str, float]:
+    options = [f"--nodes={nodes}", "--cores=1", "--scheduler=easy", f"--seed={seed}"]
+    options += [f"--standby-backlog={BACKLOG}", f"--backlog-time={LONGEST / factor}"]
+    options += [f"--kill-after={KILL_AFTER / factor}", "--exit-delay=0"]
+    rows = [",".join(Job._fields), *(",".join(f"{it:.3f}" for it in job[:3]) + f",{job.nodes}" for job in jobs)]
     answer = subprocess.check_output(
-        [command, "sim", "--json", "--standby-queue=standby", *options],
-        input="\n".join(["submit,runtime,limit,nodes,queue", *rows]),
-        text=True,
+        [command, "sim", "--json", *options], input="\n".join(rows), text=True
     )
-    return dict(json.loads(answer)["policies"]["minkill"])
+    found = json.loads(answer)["policies"]["minkill"]
+    shares = {part: found["account"][part] / found["account"]["left_idle"] for part in PARTS}
+    return shares | {"wait": found["mean_wait_seconds"] * factor}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("plugin", type=Path, help="killbot.so, which must come first")
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--seconds", type=float, default=600, help="for which jobs arrive")
-    parser.add_argument("--role", help=argparse.SUPPRESS)
+    parser.add_argument("trace", type=Path, help="such as KTH-SP2-1996-2.1-cln.swf")
+    parser.add_argument("--nodes", type=int, default=100)
+    parser.add_argument("--skip", type=float, default=30, help="days to leave out")
+    parser.add_argument("--days", type=float, default=5, help="days to play")
+    parser.add_argument("--factor", type=float, default=720, help="by which time is compressed")
     args = parser.parse_args()
-    jobs = workload(args.seed, args.seconds)
-    if args.role:
-        print(json.dumps(in_flux(jobs, SETTINGS[args.role])))
-        return
-    commands = [["flux", "python", *sys.argv, f"--role={name}"] for name in SETTINGS]
-    players = [subprocess.Popen(command, stdout=subprocess.PIPE) for command in commands]
-    answers = [player.communicate()[0] for player in players]
-    if any(player.returncode for player in players):
-        sys.exit("an instance failed")
-    real = dict(zip(SETTINGS, map(json.loads, answers), strict=True))
+    plain = read(args.trace, args.skip, args.days)
+    jobs = [job.compressed(args.factor) for job in plain]
+    if len(jobs) < 2:
+        sys.exit("those days have no jobs: see --skip and --days")
     command = args.plugin.with_name("flux-killbot")
-    simulated = {name: in_simulator(command, jobs, it) for name, it in SETTINGS.items()}
-    if not (real["defaults"]["kills"] and simulated["defaults"]["kills"]):
-        sys.exit("nothing was preempted: give more --seconds")
+    real = in_flux(jobs, args.nodes, args.factor)
+    same = [in_simulator(command, jobs, args.nodes, args.factor, seed) for seed in SEEDS]
+    slow = [in_simulator(command, plain, args.nodes, 1, seed) for seed in SEEDS]
 
-    print(f"{len(jobs)} jobs, seed {args.seed}; in brackets, over the defaults")
-    print(f"{'':<20}{'lost core-hours':>18}{'kills':>18}{'normal wait, s':>18}")
-    for place, results in (("Flux", real), ("simulator", simulated)):
-        for name, it in results.items():
-            cells = (f"{it[key]:.3g} ({it[key] / results['defaults'][key]:.2f})" for key in KEYS)
-            print(f"{name + ', ' + place:<20}" + "".join(f"{cell:>18}" for cell in cells))
-    if real["patient"][KEYS[0]] >= real["defaults"][KEYS[0]]:
-        sys.exit("the settings did not lose less")
+    print(f"{len(jobs)} jobs; shares of the idle time, and the mean wait in the trace's seconds")
+    for place, runs in (("Flux", [real]), ("simulator", same), ("not compressed", slow)):
+        cells = [f"{part} {fmean(run[part] for run in runs):.2f}" for part in PARTS]
+        kept = sorted(run["kept"] for run in runs)
+        spread = f"; kept {kept[0]:.2f} to {kept[-1]:.2f} by seed" if len(runs) > 1 else ""
+        print(f"{place:<16}{', '.join(cells)}, wait {fmean(it['wait'] for it in runs):.0f}{spread}")
+    if abs(real["kept"] - fmean(run["kept"] for run in same)) > TOLERANCE:
+        sys.exit(f"the harvests are more than {TOLERANCE} apart")
 
 
 if __name__ == "__main__":
