@@ -164,15 +164,13 @@ fn a_stray_early_row_does_not_shrink_the_cluster() {
 }
 
 #[test]
-fn careful_admission_keeps_a_standby_job_from_nodes_that_are_soon_wanted() {
+fn priced_patience_loses_less_work() {
     let lost = |options| {
         let figures =
             figures("", &format!("--generate=1500 --nodes=20 --scheduler=easy {options}"));
         figures["policies"]["minkill"]["lost_core_hours"].as_f64().unwrap()
     };
-    let (open, careful) = (lost(""), lost("--admission=careful"));
-    assert!(careful < open, "{careful}, {open}");
-    assert!(lost("--admission=careful --patience=auto --max-patience=8h") < careful);
+    assert!(lost("--patience=auto --max-patience=8h") < lost(""));
 }
 
 #[test]

@@ -39,7 +39,7 @@ pub use action::Action;
 pub use engine::Engine;
 pub use job::{Allocation, Eviction, History, JobFacts, State, Warning};
 pub use model::job_id::JobId;
-pub use reason::{Hold, HoldCause, Obstacle, Reason, Refusal};
+pub use reason::{Hold, HoldCause, Reason, Refusal};
 pub use settings::Settings;
 pub use state::Inventory;
 pub use stored::GATE_PREFIX;

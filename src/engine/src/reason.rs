@@ -11,11 +11,6 @@ pub enum Reason {
     Standby,
     /// It is a standby job that is held until there is room which no normal job is after.
     Parked,
-    /// `admission=careful` keeps it waiting, at most until then.
-    Unadmitted {
-        obstacle: Obstacle,
-        until: f64,
-    },
     /// A standby job that an operator has expedited is ahead of it.
     Expedited {
         job: Option<JobId>,
@@ -99,15 +94,6 @@ pub enum HoldCause {
     Steering,
 }
 
-/// What keeps a standby job from being admitted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Obstacle {
-    NormalJobs,
-    /// `admission-reserve`.
-    Reserve,
-}
-
 /// Why an operator's order to preempt a job is not taken.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", tag = "kind")]
@@ -129,12 +115,6 @@ impl fmt::Display for Reason {
         f.write_str(match self {
             Self::Standby => "it is a standby job, and displaces nothing",
             Self::Parked => "it is a standby job, held until there is room that no other job needs",
-            Self::Unadmitted { obstacle: Obstacle::NormalJobs, .. } => {
-                "it is a standby job, and is not admitted while normal jobs wait for its nodes"
-            }
-            Self::Unadmitted { obstacle: Obstacle::Reserve, .. } => {
-                "it is a standby job, and is not admitted to the cores kept free for normal jobs"
-            }
             Self::UserKillCap { .. } => {
                 "making room for it would exceed the cap on kills for one user's jobs"
             }

@@ -143,9 +143,6 @@ pub struct SettingArgs {
     /// The longest that --patience=auto keeps a job waiting
     #[arg(long, value_name = "DURATION", help_heading = SETTINGS)]
     max_patience: Option<String>,
-    /// When standby jobs start: open or careful
-    #[arg(long, value_name = "NAME", help_heading = SETTINGS)]
-    admission: Option<String>,
     /// Time from a victim's warning to its end
     #[arg(long, value_name = "DURATION", help_heading = SETTINGS)]
     grace: Option<String>,
@@ -165,7 +162,6 @@ impl SettingArgs {
             ("scope", &self.scope),
             ("patience", &self.patience),
             ("max-patience", &self.max_patience),
-            ("admission", &self.admission),
             ("grace", &self.grace),
         ] {
             if let Some(value) = value {

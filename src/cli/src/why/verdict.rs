@@ -132,9 +132,6 @@ fn outlook(reason: &Reason, now: f64, name: &dyn Fn(JobId) -> String) -> String 
     match *reason {
         Reason::TooSoon { until } => format!(" It will have {}.", when(until, now)),
         Reason::Promised { until } => format!(" Room can be made {}.", when(until, now)),
-        Reason::Unadmitted { until, .. } => {
-            format!(" It goes first, as soon as there is room, {}.", when(until, now))
-        }
         Reason::Patient { until, saves } => format!(
             " It waits until they do, {}, which saves {} core-hours of work.",
             when(until, now),

@@ -20,7 +20,6 @@ use crate::model::job_id::JobId;
 use crate::model::time::{Duration, Instant};
 use crate::planner::{HoldsSnapshot, Instance, Verdicts};
 use crate::reason::{Hold, HoldCause};
-use crate::settings::Admission;
 use crate::state::{Cluster, Job, JobMap, JobSet, NodeSet, Pending, Place};
 use changes::{Changes, Wanted};
 use fixedbitset::FixedBitSet;
@@ -384,10 +383,7 @@ impl Holds {
         let mut is_held = may_hold.is_some_and(|it| self.decide(instance, now, it).is_some());
         match &contender {
             Some(it) if job.is_in_backlog() => {
-                let is_careful = instance.settings.admission == Admission::Careful;
-                is_held |= may_hold.is_some()
-                    && (is_careful
-                        || self.parking.keeps(id, &it.list, || idle_room(instance, job)));
+                is_held |= may_hold.is_some() && self.parking.keeps(id, &it.list, || idle_room(instance, job));
                 if is_held { self.parking.park(id, &it.list) } else { self.parking.let_go(id) }
             }
             None if job.is_pending() && job.is_in_backlog() => self.parking.let_go(id),

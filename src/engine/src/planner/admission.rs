@@ -3,20 +3,16 @@
 //! The order in which the held jobs that have no claim are offered idle room: the normal jobs that
 //! lie deeper than the scheduler looks, and then the standby jobs.
 //!
-//! The scheduler cannot keep the order of jobs that it does not see. This does, by the same policy
-//! or, under `admission=careful`, the overdue up to the first that is blocked, and then the smallest.
+//! The scheduler cannot keep the order of jobs that it does not see. This does, by the same policy.
 
 use super::claimant::{self, Wait};
 use super::context::Context;
 use super::releases::{Outcome, Releases};
-use super::{Caution, Preemptor, View};
+use super::{Preemptor, View};
 use crate::claims::{Claim, Contender, OpenTo, Status};
 use crate::job::JobFacts;
-use crate::model::job_id::JobId;
 use crate::model::time::Instant;
-use crate::policy::admission::overdue_from;
 use crate::scheduler::List;
-use crate::settings;
 use crate::state::{Job, JobSet, Place};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -55,8 +51,6 @@ impl Kind {
 struct Line {
     blocked: Vec<Kind>,
     has_claim: bool,
-    /// An overdue job is blocked, so the rest must meet every condition.
-    is_held_up: bool,
     is_closed: bool,
 }
 
@@ -83,23 +77,12 @@ impl<'a, 'b> Admission<'a, 'b> {
 
     pub async fn offer_normal_jobs(&mut self, surveyed: &[Arc<str>]) {
         let mut cursors = self.cursors(surveyed);
-        self.go_through(&mut cursors, false, None).await;
+        self.go_through(&mut cursors, false).await;
     }
 
     pub async fn offer_standby_jobs(&mut self, surveyed: &[Arc<str>]) {
-        let (cx, mut cursors) = (self.cx, self.cursors(surveyed));
-        if cx.read(|view| view.instance.settings.admission == settings::Admission::Open) {
-            return self.go_through(&mut cursors, true, None).await;
-        }
-        let (caution, mut last) = (cx.over_nodes(Caution::new).await, None);
-        while let Some((job, list)) = cx.read(|view| self.next_overdue(view, &cursors, &mut last)) {
-            self.seen.insert(job.facts.id);
-            let outcome = self.offer(&job, &list, None).await;
-            self.line(&list).is_held_up = outcome != Outcome::Starts;
-        }
-        if !cx.read(|view| caution.bars_all(view)) {
-            self.go_through(&mut cursors, true, Some(&caution)).await;
-        }
+        let mut cursors = self.cursors(surveyed);
+        self.go_through(&mut cursors, true).await;
     }
 
     /// One for each queue that is started. Every list begins afresh.
@@ -122,7 +105,6 @@ impl<'a, 'b> Admission<'a, 'b> {
         &mut self,
         cursors: &mut [Cursor<'_>],
         is_standby: bool,
-        caution: Option<&Caution>,
     ) {
         let cx = self.cx;
         loop {
@@ -130,7 +112,7 @@ impl<'a, 'b> Admission<'a, 'b> {
             let next = cx.read(|view| self.next(view, cursors, is_standby, &mut looked_past));
             cx.slices().spend(4 + looked_past).await;
             match next {
-                Some((job, list)) => _ = self.offer(&job, &list, caution).await,
+                Some((job, list)) => self.offer(&job, &list).await,
                 None if looked_past < STRIDE => break,
                 None => {}
             }
@@ -178,36 +160,22 @@ impl<'a, 'b> Admission<'a, 'b> {
         Some((Job::clone(&jobs[place.job]), cursor.list.clone()))
     }
 
-    async fn offer(&mut self, job: &Job, list: &List, caution: Option<&Caution>) -> Outcome {
+    async fn offer(&mut self, job: &Job, list: &List) {
         let cx = self.cx;
         let preemptor = cx.preemptor(job).await.ok();
         let contender = cx.read(|view| view.contender(job, preemptor.as_ref()));
-        let outcome = match (&preemptor, caution) {
-            (Some(it), Some(caution)) if !self.meets(caution, it).await => Outcome::Refused,
-            _ => self.releases.judge(&contender).await,
-        };
+        let outcome = self.releases.judge(&contender).await;
         if outcome == Outcome::Starts {
-            return outcome;
+            return;
         }
-        if let Some(it) = preemptor.filter(|_| job.is_in_backlog() && caution.is_none()) {
+        if let Some(it) = preemptor.filter(|_| job.is_in_backlog()) {
             self.claim_for(&it, outcome).await;
         }
         let depth = cx.read(|view| view.instance.scheduler.queue_depth(list));
-        let is_stuck = caution.is_none() && self.releases.is_stuck_in_list(list, job.place());
+        let is_stuck = self.releases.is_stuck_in_list(list, job.place());
         let line = self.line(list);
         line.blocked.push(Kind { facts: job.facts.clone(), contender, outcome, alike: 0 });
         line.is_closed = is_stuck || line.blocked.len() >= depth + MOST_UNRESERVED;
-        outcome
-    }
-
-    /// Under careful admission, smaller jobs may pass one that has no room until it is overdue.
-    async fn meets(&self, caution: &Caution, job: &Preemptor) -> bool {
-        let busy = self.releases.busy();
-        self.cx
-            .over_nodes(|view| {
-                view.fits_beside(job, busy) && caution.obstacle(view, job, busy).is_none()
-            })
-            .await
     }
 
     /// Under backfill the first standby job that has no room gets a claim, as it would a reservation.
@@ -233,26 +201,5 @@ impl<'a, 'b> Admission<'a, 'b> {
             self.line(&job.list).has_claim = true;
             self.releases.keep(Claim { open_to: OpenTo::Peers, status: Status::Held, ..claim });
         }
-    }
-
-    /// The oldest job after `last` whose list is not held up, if it is overdue.
-    fn next_overdue(
-        &self,
-        View { instance, now, .. }: View,
-        cursors: &[Cursor],
-        last: &mut Option<(Instant, JobId)>,
-    ) -> Option<(Job, List)> {
-        let jobs = &instance.cluster.jobs;
-        let open =
-            cursors.iter().filter(|it| self.lines.get(&it.list).is_none_or(|it| !it.is_held_up));
-        let oldest =
-            open.filter_map(|it| jobs.pending().backlog_by_wait_after(it.queue, *last)).min()?;
-        let (due, job) = (overdue_from(&instance.settings, oldest.0), &jobs[oldest.1]);
-        if due > now {
-            self.cx.wake_by(due);
-            return None;
-        }
-        *last = Some(oldest);
-        Some((Job::clone(job), instance.list_of(job)))
     }
 }

@@ -8,7 +8,6 @@
 mod admission;
 mod availability;
 mod by_queue;
-mod careful;
 mod choice;
 mod claimant;
 mod contest;
@@ -28,7 +27,6 @@ mod steering;
 mod walk;
 
 pub use availability::Availability;
-pub use careful::Caution;
 pub use returns::Returns;
 pub use room::{Preemptor, View};
 

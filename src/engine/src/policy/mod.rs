@@ -2,7 +2,6 @@
 
 //! The site's rules, as pure functions of jobs, settings and the time.
 
-pub mod admission;
 pub mod cap;
 pub mod cost;
 pub mod displacement;

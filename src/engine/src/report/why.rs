@@ -5,11 +5,10 @@
 use super::Sources;
 use crate::model::job_id::JobId;
 use crate::model::time::Instant;
-use crate::planner::{Caution, Preemptor, Returns, View};
+use crate::planner::{Preemptor, Returns, View};
 use crate::policy::displacement::Reach;
-use crate::policy::{admission, timing};
+use crate::policy::timing;
 use crate::reason::{Hold, HoldCause, Reason};
-use crate::settings::Admission;
 use crate::state::{Job, Stage};
 use crate::view::Why;
 
@@ -35,7 +34,7 @@ pub fn why(from: Sources, id: JobId) -> Why {
     }
     if from.holds.parks(id) {
         return Why::Waits {
-            reason: why_parked(from, job).unwrap_or(Reason::Parked),
+            reason: Reason::Parked,
             estimate: None,
         };
     }
@@ -52,18 +51,6 @@ pub fn hold(from: Sources, id: JobId) -> Option<Hold> {
         return Some(Hold { job, cause: HoldCause::Allowance });
     }
     from.holds.why(from.instance, from.now, job)
-}
-
-/// What careful admission has against a job, if anything.
-fn why_parked(Sources { now, instance, plans, .. }: Sources, job: &Job) -> Option<Reason> {
-    let until = admission::overdue_from(&instance.settings, job.since?);
-    if instance.settings.admission == Admission::Open || until <= now {
-        return None;
-    }
-    let view = View { instance, available: &plans.availability(instance, now), now };
-    let standby = Preemptor::new(instance, job).ok()?;
-    let obstacle = Caution::new(view).obstacle(view, &standby, instance.cluster.ledger())?;
-    Some(Reason::Unadmitted { obstacle, until: until.seconds() })
 }
 
 /// When time limits and promises allow room.

@@ -17,7 +17,7 @@ use groups::Policy;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
-use values::{choice, count, entries, finite, integer, patience, positive, short, switch};
+use values::{choice, count, entries, finite, patience, positive, short, switch};
 
 /// A shorter period or timeout counts as this many seconds, or the plugin would spin.
 const SHORTEST_PERIOD: f64 = 0.1;
@@ -50,16 +50,6 @@ pub enum Scope {
     Bank,
 }
 
-/// When standby jobs start.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Admission {
-    /// Whenever there is room that no normal job is after.
-    Open,
-    /// When, and in the order in which, they are likely to finish.
-    Careful,
-}
-
 /// Durations are in seconds. docs/operators.md describes each key.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -74,10 +64,6 @@ pub struct Settings {
     #[serde(with = "patience")]
     pub patience: f64,
     pub max_patience: f64,
-    pub admission: Admission,
-    /// In percent.
-    pub admission_reserve: u32,
-    pub admission_timeout: f64,
     pub steer: bool,
     pub grace: f64,
     /// In place of `grace`, for a job that is to be signalled.
@@ -112,9 +98,6 @@ impl Default for Settings {
             scope: Scope::Any,
             patience: 0.0,
             max_patience: 3600.0,
-            admission: Admission::Open,
-            admission_reserve: 30,
-            admission_timeout: 86400.0,
             steer: true,
             grace: 0.0,
             signal_grace: 60.0,
@@ -284,9 +267,6 @@ impl Settings {
             "scope" => choice(value, "any, facility or bank").map(|v| self.scope = v),
             "patience" => patience::read(value).map(|v| self.patience = v),
             "max-patience" => finite(value).map(|v| self.max_patience = v),
-            "admission" => choice(value, "open or careful").map(|v| self.admission = v),
-            "admission-reserve" => integer(value, 0..=100).map(|v| self.admission_reserve = v),
-            "admission-timeout" => finite(value).map(|v| self.admission_timeout = v),
             "steer" => switch(value).map(|v| self.steer = v),
             "grace" => finite(value).map(|v| self.grace = v),
             "signal-grace" => finite(value).map(|v| self.signal_grace = v),
@@ -444,7 +424,6 @@ mod tests {
             ("queues.a.share", json!(101)),
             ("banks.a.share", json!("-1%")),
             ("banks.a.share", json!("nan")),
-            ("admission-reserve", json!(101)),
         ];
         for (key, value) in cases {
             let error = Settings::default().set(key, &value).unwrap_err();

@@ -18,29 +18,23 @@ use std::sync::Arc;
 /// Without configured queues, a job may name any.
 const MOST_QUEUES: usize = 1024;
 
-/// A place in the order in which pending jobs should start; less is earlier. But for tiers and
-/// careful admission, that is the scheduler's order.
+/// A place in the order in which pending jobs should start; less is earlier. But for tiers,
+/// that is the scheduler's order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     level: Reverse<i64>,
     priority: Reverse<u32>,
-    area: u64,
     pub job: JobId,
 }
 
 impl Place {
     /// Ahead of every job of a level.
     pub(super) fn head_of(level: i64) -> Self {
-        Self { level: Reverse(level), priority: Reverse(u32::MAX), area: 0, job: JobId(0) }
+        Self { level: Reverse(level), priority: Reverse(u32::MAX), job: JobId(0) }
     }
 
     pub fn level(self) -> i64 {
         self.level.0
-    }
-
-    /// Core-seconds, for a standby job under careful admission.
-    pub fn area(self) -> u64 {
-        self.area
     }
 
     /// In the order of the scheduler, which knows only priorities and ids.
@@ -79,7 +73,6 @@ pub struct Job {
     pub precedence: Precedence,
     /// Which of [`Ranking::shares`] it draws on.
     pub group: Option<usize>,
-    area: u64,
     /// How often it was preempted under its earlier ids.
     pub preemptions: u32,
     /// An operator has made its promise last at least until then.
@@ -96,7 +89,7 @@ pub struct Job {
 impl Job {
     pub fn place(&self) -> Place {
         let level = Reverse(if self.expedited { i64::MAX } else { self.precedence.level() });
-        Place { level, priority: Reverse(self.priority), area: self.area, job: self.facts.id }
+        Place { level, priority: Reverse(self.priority), job: self.facts.id }
     }
 
     pub fn is_standby(&self) -> bool {
@@ -240,7 +233,6 @@ impl JobTable {
             let (stage, revision) = (Stage::New, self.revision);
             let precedence = self.ranking.precedence_of(&facts);
             let job = Job {
-                area: self.ranking.area_of(&facts, precedence),
                 group: self.ranking.group_of(&facts),
                 facts,
                 stage,
@@ -255,21 +247,21 @@ impl JobTable {
             self.jobs.insert(id, job);
             return;
         }
-        let (precedence, group, area) = self.filing_of(&facts);
+        let (precedence, group) = self.filing_of(&facts);
         self.change_terms(id, |job| {
-            (job.facts, job.precedence, job.group, job.area) = (facts, precedence, group, area)
+            (job.facts, job.precedence, job.group) = (facts, precedence, group)
         });
     }
 
     /// For a job that is in the table. One that stays in its group stays entitled until the next review.
-    fn filing_of(&self, facts: &JobFacts) -> (Precedence, Option<usize>, u64) {
+    fn filing_of(&self, facts: &JobFacts) -> (Precedence, Option<usize>) {
         let (mut precedence, group) =
             (self.ranking.precedence_of(facts), self.ranking.group_of(facts));
         let old = &self.jobs[&facts.id];
         if old.precedence.share == ShareStatus::Entitled && group == old.group {
             precedence.share = ShareStatus::Entitled;
         }
-        (precedence, group, self.ranking.area_of(facts, precedence))
+        (precedence, group)
     }
 
     pub fn ranking(&self) -> &Ranking {
@@ -286,7 +278,7 @@ impl JobTable {
             job.update(&self.jobs[id], &self.ranking);
         }
         let is_misfiled =
-            |job: &&Job| self.filing_of(&job.facts) != (job.precedence, job.group, job.area);
+            |job: &&Job| self.filing_of(&job.facts) != (job.precedence, job.group);
         let moved: Vec<JobId> = self.all().filter(is_misfiled).map(|job| job.facts.id).collect();
         // Until every job is filed anew, the numbers of groups mean nothing.
         self.shares.reset(std::iter::empty());

@@ -13,16 +13,10 @@ use std::sync::Arc;
 pub struct Pending {
     normal: BTreeSet<Place>,
     /// By queue.
-    backlog: BTreeMap<Arc<str>, Backlog>,
+    backlog: BTreeMap<Arc<str>, BTreeSet<Place>>,
     by_wait: BTreeSet<(Instant, JobId)>,
     /// The normal jobs again, by queue.
     queues: BTreeMap<Arc<str>, BTreeSet<Place>>,
-}
-
-#[derive(Debug, Default)]
-struct Backlog {
-    by_place: BTreeSet<Place>,
-    by_wait: BTreeSet<(Instant, JobId)>,
 }
 
 impl Pending {
@@ -38,7 +32,7 @@ impl Pending {
 
     /// The standby jobs, a queue at a time and each in order.
     pub fn backlog(&self) -> impl Iterator<Item = &Place> {
-        self.backlog.values().flat_map(|it| &it.by_place)
+        self.backlog.values().flatten()
     }
 
     /// A queue's standby jobs, or its normal ones.
@@ -50,7 +44,7 @@ impl Pending {
     ) -> impl Iterator<Item = Place> + use<'_> {
         let after = last.map_or(Bound::Unbounded, Bound::Excluded);
         let places = match is_standby {
-            true => self.backlog.get(queue).map(|it| &it.by_place),
+            true => self.backlog.get(queue),
             false => self.queues.get(queue),
         };
         places.map(|it| it.range((after, Bound::Unbounded))).unwrap_or_default().copied()
@@ -60,16 +54,6 @@ impl Pending {
     pub fn has_level(&self, queue: &str, level: i64) -> bool {
         let first = self.queues.get(queue).and_then(|it| it.range(Place::head_of(level)..).next());
         first.is_some_and(|place| place.level() == level)
-    }
-
-    /// A queue's next standby job in order of age, with when it began to wait.
-    pub fn backlog_by_wait_after(
-        &self,
-        queue: &str,
-        last: Option<(Instant, JobId)>,
-    ) -> Option<(Instant, JobId)> {
-        let after = last.map_or(Bound::Unbounded, Bound::Excluded);
-        self.backlog.get(queue)?.by_wait.range((after, Bound::Unbounded)).next().copied()
     }
 
     pub fn backlog_queues(&self) -> impl Iterator<Item = &Arc<str>> {
@@ -99,9 +83,8 @@ impl Pending {
         let Some(since) = job.since.filter(|_| job.is_pending()) else { return };
         if job.is_in_backlog() {
             let backlog = self.backlog.entry(job.facts.queue.clone()).or_default();
-            set(&mut backlog.by_wait, (since, job.facts.id), listed);
-            set(&mut backlog.by_place, job.place(), listed);
-            if backlog.by_place.is_empty() {
+            set(backlog, job.place(), listed);
+            if backlog.is_empty() {
                 self.backlog.remove(&job.facts.queue);
             }
             return;

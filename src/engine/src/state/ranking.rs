@@ -1,14 +1,11 @@
 // SPDX-License-Identifier: LGPL-3.0-only
-//! The settings that decide where a job is filed: its rank, its group, and its place among the standby jobs.
+//! The settings that decide where a job is filed: its rank and its group.
 
 use crate::job::JobFacts;
 use crate::model::class::{Precedence, Role, ShareStatus};
 use crate::model::time::Duration;
-use crate::settings::{Admission, Group, Handler, Settings};
+use crate::settings::{Group, Handler, Settings};
 use crate::survey::Groups;
-
-/// A longer time limit, or none, counts as this many seconds in a job's area.
-const LONGEST_LIMIT: f64 = 7.0 * 86_400.0;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Ranking {
@@ -76,16 +73,6 @@ impl Ranking {
         let has_no_share = !self.shares.is_empty() && self.group_of(job).is_none();
         let share = if has_no_share { ShareStatus::Borrowed } else { ShareStatus::Neutral };
         Precedence { tier, class: job.class(), role, share }
-    }
-
-    /// Cores times seconds, for a standby job under careful admission. Otherwise it is 0.
-    pub fn area_of(&self, job: &JobFacts, precedence: Precedence) -> u64 {
-        if self.settings.admission == Admission::Open || !precedence.is_standby() {
-            return 0;
-        }
-        let size = job.request.as_ref().map(|it| it.shape.each().times(it.shape.count()));
-        let seconds = job.time_limit().seconds().min(LONGEST_LIMIT);
-        (f64::from(size.map_or(1, |it| it.cores)) * seconds) as u64
     }
 
     pub fn special_grace(&self, job: &JobFacts) -> Option<Duration> {

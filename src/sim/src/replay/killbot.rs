@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use killbot_engine::model::request::Request;
 use killbot_engine::model::resources::NodeAmount;
-use killbot_engine::settings::{AUTO, Admission};
+use killbot_engine::settings::AUTO;
 use killbot_engine::{
     Action, Allocation, Engine, Groups, Inventory, JobFacts, JobId, LimitSurvey, Query, Settings,
     State, Survey,
@@ -41,7 +41,7 @@ impl Killbot {
             // The models of the schedulers know no constraints.
             let mut settings = Settings { handler, steer: false, ..config.settings.clone() };
             if config.policy.is_model() {
-                withhold_levers(&mut settings);
+                withhold_patience(&mut settings);
             }
             let mut engine = Engine::with_chooser(settings, config.policy.chooser());
             engine.set_inventory(Inventory::uniform(config.cluster.nodes, config.cluster.node()));
@@ -130,9 +130,8 @@ impl Killbot {
     }
 }
 
-/// No peer chooses which standby jobs start, or weighs a wait against a kill.
-fn withhold_levers(settings: &mut Settings) {
-    settings.admission = Admission::Open;
+/// No peer weighs a wait against a kill.
+fn withhold_patience(settings: &mut Settings) {
     let own = settings.queues.values_mut().filter_map(|queue| queue.patience.as_mut());
     own.chain([&mut settings.patience]).filter(|it| **it == AUTO).for_each(|it| *it = 0.0);
 }

@@ -8,7 +8,6 @@ use super::scene::{Checker, Findings, Scene, Seen};
 use super::steering::may_be_steered;
 use crate::faults::cluster::{Ranks, ranks_of};
 use crate::faults::job::Job;
-use killbot_engine::settings::Admission;
 
 /// `NoNeedlessHold`: at rest no job is held that the scheduler would start if it were let go, unless
 /// some placement of it, kept to its time limit, would delay a job ahead of it. If it may be steered,
@@ -19,7 +18,6 @@ use killbot_engine::settings::Admission;
 /// | A job ahead in its first-come list would not start if let go | Flux alone would not start it either |
 /// | It is unmodelled, and a job is ahead of it | The engine cannot tell what it would take |
 /// | An unmodelled job is ahead of it | The engine cannot tell when the jobs behind that one will start |
-/// | It is standby under careful admission, and an older one waits | The site asked for that order |
 pub struct Holds;
 
 /// If it alone were let go, and kept to these nodes.
@@ -32,15 +30,12 @@ fn would_start(Scene { world, scheduler, .. }: &Scene, job: &Job, usable: Ranks)
 
 fn is_excused(scene: &Scene, job: &Job) -> bool {
     let Scene { world, scheduler, .. } = scene;
-    let is_careful = world.plugin.settings.admission == Admission::Careful && job.is_standby();
     world.in_line().any(|other| {
         let blocks_list = !scheduler.backfills(job)
             && scheduler.share_a_list(job, other)
             && other.own_place() < job.own_place()
             && !would_start(scene, other, world.usable_by(other));
-        let is_older = other.is_standby() && other.waiting_since <= job.waiting_since;
-        (other.outranks(job) && (blocks_list || job.is_unmodelled || other.is_unmodelled))
-            || (is_careful && is_older && other.id() != job.id())
+        other.outranks(job) && (blocks_list || job.is_unmodelled || other.is_unmodelled)
     })
 }
 

@@ -13,7 +13,7 @@ use fastrand::Rng;
 use killbot_engine::model::attributes::Wishes;
 use killbot_engine::model::request::Shape;
 use killbot_engine::model::resources::Amount;
-use killbot_engine::settings::{AUTO, Admission, Handler, Order, Scope};
+use killbot_engine::settings::{AUTO, Handler, Order, Scope};
 use killbot_engine::{JobFacts, Settings};
 
 pub fn setup(rng: &mut Rng) -> Setup {
@@ -64,8 +64,6 @@ pub fn settings(rng: &mut Rng) -> Settings {
         scope: if one_in(rng, 8) { narrow } else { Scope::Any },
         patience: pick(rng, &[0.0, 0.0, 0.0, 0.0, 20.0, 20.0, AUTO]),
         max_patience: 20.0,
-        admission: if one_in(rng, 10) { Admission::Careful } else { Admission::Open },
-        admission_timeout: 40.0,
         steer: !one_in(rng, 6),
         grace: pick(rng, &[0.0, 0.0, 5.0, 15.0]),
         plan_timeout: pick(rng, &[20.0, LONGEST_PLAN_TIMEOUT]),
