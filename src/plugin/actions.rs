@@ -70,6 +70,7 @@ impl Actions {
             Action::SetPriority { .. }
             | Action::Nudge { .. }
             | Action::Steer { .. }
+            | Action::Cut { .. }
             | Action::Unsteer { .. } => self.windows.note_action(Module::Scheduler),
             Action::End { .. } | Action::Warn { .. } | Action::Reprieve { .. } => {
                 self.windows.note_action(Module::Execution);
@@ -93,6 +94,7 @@ impl Actions {
                 self.cx.report_on("reprioritize", job, host.set_priority(job.0, priority));
             }
             Action::Steer { job, avoid } => self.tracker.steering().steer(job, &avoid),
+            Action::Cut { job, limit } => self.tracker.steering().cut(job, limit),
             Action::Unsteer { job } => self.tracker.steering().restore(job),
             Action::Nudge { job, priority } => {
                 let other = if priority > 1 { priority - 1 } else { priority + 1 };
@@ -104,7 +106,7 @@ impl Actions {
             Action::Reprieve { job, waiter: preemptor } => {
                 self.tracker.warnings().mark(job, Mark::Reprieved);
                 let cause = if preemptor == job {
-                    "on that order".into()
+                    "as it was warned".into()
                 } else {
                     format!("for {}", self.name_for(job, preemptor))
                 };
@@ -174,7 +176,11 @@ impl Actions {
     }
 
     fn purpose(&self, job: JobId, preemptor: JobId) -> String {
-        if preemptor == job {
+        let terms = self.cx.engine().terms(job);
+        let ordered = terms.eviction.map_or(f64::INFINITY, |order| order.deadline);
+        if preemptor == job && terms.cut_at.is_some_and(|time| time < ordered) {
+            "before its time limit, which was cut to fit a gap".into()
+        } else if preemptor == job {
             "on an operator's order".into()
         } else {
             format!("to make room for {}", self.name_for(job, preemptor))

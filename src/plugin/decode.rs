@@ -167,7 +167,7 @@ pub fn facts<'a>(
     let attributes = class(system(c"preemptible-after")).and_then(|c| Ok((c, wishes(job)?)));
     let (class, wishes) =
         attributes.clone().unwrap_or_else(|_| (standing(job).given, Wishes::default()));
-    let time_limit = system(c"duration").and_then(|limit| f64::deserialize(limit).ok());
+    let time_limit = uncut_limit(job).or_else(|| f64::deserialize(system(c"duration")?).ok());
     let resources = job.at(&[c"jobspec", c"resources"]);
     let request = match steered(job) {
         Some(own) => value("resources", resources)
@@ -204,6 +204,12 @@ pub fn steered<'a>(job: impl Tree<'a>) -> Option<Value> {
     )
     .ok()?;
     detour::remove(&constraints(job)?, &marker)
+}
+
+/// If a job's time limit was cut, its own, which is 0 if it has none.
+pub fn uncut_limit<'a>(job: impl Tree<'a>) -> Option<f64> {
+    let marker = value("", system(job)(c"killbot-steering")).ok()??;
+    detour::uncut(&attribute(job, c"duration"), &marker)
 }
 
 pub fn standing<'a>(job: impl Tree<'a>) -> Standing {

@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: LGPL-3.0-only
 
 //! The constraint that steers a job, and the marker that tells it from the job's own. No copy of
-//! the job's own is kept, for an update may have changed them since.
+//! the job's own is kept, for an update may have changed them since. The same marker tells a time limit
+//! that was cut.
 
 use killbot_engine::model::idset::IdSet;
-use killbot_engine::stored::Versioned;
+use killbot_engine::stored::{Entry, Versioned};
 use serde_json::{Value, json};
 
 pub const KEY: &str = "attributes.system.killbot-steering";
 const CONSTRAINTS: &str = "attributes.system.constraints";
+const DURATION: &str = "attributes.system.duration";
 
 fn term(ranks: &Value) -> Value {
     json!({"not": [{"ranks": [ranks]}]})
@@ -38,6 +40,30 @@ pub fn restoring(own: &Value) -> Value {
     json!({CONSTRAINTS: own, KEY: Versioned::new(json!({}))})
 }
 
+/// The update that cuts a job's `own` time limit, which is 0 if it has none.
+pub fn cut(own: f64, limit: f64) -> Value {
+    json!({DURATION: limit, KEY: Versioned::new(json!({"limit": limit, "own-limit": own}))})
+}
+
+/// The job's own time limit, if it has the one that the marker names. Its owner may have written that
+/// marker, so it is believed only where a longer limit is to the owner's loss.
+pub fn uncut(limit: &Value, marker: &Value) -> Option<f64> {
+    let (limit, own) = (limit.as_f64()?, marker.get("own-limit")?.as_f64()?);
+    (marker["limit"].as_f64() == Some(limit) && (own > limit || own == 0.0)).then_some(own)
+}
+
+/// The same by its eventlog, in which only a plugin can put the marker.
+pub fn uncut_by(eventlog: &[Entry]) -> Option<f64> {
+    let mut updates = eventlog.iter().filter(|it| it.name == "jobspec-update");
+    let last = &updates.rfind(|it| it.context.get(DURATION).is_some())?.context;
+    uncut(&last[DURATION], &last[KEY])
+}
+
+/// The update that gives a job its own time limit back.
+pub fn restoring_limit(own: f64) -> Value {
+    json!({DURATION: own, KEY: Versioned::new(json!({}))})
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -51,6 +77,20 @@ mod tests {
             assert_eq!(remove(&own, &update[KEY]), None);
             assert_eq!(remove(&update[CONSTRAINTS], &restoring(&own)[KEY]), None);
         }
+    }
+
+    #[test]
+    fn a_cut_is_known_until_the_limit_is_changed() {
+        let entry = |context| Entry { timestamp: 0.0, name: "jobspec-update".into(), context };
+        for own in [0.0, 900.0] {
+            assert_eq!(uncut_by(&[entry(cut(own, 60.0))]), Some(own));
+            for later in [restoring_limit(own), json!({DURATION: 60})] {
+                assert_eq!(uncut_by(&[entry(cut(own, 60.0)), entry(later)]), None);
+            }
+        }
+        let marker = json!({"version": 1, "limit": 60, "own-limit": 900});
+        assert_eq!([60, 120].map(|limit| uncut(&json!(limit), &marker)), [Some(900.0), None]);
+        assert_eq!(uncut(&json!(60), &cut(30.0, 60.0)[KEY]), None);
     }
 
     #[test]

@@ -174,6 +174,13 @@ impl Tracker {
         if is_new && args.read(|job| decode::steered(job).is_some())? {
             self.steering.restore_soon(facts.id);
         }
+        if is_new && args.read(|job| decode::uncut_limit(job).is_some())? {
+            self.steering.restore_limit_soon(facts.id);
+        }
+        // Only a job that will come back may be cut short.
+        if facts.user != self.cx.host.owner() && !self.cx.engine().settings().requeue_guests {
+            facts.wishes.min_time = None;
+        }
         self.cx.engine_mut().handle_job(self.cx.now(), facts);
         Ok(())
     }
@@ -207,6 +214,12 @@ impl Tracker {
             }
         };
         self.cx.engine_mut().handle_state(now, id, state);
+        if header.state == JobState::Run {
+            // A job that is not preemptible can only have copied the marker.
+            let is_cut = self.prologs.is_preemptible(id)
+                && args.read(|job| decode::uncut_limit(job).is_some())?;
+            self.cx.engine_mut().handle_cut(now, id, is_cut);
+        }
         if is_old && header.state == JobState::Run {
             self.prologs.watch(id);
         }

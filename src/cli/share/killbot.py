@@ -1,4 +1,4 @@
-"""Adds --preemptible and --requeue to flux submit, run, batch, alloc and bulksubmit."""
+"""Adds --preemptible, --requeue and --min-time to flux submit, run, batch, alloc and bulksubmit."""
 
 # Flux may run this on Python 3.6, which has no dict[...] or X | None.
 # ruff: noqa: UP006, UP035, UP045
@@ -134,6 +134,9 @@ class RequeuePlugin(CLIPlugin):
     output is appended to its file. It is refused where nothing could follow.
     --requeue=0 declines a queue's default.
 
+    --min-time=DURATION lets the time limit of such a job, if it is standby, be cut
+    to as little as DURATION to fit a gap. It is warned before that limit.
+
     See flux-killbot(1).
     """
 
@@ -152,6 +155,11 @@ class RequeuePlugin(CLIPlugin):
             dest="requeue_as_usual",
             help="The same as a bare --requeue",
         )
+        self.add_option(
+            "--min-time",
+            metavar="DURATION",
+            help="Let a standby job that is requeued start with a time limit as short as this",
+        )
         self.command = prog.split()[-1]
         # A Python program can have these plugins applied too, and then waits in its own way.
         self.is_command = Path(sys.argv[0]).stem == f"flux-{self.command}"
@@ -165,6 +173,7 @@ class RequeuePlugin(CLIPlugin):
 
     def preinit(self, args: Any) -> None:
         args.requeue = getattr(args, "requeue", None)
+        args.min_time = getattr(args, "min_time", None)
         # As for --preemptible, only what args itself holds is passed on.
         for name in ("flags", "input", "wait", "watch", "debug_emulate"):
             if hasattr(args, name):
@@ -174,6 +183,8 @@ class RequeuePlugin(CLIPlugin):
         text = getattr(args, "requeue", None)
         if text is not None:
             _set_requeue(jobspec, str(text))
+        if getattr(args, "min_time", None) is not None:
+            _set_min_time(jobspec, str(args.min_time))
         if not self.commands:
             if _attribute(jobspec, "killbot.requeue"):
                 raise ValueError("--requeue: the Python module flux_killbot cannot be imported")
@@ -186,6 +197,10 @@ class RequeuePlugin(CLIPlugin):
         if self.submission.prepare(system, site, obstacle) and self.is_command:
             self.commands.follow_in_run()
         _signal_resumable(jobspec)
+        if getattr(args, "min_time", None) is not None and not _attribute(
+            jobspec, "killbot.requeue"
+        ):
+            raise ValueError("--min-time is for a job that comes back: add --requeue")
         for warning in self._warnings(jobspec):
             if warning not in MEMORY["warned"]:
                 MEMORY["warned"].add(warning)
@@ -203,6 +218,10 @@ class RequeuePlugin(CLIPlugin):
                 "or submit the job again yourself"
             )
         queue = _queue_if_preemptible(jobspec)
+        if _attribute(jobspec, "killbot.min-time") is not None and not (
+            queue is not None and _signal(jobspec, queue)
+        ):
+            yield "--min-time is for a job that is preemptible, and saves on -S killbot.signal=NAME"
         if queue is None or str(_signal(jobspec, queue) or "none").lower() == "none":
             return
         if queue.get("grace", MEMORY["site"].signal_grace()) == 0:
@@ -243,6 +262,17 @@ def _set_requeue(jobspec: Any, text: str) -> None:
     jobspec.setattr("system.killbot.requeue", int(text))
     if int(text) > 0 and _attribute(jobspec, "killbot.dependents") is None:
         jobspec.setattr("system.killbot.dependents", "follow")
+
+
+def _set_min_time(jobspec: Any, text: str) -> None:
+    """As for --time-limit, a bare number is minutes."""
+    try:
+        seconds = parse_fsd(text + "m" if text[-1:].isdigit() else text)
+    except (ValueError, OverflowError):
+        raise ValueError(f"--min-time: {text!r} is not a duration such as 30m or 2h") from None
+    if seconds > (_attribute(jobspec, "duration") or NEVER):
+        raise ValueError(f"--min-time: {text} is more than the time limit")
+    jobspec.setattr("system.killbot.min-time", seconds)
 
 
 def _truncated_file(jobspec: Any) -> Optional[str]:

@@ -175,6 +175,10 @@ fn rows(
             (Tone::Heading, row("order", *job, None, None, &detail))
         }
         Event::OrderWithdrawn { job } => (Tone::Good, row("order-withdrawn", *job, None, None, "")),
+        Event::Eviction { victim, cut: true, .. } => {
+            let detail = format!("{}; its time limit was cut to fit a gap", loss(victim));
+            (Tone::Plain, row("eviction", victim.party.job, None, Some(&victim.party), &detail))
+        }
         Event::Eviction { victim, by, .. } => {
             let detail = format!("{}; on the order of {}", loss(victim), flux.user(*by));
             (Tone::Bad, row("eviction", victim.party.job, None, Some(&victim.party), &detail))

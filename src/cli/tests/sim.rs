@@ -203,6 +203,14 @@ fn all_the_idle_time_is_accounted_for() {
         account("0,1000,1000,2\n0,10,10,3\n1000,50,5000,1\n", "--nodes=3"),
         json!({"left_idle": 1000, "before_reservation": 1000})
     );
+    // The job is warned a grace and ten seconds before the gap ends.
+    assert_eq!(
+        account(
+            "0,1000,1000,2\n0,10,10,3\n1000,4000,5000,1\n",
+            "--nodes=3 --grace=3m --checkpoint-on-warning=2m --min-time=10m"
+        ),
+        json!({"left_idle": 1000, "kept": 810, "saving_and_restarting": 120, "before_reservation": 70})
+    );
     let clash = "0,100,100,2\n700,100,100,2\n2000,1000,1000,1\n";
     assert_eq!(
         account(clash, "--nodes=2"),
@@ -232,7 +240,8 @@ fn alone_is_the_history_with_no_extra_jobs_and_no_preemption() {
 }
 
 #[test]
-fn first_replays_the_start_of_a_history() {
+fn skip_and_first_choose_a_part_of_a_history() {
+    assert_eq!(figures(FULL, "--skip=1 --first=20m")["trace"]["jobs"], 2);
     assert_eq!(figures(FULL, "--first=50m")["trace"]["jobs"], 3);
 }
 
@@ -335,6 +344,7 @@ fn a_mistake_gets_one_line_that_names_it() {
             "--checkpoint-on-warning=1 --checkpoint-share=50",
             "--checkpoint-share must be from 0 to 1",
         ),
+        ("--skip=1d", "--skip leaves no job"),
         ("--nodes=0", "--nodes must be from 1"),
         ("--grace=soon", "grace: \"soon\" is not a duration"),
         ("--set colour=red", "unknown setting \"colour\""),

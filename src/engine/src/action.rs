@@ -21,7 +21,13 @@ pub enum Action {
         job: JobId,
         avoid: IdSet,
     },
-    /// Take that constraint away again.
+    /// Cut a held job's time limit to so many seconds, so that it fits a gap. That is an update too.
+    /// If the job starts so, report it with [`crate::Engine::handle_cut`].
+    Cut {
+        job: JobId,
+        limit: f64,
+    },
+    /// Give a job its own constraints or time limit again.
     Unsteer {
         job: JobId,
     },

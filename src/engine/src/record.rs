@@ -157,6 +157,9 @@ pub enum Event {
         victim: Victim,
         by: u32,
         early: bool,
+        /// It was no order, but a time limit that `killbot.min-time` had let be cut.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        cut: bool,
     },
     /// With no `until`, for as long as it runs.
     Protect {

@@ -193,6 +193,9 @@ pub struct Terms {
     /// [`crate::model::duration::NEVER`] for as long as it runs.
     pub protected_until: Option<f64>,
     pub eviction: Option<Eviction>,
+    /// When it will be ended, if its time limit was cut to fit a gap.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cut_at: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -10,7 +10,7 @@ use crate::plugin::context::Context;
 use crate::plugin::debts::Debts;
 use crate::plugin::fate::{self, Fate};
 use crate::plugin::runs::{Ending, Line};
-use crate::plugin::{decode, eventlog};
+use crate::plugin::{decode, detour, eventlog};
 use killbot_engine::JobId;
 use killbot_engine::stored::{self, Entry, Mark, Requeue, Stop, Versioned};
 use serde::{Deserialize, Serialize};
@@ -26,7 +26,7 @@ const ORIGINAL: &str = "original";
 pub struct Original {
     #[serde(flatten)]
     pub submission: Submission,
-    /// The one that it ran with.
+    /// The one that it ran with, or had before that was cut.
     pub time_limit: Value,
 }
 
@@ -66,6 +66,7 @@ pub async fn judge(cx: &Context, debts: &Rc<Debts>, job: JobId) -> io::Result<Ve
         None if !is_preempted(cx, &log).await? => return Ok(Verdict::Ended(Ending::read(&log))),
         _ => None,
     };
+    let time_limit = detour::uncut_by(&log).map_or(time_limit, Value::from);
     let original = Original { submission: Submission::read(job, &log)?, time_limit };
     let copies = vec![
         (job, REQUEST, request.await?),

@@ -49,7 +49,8 @@ pub fn kills<'a>(runs: &'a [Run], config: &Config) -> Vec<Kill<'a>> {
         in_time.any(|run| run.job.outranks(&victim.job) && run.overlaps(victim))
     };
     let judge = |victim: &'a Run| {
-        let Preemption { waiter, at, .. } = victim.preemption?;
+        let Preemption { waiter, at, .. } =
+            victim.preemption.filter(|_| !victim.was_cut_short())?;
         let waiter = *by_id.get(&waiter)?;
         let verdict = if passed_on(victim, at) {
             Verdict::Useful

@@ -33,6 +33,7 @@ pub struct Outcome {
     pub futile_kills: u64,
     pub bypassed_kills: u64,
     pub dry_run_kills: u64,
+    pub runs_cut_short: u64,
     pub mean_wait_seconds: f64,
     pub median_wait_seconds: f64,
     pub p95_wait_seconds: f64,
@@ -82,6 +83,7 @@ impl Outcome {
             futile_kills: judged(Verdict::Futile),
             bypassed_kills: judged(Verdict::Bypassed),
             dry_run_kills: summary.dry_run_kills,
+            runs_cut_short: runs.iter().filter(|run| run.was_cut_short()).count() as u64,
             mean_wait_seconds: sum(&waits, |&wait| wait) / waits.len().max(1) as f64,
             median_wait_seconds: percentile(&waits, 0.5),
             p95_wait_seconds: percentile(&waits, 0.95),
@@ -116,7 +118,7 @@ fn losses(runs: &[Run], name: fn(&Job) -> &Option<Arc<str>>) -> BTreeMap<String,
     for run in runs.iter().filter(|run| run.preemption.is_some()) {
         let loss =
             losses.entry(name(&run.job).as_deref().unwrap_or(UNKNOWN_NAME).to_owned()).or_default();
-        loss.kills += 1;
+        loss.kills += u64::from(!run.was_cut_short());
         loss.lost_core_hours += run.lost_core_hours();
     }
     losses

@@ -133,6 +133,12 @@ impl Study {
                 format!("{share:.0}% of preemptible jobs save their work when warned, in {takes}"),
             )
         }));
+        lines.extend(self.config.min_time.map(|least| {
+            (
+                "Gaps",
+                format!("their time limits may be cut to {} to fit a gap", duration::format(least)),
+            )
+        }));
         lines.extend(self.trace.skipped.iter().map(|(reason, skipped)| {
             let rows = if skipped.rows == 1 { "row, on" } else { "rows, the first on" };
             (
@@ -175,6 +181,7 @@ impl Study {
             "checkpoint_every_seconds": config.checkpoint_every,
             "checkpoint_on_warning_seconds": config.checkpoint_on_warning,
             "checkpoint_share": config.checkpoint_share,
+            "min_time_seconds": config.min_time,
             "backlog": config.backlog,
             "settings": config.settings,
             "notes": self.notes,

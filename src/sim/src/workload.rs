@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use killbot_engine::model::class::Precedence;
-use killbot_engine::model::quoted;
 use killbot_engine::model::request::Shape;
+use killbot_engine::model::{duration, quoted};
 use killbot_engine::settings::{QueuePolicy, Settings};
 
 use crate::cluster::{Cluster, Surplus, shape_of};
@@ -106,6 +106,29 @@ impl Standby {
             shown.join(", ")
         )
     }
+}
+
+/// Keeps the jobs of the `first` so many seconds, after those that it is to `skip`. Time then counts
+/// from the first that is left.
+pub fn narrow(
+    jobs: &mut Vec<Job>,
+    skip: f64,
+    first: Option<f64>,
+    notes: &mut Vec<String>,
+) -> Result<()> {
+    if skip > 0.0 {
+        jobs.retain(|job| job.submit >= skip);
+        let Some(start) = jobs.first().map(|job| job.submit) else {
+            bail!("--skip leaves no job: the history is shorter than {}", duration::format(skip))
+        };
+        jobs.iter_mut().for_each(|job| job.submit -= start);
+        notes.push(format!("the jobs of the first {} are left out", duration::format(skip)));
+    }
+    if let Some((first, start)) = first.zip(jobs.first().map(|job| job.submit)) {
+        jobs.retain(|job| job.submit <= start + first);
+        notes.push(format!("only {} of submissions are replayed", duration::format(first)));
+    }
+    Ok(())
 }
 
 /// The jobs of `trace` that fit `cluster`, adding a note for each kind of change made to them.

@@ -26,6 +26,7 @@ fn configs() -> Vec<Config> {
         plain,
         Config { policy: Policy::None, ..easy.clone() },
         Config { separate_lists: true, epilog: 30.0, setup: 20.0, ..easy },
+        Config { min_time: Some(300.0), ..saving.clone() },
         Config { checkpoint_share: 0.5, ..saving },
     ]
 }

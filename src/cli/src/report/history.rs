@@ -179,7 +179,7 @@ impl History {
                 Event::Reprieve { .. } => history.reprieves += 1,
                 Event::Requeue { .. } => history.requeues += 1,
                 Event::RequeueFailed { .. } => history.failed_requeues += 1,
-                Event::Eviction { victim, .. } => {
+                Event::Eviction { victim, cut: false, .. } => {
                     history.add(&victim.party, user_name, |sums| match event.preempted() {
                         Some(_) => sums.evicted += 1,
                         None => sums.finished += 1,

@@ -29,7 +29,10 @@ pub struct Args {
     /// How to read a date such as 01/02/2024: dmy or mdy
     #[arg(long, value_name = "ORDER", help_heading = TRACE)]
     pub date_order: Option<DateOrder>,
-    /// Replay only the jobs submitted within this long of the first
+    /// Leave out the jobs submitted within this long of the first
+    #[arg(long, value_name = "DURATION", default_value = "0", value_parser = finite, help_heading = TRACE)]
+    pub skip: f64,
+    /// Of the rest, replay only those submitted within this long
     #[arg(long, value_name = "DURATION", value_parser = finite, help_heading = TRACE)]
     pub first: Option<f64>,
     /// Replay this many made-up jobs instead of a trace
@@ -60,6 +63,9 @@ pub struct Args {
     /// The share of preemptible jobs that do so, from 0 to 1, drawn at random [default: 1]
     #[arg(long, value_name = "SHARE", requires = "checkpoint_on_warning", help_heading = CLASS)]
     pub checkpoint_share: Option<f64>,
+    /// The time limits of those that are standby may be cut to this, to fit a gap
+    #[arg(long, value_name = "DURATION", value_parser = finite, requires = "checkpoint_on_warning", help_heading = CLASS)]
+    pub min_time: Option<f64>,
     /// Queue preemptible jobs below the others and smallest first, as Slurm can
     #[arg(long, help_heading = CLASS)]
     pub smallest_first: bool,

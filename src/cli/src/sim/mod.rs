@@ -10,7 +10,6 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use killbot_engine::model::duration;
 use killbot_sim::backlog::{Backlog, BacklogOptions};
 use killbot_sim::cluster::{Cluster, ClusterOptions};
 use killbot_sim::policy::Policy;
@@ -86,11 +85,7 @@ fn prepare(args: &Args) -> Result<Study> {
     let mut notes = Vec::new();
     let cluster = Cluster::for_trace(&trace, given, &mut notes)?;
     let mut jobs = workload::prepare(&trace, cluster, &standby, &settings, &mut notes)?;
-    if let Some(first) = args.first {
-        let until = jobs[0].submit + first;
-        jobs.retain(|job| job.submit <= until);
-        notes.push(format!("only the jobs of the first {} are replayed", duration::format(first)));
-    }
+    workload::narrow(&mut jobs, args.skip, args.first, &mut notes)?;
     let backlog = args.standby_backlog.map(|waiting| {
         let options = BacklogOptions {
             jobs: waiting,
@@ -116,6 +111,7 @@ fn prepare(args: &Args) -> Result<Study> {
         checkpoint_every: args.checkpoint_every,
         checkpoint_on_warning: args.checkpoint_on_warning,
         checkpoint_share: args.checkpoint_share.unwrap_or(1.0),
+        min_time: args.min_time,
         setup: args.setup,
         smallest_first: args.smallest_first,
         backlog: backlog.transpose()?,

@@ -90,6 +90,9 @@ impl Story {
         });
         let purpose = match order {
             Some(order) => format!("on the order of {}", flux.user(order.by)),
+            None if waiter == self.job => {
+                "before its time limit, which was cut to fit a gap".into()
+            }
             None => purpose(&who(flux, waiter)),
         };
         if self.events.iter().any(|moment| moment.mark == Mark::Finished) {
@@ -128,7 +131,12 @@ impl Story {
         }
         if let Some(&((warned, waiter), reprieved)) = reprieves.last() {
             let waiter = match waiter {
-                _ if waiter == self.job => "an operator".into(),
+                _ if waiter == self.job
+                    && self.events.iter().any(|it| matches!(it.mark, Mark::Ordered(_))) =>
+                {
+                    "an operator".into()
+                }
+                _ if waiter == self.job => "its time limit".into(),
                 HIDDEN => who(flux, waiter),
                 _ => flux.id(waiter),
             };

@@ -92,6 +92,12 @@ pub fn terms(
                 reason(order)
             )
         }),
+        terms.cut_at.map(|time| {
+            format!(
+                "Its time limit was cut to fit a gap, so it will be preempted {}.",
+                when(time, *now)
+            )
+        }),
         no_requeue
             .as_ref()
             .map(|cause| format!("If it is preempted it will not be requeued, for {cause}.")),

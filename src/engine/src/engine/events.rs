@@ -128,6 +128,12 @@ impl Engine {
         self.instance_mut().cluster.jobs.set_in_prolog(now, id, true);
     }
 
+    /// Whether a job that has just been reported to run has the time limit of an [`Action::Cut`](crate::Action::Cut).
+    pub fn handle_cut(&mut self, now: f64, id: JobId, is_cut: bool) {
+        let now = self.advance(now);
+        self.plans.set_cut(&self.instance, now, id, is_cut);
+    }
+
     /// A job's `start` event: its promise and its work count from now.
     pub fn handle_start(&mut self, now: f64, id: JobId) {
         let now = self.advance(now);

@@ -121,7 +121,8 @@ impl Engine {
             .min(self.plans.due())
             .min(self.entitlements_due())
             .min(self.audit.due())
-            .min(self.plans.orders().due());
+            .min(self.plans.orders().due())
+            .min(self.plans.cuts().due());
         // The host's clock may have stepped back, and be behind the engine's.
         if is_busy || due <= self.now { Instant::EPOCH } else { due }.finite_seconds()
     }

@@ -1,18 +1,17 @@
 // SPDX-License-Identifier: LGPL-3.0-only
 
-//! What Flux has been told of each job's priority and constraint, and the changes that are due.
+//! What Flux has been told of each job's priority and request, and the changes that are due.
 
 use crate::action::Action;
-use crate::model::idset::IdSet;
 use crate::model::job_id::JobId;
 use crate::model::time::{Duration, Instant};
-use crate::planner::Steering;
+use crate::planner::{Detour, Steering};
 use crate::state::{Job, JobMap, JobSet, Place};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 pub const HELD: u32 = 0;
-/// A steered job that has not started after this long gets its own constraints back.
+/// A steered job that has not started after this long gets its own request back.
 const STEERING_LASTS: Duration = Duration::from_seconds(5.0);
 
 /// The scheduler may run between any two changes. In this order, no job is ever ahead of one
@@ -48,8 +47,8 @@ pub enum Wanted<'a> {
 #[derive(Debug, Default)]
 pub struct Changes {
     held: JobSet,
-    /// The ranks that each is kept off, and until when.
-    steered: JobMap<(IdSet, Instant)>,
+    /// How each is steered, and until when.
+    steered: JobMap<(Detour, Instant)>,
     /// The job for which each was last steered.
     steered_for: JobMap<JobId>,
     /// Jobs for which what is wanted may differ from that.
@@ -63,8 +62,8 @@ impl Changes {
         self.held.contains(&id)
     }
 
-    pub fn steered(&self) -> impl ExactSizeIterator<Item = (JobId, &IdSet, Instant)> {
-        self.steered.iter().map(|(&id, (ranks, until))| (id, ranks, *until))
+    pub fn steered(&self) -> impl ExactSizeIterator<Item = (JobId, &Detour, Instant)> {
+        self.steered.iter().map(|(&id, (detour, until))| (id, detour, *until))
     }
 
     pub fn steered_for(&self) -> &JobMap<JobId> {
@@ -105,12 +104,15 @@ impl Changes {
                     self.steered.swap_remove(&id);
                     Action::Unsteer { job: id }
                 }
-                (Change::Release(_), Wanted::Steered(it @ Steering { avoid, owner }))
+                (Change::Release(_), Wanted::Steered(it @ Steering { detour, owner }))
                     if !self.has(id, it) =>
                 {
-                    self.steered.insert(id, (avoid.clone(), now + STEERING_LASTS));
+                    self.steered.insert(id, (detour.clone(), now + STEERING_LASTS));
                     self.steered_for.insert(id, *owner);
-                    Action::Steer { job: id, avoid: avoid.clone() }
+                    match detour {
+                        Detour::Avoid(ranks) => Action::Steer { job: id, avoid: ranks.clone() },
+                        Detour::Cut(limit) => Action::Cut { job: id, limit: limit.seconds() },
+                    }
                 }
                 (Change::Release(_), _) => {
                     self.set_held(id, false);
@@ -125,12 +127,12 @@ impl Changes {
         action
     }
 
-    fn has(&self, id: JobId, Steering { avoid, owner }: &Steering) -> bool {
-        self.steered.get(&id).is_some_and(|it| it.0 == *avoid)
+    fn has(&self, id: JobId, Steering { detour, owner }: &Steering) -> bool {
+        self.steered.get(&id).is_some_and(|it| it.0 == *detour)
             && self.steered_for.get(&id) == Some(owner)
     }
 
-    /// A job that is recalled keeps its constraint for a while, as it may be let go again at once.
+    /// A job that is recalled stays steered for a while, as it may be let go again at once.
     fn change_for(&self, now: Instant, job: &Job, wanted: Wanted) -> Option<Change> {
         let (id, place) = (job.facts.id, job.place());
         let steered_until = self.steered.get(&id).map(|it| it.1);

@@ -324,7 +324,9 @@ impl Holds {
                 self.news.needs_pass |= !jobs[id].is_in_backlog();
                 if matches!(
                     action,
-                    Action::Steer { .. } | Action::SetPriority { priority: 1.., .. }
+                    Action::Steer { .. }
+                        | Action::Cut { .. }
+                        | Action::SetPriority { priority: 1.., .. }
                 ) {
                     self.recall_behind(instance, now, &jobs[id]);
                 }
@@ -383,7 +385,8 @@ impl Holds {
         let mut is_held = may_hold.is_some_and(|it| self.decide(instance, now, it).is_some());
         match &contender {
             Some(it) if job.is_in_backlog() => {
-                is_held |= may_hold.is_some() && self.parking.keeps(id, &it.list, || idle_room(instance, job));
+                is_held |= may_hold.is_some()
+                    && self.parking.keeps(id, &it.list, || idle_room(instance, job));
                 if is_held { self.parking.park(id, &it.list) } else { self.parking.let_go(id) }
             }
             None if job.is_pending() && job.is_in_backlog() => self.parking.let_go(id),

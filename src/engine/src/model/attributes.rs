@@ -43,6 +43,9 @@ pub struct Wishes {
     pub signal: Option<u8>,
     /// Shortens the site's grace.
     pub grace: Option<f64>,
+    /// The least to which its time limit may be cut, so that it fits a gap.
+    #[serde(default)]
+    pub min_time: Option<f64>,
     /// How many times to resubmit the job.
     pub requeue: u32,
     /// It has said `none`, or 0, so its queue's default does not apply. A job that declines a signal
@@ -70,6 +73,8 @@ impl Wishes {
                     .map(|it| (wishes.signal, wishes.declines_signal) = (it, it.is_none())),
                 "grace" => duration::from_json(value)
                     .map(|grace| wishes.grace = grace.is_finite().then_some(grace)),
+                "min-time" => duration::from_json(value)
+                    .map(|time| wishes.min_time = time.is_finite().then_some(time)),
                 "requeue" => requeue(value)
                     .map(|times| (wishes.requeue, wishes.declines_requeue) = (times, times == 0)),
                 "dependents" => follows(value).map(|it| wishes.dependents_follow = Some(it)),
@@ -78,7 +83,8 @@ impl Wishes {
                 "preemptible" => Err(ParseError::new("can only be false; try preemptible-after=0")),
                 _ => {
                     let name = quoted(&format!("killbot.{key}"));
-                    let known = "killbot.signal, .grace, .requeue, .dependents and .preemptible";
+                    let known =
+                        "killbot.signal, .grace, .min-time, .requeue, .dependents and .preemptible";
                     return Err(ParseError(format!("{name} is unknown; there are {known}")));
                 }
             };
@@ -163,6 +169,7 @@ mod tests {
             (json!({"signal": "KILL"}), "killbot.signal"),
             (json!({"signal": 19}), "killbot.signal"),
             (json!({"grace": -1}), "killbot.grace"),
+            (json!({"min-time": "soon"}), "killbot.min-time"),
             (json!({"requeue": 1.5}), "killbot.requeue"),
             (json!({"requeue": MAX_REQUEUES + 1}), "killbot.requeue"),
             (json!({"preemptible": true}), "killbot.preemptible"),

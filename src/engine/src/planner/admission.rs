@@ -11,7 +11,7 @@ use super::releases::{Outcome, Releases};
 use super::{Preemptor, View};
 use crate::claims::{Claim, Contender, OpenTo, Status};
 use crate::job::JobFacts;
-use crate::model::time::Instant;
+use crate::model::time::{Duration, Instant};
 use crate::scheduler::List;
 use crate::state::{Job, JobSet, Place};
 use std::collections::BTreeMap;
@@ -35,8 +35,10 @@ struct Kind {
 impl Kind {
     fn includes(&self, job: &Job) -> bool {
         let (own, other) = (&self.facts, &job.facts);
+        let least = |it: &JobFacts| Duration::or_forever(it.wishes.min_time);
         let stays_as_long = || {
             own.time_limit() <= other.time_limit()
+                && least(own) <= least(other)
                 && self.contender.precedence == job.precedence
                 && (own.user, &own.bank) == (other.user, &other.bank)
         };
@@ -101,11 +103,7 @@ impl<'a, 'b> Admission<'a, 'b> {
         self.lines.entry(list.clone()).or_default()
     }
 
-    async fn go_through(
-        &mut self,
-        cursors: &mut [Cursor<'_>],
-        is_standby: bool,
-    ) {
+    async fn go_through(&mut self, cursors: &mut [Cursor<'_>], is_standby: bool) {
         let cx = self.cx;
         loop {
             let mut looked_past = 0;

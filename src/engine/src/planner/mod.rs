@@ -13,6 +13,7 @@ mod claimant;
 mod contest;
 mod context;
 mod expedited;
+mod gaps;
 mod lists;
 mod order;
 mod patience;
@@ -37,7 +38,7 @@ use crate::model::attributes::Wishes;
 use crate::model::idset::IdSet;
 use crate::model::job_id::JobId;
 use crate::model::resources::NodeAmount;
-use crate::model::time::Instant;
+use crate::model::time::{Duration, Instant};
 use crate::policy::cap::Allowance;
 use crate::policy::timing;
 use crate::reason::{Hold, Reason};
@@ -204,8 +205,7 @@ pub struct HoldsSnapshot {
     pub resting: JobSet,
     /// The nodes of the jobs that have no time limit, and are neither held nor steered.
     pub exposed: FixedBitSet,
-    /// The ranks that each steered job keeps off.
-    pub steered: JobMap<IdSet>,
+    pub steered: JobMap<Detour>,
     /// The job for which each was last steered.
     pub steered_for: JobMap<JobId>,
 }
@@ -273,9 +273,18 @@ pub enum Change {
     Explain(Option<Reason>),
 }
 
+/// How a job's request is changed, for as long as it takes to start.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Detour {
+    /// It keeps off these ranks.
+    Avoid(IdSet),
+    /// It has this time limit.
+    Cut(Duration),
+}
+
 #[derive(Debug, PartialEq)]
 pub struct Steering {
-    pub avoid: IdSet,
+    pub detour: Detour,
     /// Of the claim that it keeps off.
     pub owner: JobId,
 }

@@ -4,14 +4,16 @@
 //! has [`decide`] judge each by the claims ahead. One that is let go counts as placed for the next.
 
 use super::context::Context;
+use super::gaps::{self, Gap};
 use super::steering::Steerer;
-use super::{Snapshot, Steering, Verdicts};
+use super::{Detour, Snapshot, Steering, Verdicts};
 use crate::claims::{self, Claim, Contender, Decision, Idle, OpenTo, Status, decide};
 use crate::model::resources::{self, NodeAmount};
 use crate::model::time::{Duration, Instant};
+use crate::policy::timing;
 use crate::reason::{Hold, HoldCause};
 use crate::scheduler::List;
-use crate::state::{Ledger, Place};
+use crate::state::Place;
 use fixedbitset::FixedBitSet;
 use std::collections::BTreeMap;
 
@@ -63,10 +65,6 @@ impl<'a> Releases<'a> {
             withheld: Default::default(),
             stops,
         }
-    }
-
-    pub fn busy(&self) -> &Ledger {
-        &self.idle.busy
     }
 
     pub fn is_full(&self) -> bool {
@@ -143,11 +141,17 @@ impl<'a> Releases<'a> {
         self.cx.slices().spend(4 + self.idle.ranks.len() + self.claims().len() / 4).await;
         let (id, holds, anywhere) = (job.id(), &self.snapshot.holds, FixedBitSet::new());
         let has_room = self.look(true, |view| view.place(job, &anywhere)).is_some();
-        let fits = has_room
-            && !self.is_stuck_in_list(&job.list, job.turn.place)
-            && !self.look(true, |view| claims::is_reserved_out(job, self.claims(), view));
-        let waits = if has_room { Outcome::Refused } else { Outcome::HasNoRoom };
         let is_resting = holds.resting.contains(&id);
+        let is_next = has_room && !self.is_stuck_in_list(&job.list, job.turn.place);
+        if is_next
+            && !is_resting
+            && let Some(outcome) = self.cut_to_fit(job)
+        {
+            return outcome;
+        }
+        let fits =
+            is_next && !self.look(true, |view| claims::is_reserved_out(job, self.claims(), view));
+        let waits = if has_room { Outcome::Refused } else { Outcome::HasNoRoom };
         let claims = self.claims().iter().chain(&holds.waiting);
         let outcome = match self.look(fits && !is_resting, |view| decide(job, claims, view)) {
             Decision::Hold(hold) if fits && !is_resting => self.withhold_for(job, hold),
@@ -174,6 +178,27 @@ impl<'a> Releases<'a> {
             self.heads.insert(job.list.clone(), job.turn.place);
         }
         outcome
+    }
+
+    /// Lets a job go with a shorter time limit, if it asks for that and needs it.
+    fn cut_to_fit(&mut self, job: &Contender) -> Option<Outcome> {
+        let least = self.cx.read(|view| {
+            let (settings, jobs) = (&view.instance.settings, &view.instance.cluster.jobs);
+            timing::least_limit(settings, jobs.ranking(), jobs.get(job.id())?)
+        })?;
+        let claims = [&self.verdicts.claims[..], &self.snapshot.holds.waiting];
+        let present = self.steerer.present_cut(job.id());
+        let is_new = present.is_none();
+        let Gap { limit, owner } =
+            present.or_else(|| self.look(true, |view| gaps::find(job, least, claims, view)))?;
+        let job = Contender { time_limit: limit, ..job.clone() };
+        let avoid = match self.look(true, |view| gaps::judge(&job, claims, view)).ok()? {
+            Decision::ReleaseNow(avoid) => avoid,
+            _ => FixedBitSet::new(),
+        };
+        let is_safe = !is_new || self.cx.read(|view| self.steerer.cut(view.instance, &job, owner));
+        let steering = Steering { detour: Detour::Cut(limit), owner };
+        is_safe.then(|| self.let_go(&job, &avoid, Some(steering)))
     }
 
     fn withhold_for(&mut self, job: &Contender, hold: Hold) -> Outcome {
@@ -203,14 +228,12 @@ impl<'a> Releases<'a> {
                 judge.place(&job, &FixedBitSet::new()).is_some()
             };
             let steering = self.steerer.steer(instance, job, (avoid, owner), fits_on)?;
+            let Detour::Avoid(ranks) = &steering.detour else { return None };
             let guarded = instance.scheduler.rejects_jobs_on_filled_nodes();
-            Some((
-                guarded.then(|| self.steerer.safe_nodes(instance, job, &steering.avoid)),
-                steering,
-            ))
+            let guarded = guarded.then(|| self.steerer.safe_nodes(instance, job, ranks));
+            Some((guarded, FixedBitSet::from_iter(ranks.iter().map(|it| it as usize)), steering))
         });
-        let Some((guarded, steering)) = steered else { return self.withhold_for(job, hold) };
-        let avoid = FixedBitSet::from_iter(steering.avoid.iter().map(|rank| rank as usize));
+        let Some((guarded, avoid, steering)) = steered else { return self.withhold_for(job, hold) };
         if let Some(nodes) = guarded {
             let claim = Claim::new(Contender { nodes: nodes.into(), ..job.clone() });
             self.verdicts.claims.push(Claim { open_to: OpenTo::JobsWithTimeLimits, ..claim });

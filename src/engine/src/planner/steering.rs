@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: LGPL-3.0-only
 
-//! Whether it is safe to steer a job. docs/operators.md gives the dangers.
+//! Whether it is safe to steer a job, or to cut its time limit. docs/operators.md gives the dangers.
 
-use super::{HoldsSnapshot, Instance, PendingLimits, Steering};
+use super::gaps::Gap;
+use super::{Detour, HoldsSnapshot, Instance, PendingLimits, Steering};
 use crate::claims::Contender;
 use crate::model::idset::IdSet;
 use crate::model::job_id::JobId;
@@ -54,15 +55,19 @@ impl<'a> Steerer<'a> {
     ) -> Option<Steering> {
         let fits_off = |ranks: &IdSet| fits_on(self.safe_nodes(instance, job, ranks));
         let present = self.holds.steered.get(&job.id());
-        if let Some(ranks) = present
+        if let Some(Detour::Avoid(ranks)) = present
             && avoid.ones().all(|rank| ranks.contains(rank as u32))
             && fits_off(ranks)
         {
             let owner = self.holds.steered_for[&job.id()];
-            return instance.settings.steer.then(|| Steering { avoid: ranks.clone(), owner });
+            return instance
+                .settings
+                .steer
+                .then(|| Steering { detour: Detour::Avoid(ranks.clone()), owner });
         }
         let ranks = IdSet::from_iter(avoid.ones().map(|rank| rank as u32));
         let is_safe = instance.settings.steer
+            && !matches!(present, Some(Detour::Cut(_)))
             && job.request.is_some()
             && self.count < MOST_AT_ONCE
             && ranks.ranges().len() <= MOST_RANGES
@@ -70,7 +75,24 @@ impl<'a> Steerer<'a> {
             && fits_off(&ranks)
             && self.has_no_pending_limit(instance, job.id());
         self.count += usize::from(is_safe && present.is_none());
-        is_safe.then_some(Steering { avoid: ranks, owner })
+        is_safe.then_some(Steering { detour: Detour::Avoid(ranks), owner })
+    }
+
+    /// The time limit that a job has been given, and has yet to start with.
+    pub fn present_cut(&self, id: JobId) -> Option<Gap> {
+        let &Detour::Cut(limit) = self.holds.steered.get(&id)? else { return None };
+        Some(Gap { limit, owner: self.holds.steered_for[&id] })
+    }
+
+    /// Whether a job's time limit may be cut for `owner`, which it then counts as being.
+    pub fn cut(&mut self, instance: &Instance, job: &Contender, owner: JobId) -> bool {
+        let is_safe = job.request.is_some()
+            && self.count < MOST_AT_ONCE
+            && !self.holds.steered.contains_key(&job.id())
+            && self.holds.steered_for.get(&job.id()) != Some(&owner)
+            && self.has_no_pending_limit(instance, job.id());
+        self.count += usize::from(is_safe);
+        is_safe
     }
 
     /// flux-accounting counts a pending job again at each update, and never forgets that. Only an

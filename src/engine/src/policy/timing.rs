@@ -4,12 +4,14 @@
 
 use crate::model::time::{Duration, Instant};
 use crate::settings::Settings;
-use crate::state::{Job, Running};
+use crate::state::{Job, Ranking, Running};
 
 /// A warning that goes out within this long of its decision keeps that decision's deadline.
 pub const WARNING_DELAY: Duration = Duration::from_seconds(0.25);
 /// The end of a prolog cannot be foreseen, and is taken to be this far off.
 pub const PROLOG_RECHECK: Duration = Duration::from_seconds(1.0);
+/// A job whose time limit was cut is ended this long before it, or it would time out and not come back.
+pub const BEFORE_CUT_LIMIT: Duration = Duration::from_seconds(5.0);
 
 /// When a job will have waited for `kill-after`. A standby or held job never will.
 pub fn presses_from(settings: &Settings, job: &Job) -> Instant {
@@ -30,6 +32,18 @@ pub fn delay(settings: &Settings, job: &Job) -> Duration {
 #[inline]
 pub fn grace(settings: &Settings, victim: &Running) -> Duration {
     victim.grace.min(victim.special_grace.unwrap_or(settings.grace()))
+}
+
+/// The least to which a pending job's time limit may be cut. None unless it has asked for that, will
+/// be warned, and will be requeued. It keeps its promise, and works for at least as long as its grace.
+pub fn least_limit(settings: &Settings, ranking: &Ranking, job: &Job) -> Option<Duration> {
+    let wishes = job.facts.wishes;
+    let asked = Duration::from_seconds(wishes.min_time?);
+    let offered = ranking.special_grace(&job.facts).unwrap_or(settings.grace());
+    let grace = Duration::or_forever(wishes.grace).min(offered);
+    let least = asked.max(job.facts.promise().length().max(grace * 2.0) + BEFORE_CUT_LIMIT);
+    (job.is_in_backlog() && grace > Duration::ZERO && job.preemptions < wishes.requeue)
+        .then_some(least)
 }
 
 /// From when a job can be chosen: its grace may overlap the end of its promise.

@@ -78,12 +78,13 @@ impl Journal {
     }
 
     /// A victim is about to stop. Returns whether that is a plan's kill.
+    /// An `order` comes with whether it stands for a time limit that was cut.
     pub fn record_stop(
         &mut self,
         instance: &Instance,
         now: Instant,
         (job, notice): (JobId, Notice),
-        order: Option<Eviction>,
+        order: Option<(Eviction, bool)>,
     ) -> bool {
         let (jobs, early) = (&instance.cluster.jobs, !notice.is_ended);
         let charged = self.charged.swap_remove(&job);
@@ -96,10 +97,10 @@ impl Journal {
             (victim.kept_seconds, victim.lost_seconds) = (victim.lost_seconds - lost, lost);
         }
         if notice.is_by_order(job) {
-            if let Some(Eviction { by, .. }) = order {
-                self.counters.evictions += 1;
+            if let Some((Eviction { by, .. }, cut)) = order {
+                self.counters.evictions += u64::from(!cut);
                 self.counters.lost_core_hours += victim.lost_core_hours();
-                self.record(now, Event::Eviction { victim, by, early });
+                self.record(now, Event::Eviction { victim, by, early, cut });
             }
             return false;
         }

@@ -3,6 +3,7 @@
 //! The plans under way. [`Plans`] is their only writer: it adopts the planner's proposals, warns
 //! and ends the victims, and closes each plan with an outcome. It carries out operators' orders too.
 
+mod cuts;
 mod doubt;
 mod journal;
 mod orders;
@@ -72,6 +73,7 @@ pub struct Plans {
     /// Jobs whose plans were overtaken, each with when its victims are to be reprieved.
     overtaken: JobMap<Instant>,
     orders: orders::Orders,
+    cuts: cuts::Cuts,
     victims: victims::Victims,
     history: setbacks::History,
     journal: Journal,
@@ -214,7 +216,8 @@ impl Plans {
     }
 
     pub fn next_order(&mut self, instance: &Instance, now: Instant) -> Option<Action> {
-        self.orders.next_step(instance, now, &mut self.victims)
+        let ordered = self.orders.next_step(instance, now, &mut self.victims);
+        ordered.or_else(|| self.cuts.0.next_step(instance, now, &mut self.victims))
     }
 
     pub fn record(&mut self, now: Instant, event: Event) {
@@ -262,7 +265,12 @@ impl Plans {
 
     /// A job is about to enter CLEANUP.
     pub fn job_stopping(&mut self, instance: &Instance, now: Instant, id: JobId) {
-        let (jobs, order) = (&instance.cluster.jobs, self.orders.remove(id));
+        let (jobs, is_ordered) = (&instance.cluster.jobs, self.orders.is_told(id));
+        let (order, cut) = (self.orders.remove(id), self.cuts.0.remove(id));
+        let order = match cut.filter(|_| !is_ordered) {
+            Some(cut) => Some((cut, true)),
+            None => order.map(|order| (order, false)),
+        };
         let mut preemptor = None;
         let stop = self.victims.stopping(now, id);
         if let Some((notice, stands)) = stop {
@@ -383,7 +391,7 @@ impl Plans {
             let latest = Instant::from_seconds(warning.deadline) + grace * GRACES_KEPT;
             let comeback = self.overtaken.get(&warning.waiter).copied().unwrap_or(Instant::EPOCH);
             match self.plans.get(&warning.waiter) {
-                _ if self.orders.is_told(job) => Fate::Ordered,
+                _ if self.orders.is_told(job) || self.cuts.0.is_told(job) => Fate::Ordered,
                 _ if instance.settings.dry_run => Fate::KeptUntil(Instant::EPOCH),
                 Some(plan) if plan.handover.is_none() => Fate::KeptUntil(latest),
                 Some(_) => Fate::KeptUntil(Instant::EPOCH),

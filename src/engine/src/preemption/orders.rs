@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: LGPL-3.0-only
 
 //! Operators' orders to preempt a job, and when each is next due. What a job has been told is in
-//! [`Victims`], as for a plan, so no job is warned twice.
+//! [`Victims`], as for a plan, so no job is warned twice. A time limit that was cut is kept as an
+//! order too, in a table of its own that no operator changes.
 
 use super::journal::Journal;
 use super::victims::Victims;
@@ -10,7 +11,7 @@ use crate::job::{Eviction, Warning};
 use crate::model::job_id::JobId;
 use crate::model::time::{Duration, Instant};
 use crate::planner::Instance;
-use crate::policy::timing::{self, PROLOG_RECHECK, WARNING_DELAY};
+use crate::policy::timing::{self, BEFORE_CUT_LIMIT, PROLOG_RECHECK, WARNING_DELAY};
 use crate::reason::Refusal;
 use crate::record::Event;
 use crate::state::JobMap;
@@ -30,6 +31,8 @@ pub struct Orders {
     by_time: BTreeSet<(Instant, JobId)>,
     /// The plugin is paused or in a dry run. The orders stand, and none is carried out.
     are_suspended: bool,
+    /// They stand for time limits, so nothing can put them off.
+    are_limits: bool,
 }
 
 /// The order as it would be carried out: by its deadline, or as soon after as the grace allows.
@@ -58,6 +61,10 @@ pub fn judge(
 }
 
 impl Orders {
+    pub fn of_limits() -> Self {
+        Self { are_limits: true, ..Self::default() }
+    }
+
     pub fn get(&self, id: JobId) -> Option<Eviction> {
         self.orders.get(&id).map(|order| order.eviction.clone())
     }
@@ -125,7 +132,8 @@ impl Orders {
         let (mut order, job) = (self.take(id)?, instance.cluster.jobs.running(id)?);
         let grace = timing::grace(&instance.settings, job);
         let promise_ends = if order.eviction.force { Instant::EPOCH } else { job.promise_ends() };
-        let earliest = Instant::from_seconds(order.eviction.deadline).max(promise_ends);
+        let latest = if self.are_limits { job.expires - BEFORE_CUT_LIMIT } else { Instant::NEVER };
+        let earliest = Instant::from_seconds(order.eviction.deadline).max(promise_ends).min(latest);
         let warning = |deadline: Instant| Warning {
             waiter: id,
             decided: now.seconds(),
@@ -139,10 +147,10 @@ impl Orders {
             order.due = now + PROLOG_RECHECK;
             order.eviction.deadline = order.eviction.deadline.max((order.due + grace).seconds());
         } else if let Some(deadline) = victims.deadline(id).filter(|_| !order.is_told) {
-            (order.is_told, order.due) = (true, earliest.max(deadline));
+            (order.is_told, order.due) = (true, earliest.max(deadline).min(latest));
         } else if !order.is_told && grace > Duration::ZERO {
             let from = if now.since(due) > WARNING_DELAY { now } else { due };
-            (order.is_told, order.due) = (true, earliest.max(from + grace));
+            (order.is_told, order.due) = (true, earliest.max(from + grace).min(latest));
             order.eviction.deadline = order.due.seconds();
             action = victims.warn(instance, id, warning(order.due));
         } else if earliest > now {

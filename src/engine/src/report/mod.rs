@@ -46,6 +46,7 @@ impl Sources<'_> {
             preemptions: job.preemptions,
             protected_until: protected_until.map(|it| duration::to_number(it.seconds())),
             eviction: self.plans.orders().get(id),
+            cut_at: self.plans.cuts().get(id).map(|it| it.deadline),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod by_queue;
 mod faults;
+mod gaps;
 mod holds;
 mod optimality;
 mod pace;

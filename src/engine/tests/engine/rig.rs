@@ -59,7 +59,11 @@ impl Rig {
                 self.engine.handle_survey(self.now, query.ticket, answer);
             }
             // As in Flux, an update gives the job its own priority again.
-            Some(action @ (Action::Steer { job, .. } | Action::Unsteer { job })) => {
+            Some(
+                action @ (Action::Steer { job, .. }
+                | Action::Cut { job, .. }
+                | Action::Unsteer { job }),
+            ) => {
                 self.actions.push(action);
                 self.enter(job.0, State::Priority);
                 self.enter(job.0, State::Sched { priority: 16, expedited: false });

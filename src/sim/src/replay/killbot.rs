@@ -64,11 +64,13 @@ impl Killbot {
         job: &Job,
         queue: Arc<str>,
         priority: u32,
+        min_time: Option<f64>,
     ) -> Option<u32> {
         let engine = self.engine.as_mut()?;
         let mut facts = JobFacts::new(id, Request::new(job.shape));
         facts.queue = queue;
         facts.class = job.class;
+        (facts.wishes.min_time, facts.wishes.requeue) = (min_time, u32::MAX);
         let next_user = self.users.len() as u32;
         facts.user = *self.users.entry(job.user.clone()).or_insert(next_user);
         facts.time_limit = job.limit.is_finite().then_some(job.limit);
@@ -87,6 +89,13 @@ impl Killbot {
             let allocation =
                 Allocation { shares: shares.to_vec(), expires, ..Allocation::default() };
             engine.handle_state(now, id, State::Run(allocation));
+        }
+    }
+
+    /// A job has started with a time limit that was cut.
+    pub fn started_cut(&mut self, now: f64, id: JobId) {
+        if let Some(engine) = &mut self.engine {
+            engine.handle_cut(now, id, true);
         }
     }
 

@@ -24,6 +24,8 @@ const TOP_PRIORITY: u32 = 1 << 30;
 struct Pending {
     job: Job,
     queued: f64,
+    /// Its own, unless that has been cut.
+    limit: f64,
     own_priority: u32,
     priority: u32,
 }
@@ -35,10 +37,17 @@ struct Saving {
     since: f64,
 }
 
+impl Pending {
+    fn ask(&self, config: &Config) -> Ask {
+        Ask { limit: self.limit, ..ask_of(config, &self.job) }
+    }
+}
+
 struct Running {
     job: Job,
     queued: f64,
     started: f64,
+    expires: f64,
     shares: Vec<NodeAmount>,
     saved_until: f64,
     saving: Option<Saving>,
@@ -130,9 +139,14 @@ impl<'a> Machine<'a> {
         };
         let queue =
             job.queue.clone().unwrap_or_else(|| self.scheduler.queue_of(ask.is_preemptible));
-        let priority = self.killbot.submitted(self.now, id, &job, queue, own).unwrap_or(own);
+        let min_time = time_to_save(self.config, &job).and(self.config.min_time);
+        let priority =
+            self.killbot.submitted(self.now, id, &job, queue, own, min_time).unwrap_or(own);
         self.scheduler.enqueue(id, priority, ask);
-        self.pending.insert(id, Pending { job, queued: self.now, own_priority: own, priority });
+        self.pending.insert(
+            id,
+            Pending { limit: job.limit, job, queued: self.now, own_priority: own, priority },
+        );
         self.unscheduled = true;
     }
 
@@ -172,7 +186,7 @@ impl<'a> Machine<'a> {
         };
         let waiting = self.pending.iter().map(|(&id, it)| Waiting {
             id,
-            ask: ask_of(self.config, &it.job),
+            ask: it.ask(self.config),
             held_from: (it.priority == 0).then_some(it.own_priority),
         });
         let cores = self.idle.get_or_insert_with(|| Idle::now(&*self.scheduler, self.now, waiting));
@@ -219,6 +233,8 @@ impl<'a> Machine<'a> {
             Action::SetPriority { job, priority } | Action::Nudge { job, priority } => {
                 self.set_priority(job, priority);
             }
+            Action::Cut { job, limit } => self.set_limit(job, Some(limit)),
+            Action::Unsteer { job } => self.set_limit(job, None),
             Action::Warn { job, warning, .. } => self.warn(job, warning.waiter),
             Action::End { job, waiter } => self.preempt(job, waiter, 0.0),
             Action::Record(record) => {
@@ -234,7 +250,6 @@ impl<'a> Machine<'a> {
             // accounting, and nobody reads the messages.
             Action::Reprieve { .. }
             | Action::Steer { .. }
-            | Action::Unsteer { .. }
             | Action::Gate { .. }
             | Action::Ungate { .. }
             | Action::PokeAccounting
@@ -254,10 +269,18 @@ impl<'a> Machine<'a> {
             Some(Saving { waiter, since: running.saving.map_or(self.now, |it| it.since) });
     }
 
+    /// None is the job's own.
+    fn set_limit(&mut self, id: JobId, limit: Option<f64>) {
+        let Some(pending) = self.pending.get_mut(&id) else { return };
+        pending.limit = limit.unwrap_or(pending.job.limit);
+        let priority = pending.priority;
+        self.set_priority(id, priority);
+    }
+
     fn set_priority(&mut self, id: JobId, priority: u32) {
         let Some(pending) = self.pending.get_mut(&id) else { return };
         self.scheduler.dequeue(id, pending.priority);
-        self.scheduler.enqueue(id, priority, ask_of(self.config, &pending.job));
+        self.scheduler.enqueue(id, priority, pending.ask(self.config));
         pending.priority = priority;
         self.unscheduled = true;
     }
@@ -269,11 +292,16 @@ impl<'a> Machine<'a> {
         self.idle = None;
         let now = self.now;
         for Start { id, shares } in self.scheduler.schedule(now) {
-            let Some(Pending { job, queued, .. }) = self.pending.remove(&id) else { continue };
+            let Some(Pending { job, queued, limit, .. }) = self.pending.remove(&id) else {
+                continue;
+            };
             if let Some(supply) = self.supply.as_mut().filter(|_| job.is_extra) {
                 supply.waiting -= 1;
             }
-            self.killbot.started(now, id, &shares, now + job.limit);
+            self.killbot.started(now, id, &shares, now + limit);
+            if limit < job.limit {
+                self.killbot.started_cut(now, id);
+            }
             self.agenda.add(now + job.runtime, Event::Finishes, id);
             if job.is_preemptible() {
                 self.plan_checkpoint(id);
@@ -282,6 +310,7 @@ impl<'a> Machine<'a> {
                 job,
                 queued,
                 started: now,
+                expires: now + limit,
                 shares,
                 saved_until: now,
                 saving: None,
@@ -319,12 +348,12 @@ impl<'a> Machine<'a> {
     }
 
     fn leave(&mut self, id: JobId, on_run: &mut impl FnMut(Run)) {
-        let Some(Running { job, queued, started, shares, preemption, .. }) =
+        let Some(Running { job, queued, started, expires, shares, preemption, .. }) =
             self.running.remove(&id)
         else {
             return;
         };
-        self.scheduler.release(id, started + job.limit);
+        self.scheduler.release(id, expires);
         self.killbot.left(self.now, id);
         self.unscheduled = true;
         if let Some(Preemption { saved_until, .. }) = preemption {

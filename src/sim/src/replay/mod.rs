@@ -46,6 +46,8 @@ pub struct Config {
     pub checkpoint_on_warning: Option<f64>,
     /// The share of preemptible jobs that do so, drawn at random.
     pub checkpoint_share: f64,
+    /// Their `killbot.min-time`.
+    pub min_time: Option<f64>,
     /// Each start of a job takes this long before it does any work.
     pub setup: f64,
     /// Preemptible jobs wait below the others, smallest first, and not in order of submission.
@@ -76,6 +78,7 @@ impl Config {
             checkpoint_every: None,
             checkpoint_on_warning: None,
             checkpoint_share: 1.0,
+            min_time: None,
             setup: 0.0,
             smallest_first: false,
             backlog: None,

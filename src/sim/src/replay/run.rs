@@ -42,6 +42,11 @@ impl Run {
         self.preemption.map_or(finished, |preemption| preemption.saved_until)
     }
 
+    /// Whether it left because its time limit was cut to fit a gap, and for no other job.
+    pub fn was_cut_short(&self) -> bool {
+        self.preemption.is_some_and(|preemption| preemption.waiter == self.id)
+    }
+
     /// When it finished or was preempted.
     pub fn stopped(&self) -> f64 {
         self.preemption.map_or_else(|| self.useful_until(), |preemption| preemption.at)

@@ -382,6 +382,7 @@ impl Simulation {
             Action::Steer { job, avoid } => {
                 self.constrain(job, avoid.iter().map(|it| 1 << it).sum())
             }
+            Action::Cut { .. } => panic!("a limit was cut, though no job has a min-time"),
             Action::Unsteer { job } => self.constrain(job, 0),
             Action::Warn { job, warning, .. } => {
                 let deadline = warning.deadline + self.world.skew;

@@ -105,6 +105,7 @@ pub fn action(world: &World, action: &Action) {
             Action::Reprieve { job, waiter } => format!("reprieve j{} for j{}", job.0, waiter.0),
             Action::End { job, waiter } => format!("end j{} for j{}", job.0, waiter.0),
             Action::Steer { job, avoid } => format!("steer j{} off [{avoid}]", job.0),
+            Action::Cut { job, limit } => format!("cut j{} to {limit}", job.0),
             Action::Unsteer { job } => format!("unsteer j{}", job.0),
             Action::Explain { job, reason } => {
                 format!("explain j{}: {}", job.0, reason.as_deref().unwrap_or("-"))
