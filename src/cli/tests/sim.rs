@@ -84,6 +84,22 @@ fn order_count_takes_one_dear_job_for_two_cheap_ones() {
 }
 
 #[test]
+fn a_queue_or_a_bank_takes_back_its_share_and_no_more() {
+    let trace = "id,submit,elapsed,nodes,queue,bank,preemptible_after\n\
+                 own,0,8h,2,qa,a,0\nlent,10,8h,2,qa,a,0\nback,600,1h,2,qb,b,0\nmore,700,1h,2,qb,b,0\n";
+    for shares in
+        ["queues.qa.share=50 --set=queues.qb.share=50", "banks.a.share=50 --set=banks.b.share=50"]
+    {
+        let kills = &figures(trace, &format!("--nodes=4 --cores=1 --set={shares}"))["kills"];
+        let kills = kills.as_array().unwrap().iter();
+        let kills =
+            Vec::from_iter(kills.map(|it| json!([it["victim"], it["waiting_job"], it["verdict"]])));
+        assert_eq!(kills, [json!(["lent", "back", "useful"])], "{shares}");
+    }
+    assert_eq!(figures(trace, "--nodes=4 --cores=1")["kills"], json!([]));
+}
+
+#[test]
 fn a_dry_run_counts_what_it_would_kill() {
     let figures = figures(FULL, &format!("{ON_FOUR_NODES} --dry-run"));
     assert_eq!(figures["policies"]["minkill"]["dry_run_kills"], 1);
@@ -345,6 +361,7 @@ fn a_mistake_gets_one_line_that_names_it() {
             "--checkpoint-share must be from 0 to 1",
         ),
         ("--skip=1d", "--skip leaves no job"),
+        ("--set banks.a.share=60 --set banks.b.share=60", "add up to 120%"),
         ("--nodes=0", "--nodes must be from 1"),
         ("--grace=soon", "grace: \"soon\" is not a duration"),
         ("--set colour=red", "unknown setting \"colour\""),

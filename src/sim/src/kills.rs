@@ -9,8 +9,8 @@ const SLACK: f64 = 1.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
-    /// A job of a greater class started at once on one of the victim's nodes. It need not be the
-    /// waiting job: the scheduler may swap the places of two such jobs, or a better one may arrive.
+    /// The waiting job or one that outranks the victim started at once on one of the victim's nodes. The
+    /// scheduler may swap the places of two such jobs, or a better one may arrive.
     Useful,
     /// No such job did, and the waiting job started at once elsewhere.
     Bypassed,
@@ -43,16 +43,18 @@ pub fn kills<'a>(runs: &'a [Run], config: &Config) -> Vec<Kill<'a>> {
     let allowed = head_start + config.exit_delay + config.epilog + SLACK;
     let mut by_start: Vec<&Run> = runs.iter().collect();
     by_start.sort_by(|a, b| a.started.total_cmp(&b.started));
-    let passed_on = |victim: &Run, at: f64| {
+    let passed_on = |victim: &Run, waiter: &Run, at: f64| {
         let later = &by_start[by_start.partition_point(|run| run.started < at)..];
         let mut in_time = later.iter().take_while(|run| run.started <= at + allowed);
-        in_time.any(|run| run.job.outranks(&victim.job) && run.overlaps(victim))
+        // A job that takes back its share does not outrank its victims.
+        let has_a_right = |run: &Run| run.id == waiter.id || run.job.outranks(&victim.job);
+        in_time.any(|run| has_a_right(run) && run.overlaps(victim))
     };
     let judge = |victim: &'a Run| {
         let Preemption { waiter, at, .. } =
             victim.preemption.filter(|_| !victim.was_cut_short())?;
         let waiter = *by_id.get(&waiter)?;
-        let verdict = if passed_on(victim, at) {
+        let verdict = if passed_on(victim, waiter, at) {
             Verdict::Useful
         } else if waiter.started > at + allowed {
             Verdict::Futile
