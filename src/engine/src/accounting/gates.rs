@@ -123,8 +123,12 @@ impl Gates {
                 .chain(loose.iter().copied())
                 .map(|id| &jobs[id]),
         );
-        // A parked job may never start, so only the standby jobs behind it wait for it.
-        let mut parked = pending.backlog().map(|it| it.job).filter(|id| !loose.contains(id));
+        // A parked job may never start, so only the standby jobs behind it wait for it, and none
+        // if its queue is stopped.
+        let stopped = &instance.cluster.survey().stopped_queues;
+        let is_next =
+            |&id: &JobId| !loose.contains(&id) && !stopped.contains(&jobs[id].facts.queue);
+        let mut parked = pending.backlog().map(|it| it.job).filter(is_next);
         for job in gated {
             if job.is_standby() {
                 parked.by_ref().for_each(|id| admitted.add(&jobs[id]));
