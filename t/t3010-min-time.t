@@ -35,6 +35,10 @@ test_expect_success FLUXION 'it is warned and preempted before that limit, also 
 test_expect_success FLUXION 'it comes back with its own limit, and the job that waited starts' '
 	again=$(successor $job) && starts $wide && has_limit $again ". == 7200"
 '
+test_expect_success FLUXION 'if it times out while the plugin is out, it comes back at the next load' '
+	afresh kill-after=0 grace=1s && gap 18s && job=$(filler --min-time=5s) && starts $job && unload &&
+	await $job exception -m type=timeout && await $job clean && load && has_limit $(successor $job) ". == 7200"
+'
 test_expect_success FLUXION 'a job that does not start gets its own limit back' '
 	afresh kill-after=0 grace=3s && hide_nodes && gap 1h && job=$(filler -N2 --min-time=10m) &&
 	is_restored $job && has_limit $job ". == 7200" && is_pending $job

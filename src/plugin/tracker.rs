@@ -218,6 +218,11 @@ impl Tracker {
             // A job that is not preemptible can only have copied the marker.
             let is_cut = self.prologs.is_preemptible(id)
                 && args.read(|job| decode::uncut_limit(job).is_some())?;
+            if is_cut && !is_old && self.cx.engine().terms(id).cut_at.is_none() {
+                // It must come back even if the plugin is out when that limit ends.
+                eventlog::mark(&self.cx, id, Mark::Cut);
+                self.requeues.expect(id);
+            }
             self.cx.engine_mut().handle_cut(now, id, is_cut);
         }
         if is_old && header.state == JobState::Run {

@@ -54,6 +54,8 @@ pub enum Mark {
         waiter: JobId,
         early: bool,
     },
+    /// The job has started with a time limit that was cut to fit a gap.
+    Cut,
     /// Follows `Warned` for a job that does not say that it watches for the exception.
     Unaware,
     /// Comes with a warning or an end, if that is to give back what the job has borrowed.
@@ -311,12 +313,15 @@ pub fn stop(eventlog: &[Entry]) -> Stop {
     let Some(end) = end_event(eventlog) else { return Stop::Unrelated };
     let awareness = Awareness::read(eventlog);
     let is_warned = awareness.counts_until.is_some();
-    if has_mark(eventlog, &Mark::Finished) || (is_warned && awareness.has_run_its_course(end)) {
+    // A limit that the plugin has cut is the plugin's doing, though it was not there to end the job.
+    let is_cut_short = end.context["type"] == "timeout" && has_mark(eventlog, &Mark::Cut);
+    let has_run_its_course = is_warned && !is_cut_short && awareness.has_run_its_course(end);
+    if has_mark(eventlog, &Mark::Finished) || has_run_its_course {
         return Stop::Unrelated;
     }
     let is_marked = eventlog.iter().any(|it| matches!(it.mark(), Some(Mark::Preempted { .. })));
     // It outlived its deadline with no plugin to end it, until the instance went down.
-    let is_cut_off = awareness.stands && end.is_fatal();
+    let is_cut_off = is_cut_short || (awareness.stands && end.is_fatal());
     let cancel = eventlog.iter().find(|it| it.is_fatal() && it.context["type"] == "cancel");
     match cancel {
         _ if !(is_marked || awareness.counts_at(end.timestamp) || is_cut_off) => Stop::Unrelated,

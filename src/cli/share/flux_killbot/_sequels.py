@@ -39,7 +39,7 @@ def may_come_back(events: Iterable[Any]) -> bool:
     if end is None or "will-requeue" not in marks or "finished" in marks:
         return False
     if end.name == "exception":
-        return bool(end.context["type"] != "timeout")
+        return bool(end.context["type"] != "timeout" or "cut" in marks)
     return "preempted" in marks or end.timestamp <= deadline
 
 

@@ -66,6 +66,7 @@ impl Story {
         // It may have stopped while the plugin was not there to mark it.
         let warned_for = self.events.iter().rev().find_map(|moment| match moment.mark {
             Mark::Warned(warning) => Some(warning.waiter),
+            Mark::Cut => Some(self.job),
             _ => None,
         });
         let unmarked = warned_for
