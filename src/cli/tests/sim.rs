@@ -86,7 +86,7 @@ fn order_count_takes_one_dear_job_for_two_cheap_ones() {
 #[test]
 fn a_queue_or_a_bank_takes_back_its_share_and_no_more() {
     let trace = "id,submit,elapsed,nodes,queue,bank,preemptible_after\n\
-                 own,0,8h,2,qa,a,0\nlent,10,8h,2,qa,a,0\nback,600,1h,2,qb,b,0\nmore,700,1h,2,qb,b,0\n";
+                 own,0,8h,2,qa,a,0\nlent,10,8h,2,qa,a,0\nback,600,1h,2,qb,b,0\nmore,700,1h,4,qb,b,0\n";
     for shares in
         ["queues.qa.share=50 --set=queues.qb.share=50", "banks.a.share=50 --set=banks.b.share=50"]
     {
@@ -103,6 +103,7 @@ fn a_queue_or_a_bank_takes_back_its_share_and_no_more() {
 fn a_dry_run_counts_what_it_would_kill() {
     let figures = figures(FULL, &format!("{ON_FOUR_NODES} --dry-run"));
     assert_eq!(figures["policies"]["minkill"]["dry_run_kills"], 1);
+    assert_eq!(figures["policies"]["minkill"]["dry_run_lost_core_hours"], 6000.0 / 3600.0);
 }
 
 #[test]
@@ -199,8 +200,9 @@ fn each_start_pays_the_set_up_time() {
 /// The parts of the idle time that are not nil, in core-seconds to the nearest ten.
 fn account(trace: &str, options: &str) -> Value {
     let common = "--cores=1 --scheduler=easy --exit-delay=0 --kill-after=0 --standby-backlog=3";
+    let rows = String::from_iter(trace.lines().zip(1..).map(|(row, id)| format!("{id},{row}\n")));
     let figures =
-        figures(&format!("submit,elapsed,limit,nodes\n{trace}"), &format!("{common} {options}"));
+        figures(&format!("id,submit,elapsed,limit,nodes\n{rows}"), &format!("{common} {options}"));
     let policy = figures["policies"].as_object().unwrap().values().next().unwrap();
     let hours = |key: &str| policy["account"][key].as_f64().unwrap();
     assert_eq!(policy["harvest"], hours("kept") / hours("left_idle"));

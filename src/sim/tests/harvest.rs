@@ -85,7 +85,8 @@ fn the_account_agrees_with_a_count_made_job_by_job_and_second_by_second() {
             assert!((ours - theirs).abs() < 1e-4 * account.left_idle, "{theirs}, {account:?}");
         }
         let is_unaided = config.policy == Policy::None;
-        assert_eq!([lost, account.under_holds].map(|it| it == 0.0), [is_unaided; 2], "{account:?}");
+        assert_eq!(account.under_holds == 0.0, is_unaided, "{account:?}");
+        assert_eq!(lost == 0.0, is_unaided || config.min_time.is_some(), "{account:?}");
     }
 }
 

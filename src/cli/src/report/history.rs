@@ -266,7 +266,8 @@ impl History {
         }
         if total.dry_run > 0 {
             text += &format!(
-                "Dry runs chose {}. They would have lost {} core-hours, and saved {} at least {} of waiting in all.\n",
+                "Dry runs chose {}. They would have lost up to {} core-hours, and saved {} at least {} of waiting in all.\n\
+                 That loss is an upper bound: in a dry run jobs go on running, and so are older when they are chosen.\n",
                 count(total.dry_run, "job"),
                 amount(total.dry_run_core_hours),
                 count(self.dry_run.waiting_jobs, "job"),

@@ -58,7 +58,7 @@ impl Demand {
     /// The preemptor's part of the cost of ending a job, under the default order.
     ///
     /// Choosing the least lost work each time ends many small jobs, and loses no less in the long
-    /// run. docs/results.md has the replays from which the weights come.
+    /// run. docs/architecture.md gives the weights, and where they come from.
     #[inline]
     pub fn price(&self, job: &Running, now: Instant) -> f64 {
         let (rate, seconds_left) = (rate(job.size), job.expires.since(now).seconds());

@@ -2,7 +2,7 @@
 //! `patience=auto`: the price of a second of waiting, in core-seconds of lost work.
 //!
 //! It rises with the share of all waiting that patience has caused, so it finds its own level on
-//! any machine. docs/results.md has the replays from which the constants come.
+//! any machine. The constants come from replays of the Gaia, KTH, Lassen and HPC2N traces.
 
 use crate::model::time::Instant;
 

@@ -1,5 +1,7 @@
 //! The simulated instance: its jobs, and what the engine's actions do to them.
 
+use std::collections::BTreeMap;
+
 use fastrand::Rng;
 use killbot_engine::model::resources::NodeAmount;
 use killbot_engine::record::{self, Record};
@@ -71,6 +73,8 @@ pub struct Machine<'a> {
     /// Why cores are idle. None if anything has changed since that was judged.
     idle: Option<Idle>,
     dry_run_kills: u64,
+    /// What each job that a dry run chose would have lost the first time, in core-hours.
+    rehearsed: BTreeMap<JobId, f64>,
 }
 
 impl<'a> Machine<'a> {
@@ -89,6 +93,7 @@ impl<'a> Machine<'a> {
             supply: config.backlog.as_ref().map(|backlog| Supply::new(backlog, config.seed)),
             idle: None,
             dry_run_kills: 0,
+            rehearsed: BTreeMap::new(),
         }
     }
 
@@ -98,7 +103,8 @@ impl<'a> Machine<'a> {
 
     pub fn summary(&self) -> Summary {
         let idle = self.supply.as_ref().map(|supply| supply.idle).unwrap_or_default();
-        Summary { dry_run_kills: self.dry_run_kills, idle }
+        let dry_run_lost_core_hours = self.rehearsed.values().fold(0.0, |sum, lost| sum + lost);
+        Summary { dry_run_kills: self.dry_run_kills, dry_run_lost_core_hours, idle }
     }
 
     pub fn active_jobs(&self) -> usize {
@@ -244,6 +250,9 @@ impl<'a> Machine<'a> {
                 } = *record
                 {
                     self.dry_run_kills += victims.len() as u64;
+                    for victim in victims {
+                        self.rehearsed.entry(victim.party.job).or_insert(victim.lost_core_hours());
+                    }
                 }
             }
             // A job that has begun to save leaves in any case. No job is steered, there is no

@@ -91,6 +91,7 @@ impl Config {
 #[derive(Default)]
 pub struct Summary {
     pub dry_run_kills: u64,
+    pub dry_run_lost_core_hours: f64,
     /// In core-seconds, over the period of a backlog.
     pub idle: Idle,
 }
