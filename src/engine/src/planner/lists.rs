@@ -237,8 +237,9 @@ impl Lists {
                 let contest = self
                     .contest
                     .get_or_init(|| Contest::new(view, reserved, &snapshot.holds.waiting));
-                // The first in its list is the one that `why` names.
-                (is_first && !matches!(contest, Contest::NoRoom)) || contest.concerns(job, wait.earliest.max(view.now), preempts)
+                // The claims behind the first in a list rest on its own.
+                (is_first && !matches!(contest, Contest::NoRoom))
+                    || contest.concerns(job, wait.earliest.max(view.now), preempts)
             };
             lowest.is_some_and(|it| it.level() < job.turn.place.level())
                 || (any_held && is_contested())

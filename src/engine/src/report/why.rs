@@ -33,10 +33,7 @@ pub fn why(from: Sources, id: JobId) -> Why {
         return Why::Yields;
     }
     if from.holds.parks(id) {
-        return Why::Waits {
-            reason: Reason::Parked,
-            estimate: None,
-        };
+        return Why::Waits { reason: Reason::Parked, estimate: None };
     }
     let Some(reason) = reason_for(from, job) else { return Why::Queued };
     let estimate =

@@ -277,8 +277,7 @@ impl JobTable {
         for (id, job) in &mut self.running {
             job.update(&self.jobs[id], &self.ranking);
         }
-        let is_misfiled =
-            |job: &&Job| self.filing_of(&job.facts) != (job.precedence, job.group);
+        let is_misfiled = |job: &&Job| self.filing_of(&job.facts) != (job.precedence, job.group);
         let moved: Vec<JobId> = self.all().filter(is_misfiled).map(|job| job.facts.id).collect();
         // Until every job is filed anew, the numbers of groups mean nothing.
         self.shares.reset(std::iter::empty());
