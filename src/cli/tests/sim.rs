@@ -232,15 +232,15 @@ fn all_the_idle_time_is_accounted_for() {
     let clash = "0,100,100,2\n700,100,100,2\n2000,1000,1000,1\n";
     assert_eq!(
         account(clash, "--nodes=2"),
-        json!({"left_idle": 3600, "kept": 2000, "lost": 1200, "unfinished": 400})
+        json!({"left_idle": 3600, "kept": 2000, "lost": 1400, "unfinished": 200})
     );
     assert_eq!(
         account(clash, "--nodes=2 --checkpoint-every=150"),
-        json!({"left_idle": 3600, "kept": 3500, "unfinished": 100})
+        json!({"left_idle": 3600, "kept": 3500, "lost": 50, "unfinished": 50})
     );
     assert_eq!(
         account(clash, "--nodes=2 --grace=3m --checkpoint-on-warning=2m"),
-        json!({"left_idle": 3600, "kept": 2000, "saving_and_restarting": 240, "unfinished": 1360})
+        json!({"left_idle": 3600, "kept": 3200, "saving_and_restarting": 240, "unfinished": 160})
     );
 }
 
