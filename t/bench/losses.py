@@ -107,7 +107,8 @@ def in_simulator(
     options = [f"--nodes={nodes}", "--cores=1", "--scheduler=easy", f"--seed={seed}"]
     options += [f"--standby-backlog={BACKLOG}", f"--backlog-time={LONGEST / factor}"]
     options += [f"--kill-after={KILL_AFTER / factor}", "--exit-delay=0"]
-    rows = [",".join(Job._fields), *(",".join(f"{it:.3f}" for it in job[:3]) + f",{job.nodes}" for job in jobs)]
+    rows = [",".join(Job._fields)]
+    rows += [f"{it.submit:.3f},{it.runtime},{it.limit},{it.nodes}" for it in jobs]
     answer = subprocess.check_output(
         [command, "sim", "--json", *options], input="\n".join(rows), text=True
     )
