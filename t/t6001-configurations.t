@@ -48,9 +48,10 @@ test_expect_success 'standby: a batch job displaces it, and it comes back' '
 '
 test_expect_success 'urgent: only those whom accounting allows may use the queue' '
 	configure urgent 2 && kb status && says "any user may use queue \"urgent\" and its tier, for flux-accounting does not know" &&
+	! kb check && says "^Problem: any user may use queue \"urgent\"" "add-queue urgent" "^1 problem found" &&
 	add_queues standby batch urgent && member ann lab --queues=standby,batch,urgent &&
 	member bob lab --queues=standby,batch && update_accounting &&
-	answers ".notices == []" status &&
+	answers ".notices == []" status && kb check && says "^Tier 1: 1 of [0-9] users may use queue \"urgent\"" &&
 	standby=$(submit_as bob -q standby -N1) && batch=$(submit_as bob -N1) && starts $standby $batch &&
 	is_refused "not valid for user" submit_as bob -q urgent -N1 && held=$(submit_as bob -N1 --urgency=hold) &&
 	is_refused "not valid for user" as bob flux update $held queue=urgent &&
@@ -60,6 +61,13 @@ test_expect_success 'urgent: it displaces standby jobs first, and then batch job
 	starts $(submit_as ann -q urgent -N1) && is_preempted $standby && untouched $batch &&
 	rival=$(submit_as bob -N1) && is_told $rival "would not fit" &&
 	starts $(submit_as ann -q urgent -N1) && is_preempted $batch && is_pending $rival
+'
+test_expect_success 'check finds that an update makes flux-accounting miscount, and its remedy works' '
+	kb check && omits "too many" && as bob flux update $rival duration=1h &&
+	wait_until answers ".findings | any(.code == \"miscount\" and .level == \"note\")" check &&
+	flux account edit-user bob --max-sched-jobs=50 && update_accounting &&
+	! kb check && says "^Problem: flux-accounting counts 1 waiting job too many for bob in bank \"lab\"" &&
+	flux jobtap remove mf_priority.so && load_accounting && load && wait_until answers ".findings == []" check
 '
 test_expect_success 'owners: anyone borrows the nodes, and only the lab takes them back' '
 	configure owners 2 $(properties "{\"public\": \"0\", \"lab\": \"1\"}") && add_queues batch borrow lab &&
@@ -76,6 +84,7 @@ test_expect_success 'facilities: the tier of a bank counts only once accounting 
 	light=$(submit_as ann -B light:default -N1) && sky=$(submit_as bob -N1) && starts $light $sky &&
 	flux config get | flux config load &&
 	wait_until answers ".notices | length == 1 and (.[0] | test(\"sky:survey\"))" status &&
+	! kb check && says "^Problem: .*sky:survey" "^Tier 1: 1 of .*light:beamtime" "^1 problem found" &&
 	is_refused "bank" submit_as bob -B light:beamtime -N1
 '
 test_expect_success 'facilities: an experiment displaces its own facility, and no other' '

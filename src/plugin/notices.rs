@@ -5,9 +5,9 @@
 use super::config::Config;
 use super::context::Context;
 use crate::ffi::Level;
+use killbot_engine::Groups;
 use killbot_engine::model::{accounting, quoted};
 use killbot_engine::settings::Handler;
-use killbot_engine::{Groups, Settings};
 use serde_json::{Value, json};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -27,14 +27,6 @@ pub struct Notices {
     logged: RefCell<Vec<String>>,
     /// How often the settings have been taken up.
     round: Cell<u64>,
-}
-
-/// The queues whose jobs may displace those of a queue that has no settings.
-fn privileged_queues(settings: &Settings) -> impl Iterator<Item = &String> {
-    let named = BTreeSet::from_iter(settings.queues.keys().chain(settings.parents.keys()));
-    named.into_iter().filter(|name| {
-        settings.queue(name).tier > Some(0) || settings.group_of(name, None).is_some()
-    })
 }
 
 /// Tells the engine whether flux-accounting is there to vouch for banks, if the settings name any.
@@ -86,7 +78,7 @@ impl Notices {
         let mut notices = Vec::from_iter(absent_queues.iter().map(describe));
         let (settings, has_asked) = (engine.settings(), self.banks.borrow().is_some());
         for name in
-            privileged_queues(settings).filter(|it| has_asked && !absent_queues.contains(*it))
+            settings.privileged_queues().filter(|it| has_asked && !absent_queues.contains(*it))
         {
             let cause = match has_accounting {
                 false => "flux-accounting is not loaded",
@@ -148,7 +140,8 @@ impl Notices {
 
     fn needs_accounting(&self) -> bool {
         let engine = self.cx.engine();
-        !engine.settings().banks.is_empty() || privileged_queues(engine.settings()).next().is_some()
+        !engine.settings().banks.is_empty()
+            || engine.settings().privileged_queues().next().is_some()
     }
 
     /// It waits for nothing unless the settings rest on flux-accounting.
@@ -167,7 +160,7 @@ impl Notices {
         let are_all_known = self.banks.borrow().as_ref().is_some_and(|banks| {
             let engine = self.cx.engine();
             engine.settings().banks.keys().all(|name| banks.contains(name))
-                && privileged_queues(engine.settings()).all(|it| self.queues.borrow().contains(it))
+                && engine.settings().privileged_queues().all(|it| self.queues.borrow().contains(it))
         });
         if are_all_known {
             return;

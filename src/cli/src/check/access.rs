@@ -66,16 +66,22 @@ fn terms(tier: Option<i32>, share: Option<f64>) -> String {
 }
 
 fn check_queues(site: &Site, accounting: &Accounting, findings: &mut Findings) {
-    for (name, queue) in
-        site.settings.queues.iter().filter(|it| it.1.tier.is_some() || it.1.share.is_some())
-    {
+    let privileged = BTreeSet::from_iter(site.settings.privileged_queues());
+    let with_tiers = site.settings.queues.iter().filter(|(_, queue)| queue.tier.is_some());
+    for name in &privileged | &with_tiers.map(|(name, _)| name).collect() {
+        let queue = site.settings.queue(name);
         let terms = terms(queue.tier, queue.share);
         let subject = format!("queue {}", quoted(name));
         let allow = format!(
             "run `flux account add-queue {name}`, and give it to its users with `flux account edit-user USER --queues=...`"
         );
         let remedy = match accounting {
-            Accounting::Unknown => continue,
+            Accounting::Unknown => {
+                findings.saw(format!(
+                    "{terms}: flux-accounting decides who may use {subject}, if it knows it."
+                ));
+                continue;
+            }
             Accounting::Loaded(members) if members.queues.contains_key(name) => {
                 let users = members.users_with(|it| it.queues.contains(name));
                 let all = count(members.users.len(), "user");
@@ -86,7 +92,7 @@ fn check_queues(site: &Site, accounting: &Accounting, findings: &mut Findings) {
             Accounting::Absent => format!("{LOAD_IT}; then {allow}"),
         };
         findings.saw(format!("{terms}: anyone may use {subject}."));
-        if (queue.tier > Some(0) || queue.share.is_some()) && site.has_guests {
+        if privileged.contains(name) && site.has_guests {
             let gain = match queue.tier > Some(0) {
                 true => "displace the jobs of lower tiers",
                 false => "spend its share",

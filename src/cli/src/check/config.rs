@@ -63,7 +63,10 @@ impl Config {
     pub fn settings(&self, findings: &mut Findings) -> Settings {
         self.check_misplaced(findings);
         let arguments = self.entry().map_or(&Value::Null, |entry| &entry["conf"]);
-        keys::read(&[self.get("job-manager.killbot"), arguments], findings)
+        let settings = keys::read(&[self.get("job-manager.killbot"), arguments], findings);
+        let parent =
+            |name: &str| Some((name.into(), self.0["queues"][name]["parent"].as_str()?.into()));
+        Settings { parents: self.queues().into_iter().filter_map(parent).collect(), ..settings }
     }
 
     fn check_misplaced(&self, findings: &mut Findings) {

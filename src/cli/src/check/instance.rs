@@ -12,7 +12,7 @@ use super::access::{self, Accounting};
 use super::config::{self, ADD_ENTRY, Config, PLUGIN};
 use super::findings::{Findings, Level};
 use super::policy::{self, Site};
-use super::{jobs, parts};
+use super::{jobs, miscount, parts};
 use crate::flux::{Flux, reword};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -64,6 +64,9 @@ pub fn check(flux: &Flux, findings: &mut Findings) -> Result<()> {
         false => Accounting::Absent,
     };
     access::check(&site, &accounting, findings);
+    if plugins.contains(&accounting::PLUGIN) {
+        miscount::check(flux, &config.queues(), findings)?;
+    }
     jobs::check(flux, &settings, findings)?;
 
     let needs_file = config.entry().is_some() || !plugins.contains(&PLUGIN);

@@ -31,7 +31,8 @@ pub fn read(tables: &[&Value], findings: &mut Findings) -> Settings {
     }
     Settings::from_tables(&good).unwrap_or_else(|error| {
         let text = format!("the plugin refuses the settings: {error}");
-        findings.add(Level::Problem, "bad-setting", text, "see flux-config-killbot(5)");
+        let remedy = "keep the shares within 100% in all, and give none to the standby tier";
+        findings.add(Level::Problem, "bad-shares", text, remedy);
         let mut settings = Settings::default();
         for (key, value) in good.iter().filter_map(Value::as_object).flatten() {
             // Each was accepted alone.

@@ -9,6 +9,7 @@ mod findings;
 mod instance;
 mod jobs;
 mod keys;
+mod miscount;
 mod parts;
 mod policy;
 

@@ -24,7 +24,7 @@ pub struct Site<'a> {
 
 /// The grace of a job in this queue that is to be signalled, and the key that sets it.
 pub fn signal_grace(settings: &Settings, queue: &str) -> (f64, String) {
-    match settings.queues.get(queue).and_then(|it| it.grace) {
+    match settings.queue(queue).grace {
         Some(grace) => (grace, format!("queues.{queue}.grace")),
         None => (settings.signal_grace, "signal-grace".into()),
     }
@@ -44,7 +44,8 @@ pub fn check_scheduler(name: &str, findings: &mut Findings) {
 
 impl Site<'_> {
     pub fn check(&self, findings: &mut Findings) {
-        for (name, queue) in &self.settings.queues {
+        for name in self.settings.queues.keys() {
+            let queue = &self.settings.queue(name);
             if self.defines_all_queues && !self.config.queues().contains(&name.as_str()) {
                 findings.add(
                     Level::Problem,

@@ -4,6 +4,7 @@
 
 use super::{Group, Settings};
 use crate::model::ParseError;
+use std::collections::BTreeSet;
 
 /// Thirds and the like add up to a hair over the whole.
 const ROUNDING: f64 = 1e-9;
@@ -22,6 +23,14 @@ impl Settings {
         let queue = queues.find(|&name| self.queues.get(name).is_some_and(|it| it.share.is_some()));
         let bank = bank.filter(|&name| self.banks.get(name).is_some_and(|it| it.share.is_some()));
         queue.map(|name| Group::Queue(name.into())).or(bank.map(|name| Group::Bank(name.into())))
+    }
+
+    /// The queues whose jobs may displace those of a queue that has no settings.
+    pub fn privileged_queues(&self) -> impl Iterator<Item = &String> {
+        let named = BTreeSet::from_iter(self.queues.keys().chain(self.parents.keys()));
+        named
+            .into_iter()
+            .filter(|name| self.queue(name).tier > Some(0) || self.group_of(name, None).is_some())
     }
 
     /// What no one key can show to be wrong.
