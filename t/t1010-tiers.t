@@ -54,7 +54,7 @@ test_expect_success 'an unknown queue, a bank with no accounting and a load by h
 '
 test_expect_success 'a guest is told that there are plans for others' '
 	afresh grace=1h && victim=$(start -q mid -N2 $STANDBY) && submit -q mid -N1 && is_warned $victim &&
-	as_guest 4321 flux killbot status >out && says "for your jobs" "Other users. jobs have 1 plan"
+	as_guest 4321 flux killbot status >out && says "for your jobs" "Room is being made for 1 job of other users"
 '
 test_expect_success 'a dry run reports the work that would be lost and the waiting that would be saved' '
 	afresh dry-run=true && victim=$(start -q mid -N2 $STANDBY) && waiter=$(submit -q mid -N1) &&

@@ -17,7 +17,7 @@ test_expect_success 'an idle instance shows its settings' '
 	load kill-after=1h queues.scavenge.preemptible-after=0 &&
 	kb status &&
 	says "Preemption is on" " kill-after=3600s" " queues.scavenge.preemptible-after=0s" \
-		"No job is active" "No plan is under way"
+		"No job is active" "No room is being made"
 '
 test_expect_success 'jobs are counted by queue, and by when they are preemptible' '
 	victim=$(start -N1 -q scavenge) &&

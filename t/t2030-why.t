@@ -35,7 +35,7 @@ test_expect_success 'a waiting job: why, and when that will change' '
 	explains $behind "behind a job that it may not pass. That job is $preemptor \(user " &&
 	flux cancel $behind $preemptor && await $preemptor clean &&
 	huge=$(submit -N3) &&
-	explains $huge "would not fit even if.* allow room in (1.9|2)h" &&
+	explains $huge "would not fit even if.* be preemptible, in (1.9|2)h" &&
 	flux cancel $huge &&
 	held=$(submit -N1 --urgency=hold) && explains $held "it is held"
 '
@@ -54,7 +54,7 @@ test_expect_success 'a warning names the job and the deadline' '
 '
 test_expect_success 'a reprieve is remembered' '
 	flux cancel $preemptor &&
-	explains $standby "is running" "It was warned at .* for $preemptor, and reprieved at "
+	explains $standby "is running" "It was warned at .* for $preemptor, and that was taken back at "
 '
 test_expect_success 'a preempted job: who displaced it' '
 	load && preemptor=$(submit -N1) && await $standby clean &&

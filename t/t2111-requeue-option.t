@@ -69,6 +69,14 @@ import flux.job
 spec = flux.job.JobspecV1.from_command([\"true\"]).apply_options(prog=\"submit\")
 assert \"killbot\" not in spec.attributes[\"system\"]"
 '
+test_expect_success 'a job that saves on a signal has its whole grace for its slowest task, within a batch job too' '
+	load grace=2m && timeout=".shell.options.\"exit-timeout\"" && signalled="--preemptible -S killbot.signal=USR1" &&
+	gives "$timeout == 120" submit $signalled true && gives "$timeout == null" submit --preemptible true &&
+	gives "$timeout == 5" submit $signalled -o exit-timeout=5 true &&
+	gives "$timeout == \"none\" and .environment.FLUX_KILLBOT_GRACE == \"120\"" batch -n1 $signalled --wrap true &&
+	(export FLUX_KILLBOT_GRACE=120 && gives "$timeout == 120" run true) &&
+	load grace=10 && gives "$timeout == null" submit $signalled true
+'
 test_expect_success 'a command asks the plugin once, however many jobs it submits' '
 	FLUX_HANDLE_TRACE=1 submit --cc=1-20 --urgency=hold >ids 2>trace && has_lines 20 ids &&
 	test "$(grep -c "> .*job-manager.killbot" trace)" = 1

@@ -31,7 +31,7 @@ test_expect_success 'lost exports that by job, user and bank, with names kept as
 test_expect_success 'only --force breaks a promise, and nothing ends a job that made none' '
 	afresh && firm=$(on 0) && promised=$(on 1 -S preemptible-after=1h) && pending=$(submit -N4 $STANDBY) &&
 	! kb preempt $firm $promised $pending &&
-	says "^$firm +spared: it is not preemptible" "^$promised +spared: its promise" "^$pending +spared: it is not running" &&
+	says "^$firm +spared: it is not preemptible" "^$promised +spared: it is not preemptible until" "^$pending +spared: it is not running" &&
 	untouched $firm $promised && ! kb preempt --force $firm $promised && is_preempted $promised && untouched $firm
 '
 test_expect_success 'clear ends the preemptible jobs on its hosts, and lists the others' '

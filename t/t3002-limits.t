@@ -141,7 +141,7 @@ test_expect_success 'the victims must also make room' '
 '
 test_expect_success 'nothing dies if the job would still be over' '
 	afresh && start -q open -S bank=nodes -N1 && standby=$(start -q open -S bank=nodes -N1 $STANDBY) &&
-	preemptor=$(submit -q open -S bank=nodes -N2) && is_told $preemptor "lift its limit" &&
+	preemptor=$(submit -q open -S bank=nodes -N2) && is_told $preemptor "free its limit" &&
 	untouched $standby && flux cancel $preemptor
 '
 test_expect_success 'nor if it waits for something else too' '

@@ -26,10 +26,10 @@ test_expect_success 'it waits for a disabled queue, shows in status and why, and
 	one=$(start -q a -N1 $AGAIN --job-name=twin) && two=$(start -q a -N1 $AGAIN --job-name=twin) &&
 	flux queue disable -m closed a && wait_until flux killbot preempt $one $two &&
 	is_owed $one "disabled: closed" && is_owed $two closed &&
-	kb status && says "^2 requeues owed" "^$one .*closed" &&
+	kb status && says "^2 jobs waiting to be requeued" "^$one .*closed" &&
 	kb status --prometheus && says "owed_requeues 2$" &&
-	kb why $one && says "Its requeue is owed.*closed" &&
-	unload && logged "requeues are owed to $one $two" && load && is_owed $two closed &&
+	kb why $one && says "It waits to be requeued.*closed" &&
+	unload && logged "there is no requeue for $one $two" && load && is_owed $two closed &&
 	flux queue enable a && starts $(successor $one) $(successor $two) &&
 	status_is ".\"owed-requeue-count\" == 0" && test "$(named twin)" = 4
 '
@@ -43,7 +43,7 @@ test_expect_success 'it outlasts the purge of the old job and a reload, and its 
 	flux queue disable -m closed a && wait_until flux killbot preempt $victim $unwanted &&
 	is_owed $victim closed && is_owed $unwanted closed &&
 	flux job purge --force $victim $unwanted && load && is_owed $victim closed &&
-	kb why $victim && says "purged.*requeue is owed.*closed" &&
+	kb why $victim && says "purged.*waits to be requeued.*closed" &&
 	flux killbot cancel $unwanted && test_expect_code 1 flux killbot wait $unwanted 2>err && grep "cancelled it" err &&
 	flux queue enable a && second=$(latest_run $victim 1) && test "$(named purged)" = 1 &&
 	third=$(evict $second) && flux job purge --force $second && load && test "$(latest_run $victim 2)" = $third &&

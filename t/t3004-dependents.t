@@ -36,7 +36,7 @@ test_expect_success 'no kind starts or fails at a requeue, nor does one submitte
 	any=$(after any $first) && except=$(after except $first) &&
 	second=$(evict $first) && third=$(evict $second) && late=$(after ok $first) && begun=$(after start $first) &&
 	await $late killbot -m job=$third && await $ok killbot -m job=$third && starts $begun &&
-	is_pending $ok $notok $any $except $late && followed 5 && kb status && says "^5 jobs following"
+	is_pending $ok $notok $any $except $late && followed 5 && kb status && says "^5 jobs waiting for the last run"
 '
 test_expect_success 'with the plugin removed they wait, and the operator and their users are told' '
 	starts $third && unload && logged "dependencies keep waiting $ok" && needs_plugin $ok &&

@@ -49,7 +49,7 @@ test_expect_success '--cc and --watch show each run, and end with the worst of t
 '
 test_expect_success 'bulksubmit --wait lasts through an obstacle, a purge and a reload, and no output is lost' '
 	background flux bulksubmit --wait --output={}.out -o cpu-affinity=off ./task {} ::: e f && wait_until test -s e -a -s f &&
-	flux queue disable -m closed s && interrupt e f && wait_until grep -q "requeue is owed: .*closed" err &&
+	flux queue disable -m closed s && interrupt e f && wait_until grep -q "waits to be requeued: .*closed" err &&
 	is_owed $(cat e) closed && flux job purge --force $(cat e) && unload && wait_until grep -q "not loaded" err &&
 	load queues.s.preemptible-after=0 queues.s.requeue=1 && flux queue enable s && ends 0 &&
 	test "$(echo $(cat e.out f.out))" = "first e again e first f again f"

@@ -98,8 +98,8 @@ test_expect_success 'a requeue overruns no limit on running jobs' '
 test_expect_success 'it waits while its user has too many active jobs' '
 	other=$(submit_as bob -n1 --urgency=hold) && flux account edit-user bob --max-active-jobs=1 &&
 	as owner flux account-priority-update -p "$DB" && wait_until flux killbot preempt $again &&
-	is_owed $again "max active jobs" && as bob flux killbot status >out && says "1 requeue owed" &&
-	as ann flux killbot status >out && omits owed && flux cancel $other && starts $(successor $again)
+	is_owed $again "max active jobs" && as bob flux killbot status >out && says "1 job waiting to be requeued" &&
+	as ann flux killbot status >out && omits "to be requeued" && flux cancel $other && starts $(successor $again)
 '
 test_expect_success 'refund.py takes the lost time of each run off the bill, once' '
 	flux cancel --all --user=all && member bob refunded && as owner flux account-priority-update -p "$DB" &&

@@ -390,7 +390,7 @@ impl Killbot {
     /// Tells the operator what waits for the plugin's return.
     fn take_leave(&self) {
         let waiting = [
-            ("requeues are owed to", self.requeues.owed(None)),
+            ("there is no requeue for", self.requeues.owed(None)),
             ("dependencies keep waiting", self.followers.waiting()),
         ];
         for (what, jobs) in waiting.iter().filter(|(_, jobs)| !jobs.is_empty()) {

@@ -71,7 +71,7 @@ def ctrl_c(state):
     until(Path(state).exists)
     set_queue(state != "owed")
     first = interrupt(state)
-    terminal.expect("requeue is owed" if state == "owed" else "second")
+    terminal.expect("waits to be requeued" if state == "owed" else "second")
     os.write(terminal.fd, b"\x03")
     terminal.expect("one more ctrl-C")
     os.write(terminal.fd, b"\x03")
@@ -83,7 +83,7 @@ def ctrl_c(state):
 
 def progress():
     terminal = Terminal("flux", "killbot", "wait", "--all")
-    terminal.expect("0 finished, 0 failed, 0 restarted, 1 owed")
+    terminal.expect("0 finished, 0 failed, 0 restarted, 1 to be requeued")
     subprocess.run(["flux", "killbot", "cancel", "--all"], check=True)
     terminal.expect("0 finished, 3 failed, 0 restarted.")
     assert terminal.status() == 143

@@ -5,6 +5,7 @@
 
 import argparse
 import importlib
+import math
 import os
 import sys
 from pathlib import Path
@@ -19,6 +20,10 @@ NEVER = 1e300
 USUAL_REQUEUES = 100
 MOST_REQUEUES = 10000
 RELAY = "rc1.d/start_killbot_relay.py"
+# Flux ends a job this many seconds after its first task has exited.
+USUAL_EXIT_TIMEOUT = 30
+# Tells the jobs within a batch job of its grace, in seconds.
+GRACE_VARIABLE = "FLUX_KILLBOT_GRACE"
 # With --cc and bulksubmit Flux loads this file anew for each job, so sys keeps what must last.
 MEMORY: Dict[str, Any] = vars(sys).setdefault("_killbot", {"warned": set()})
 
@@ -197,6 +202,7 @@ class RequeuePlugin(CLIPlugin):
         if self.submission.prepare(system, site, obstacle) and self.is_command:
             self.commands.follow_in_run()
         _signal_resumable(jobspec)
+        _leave_time_to_save(jobspec)
         if getattr(args, "min_time", None) is not None and not _attribute(
             jobspec, "killbot.requeue"
         ):
@@ -253,6 +259,23 @@ def _signal_resumable(jobspec: Any) -> None:
     queue = _queue_if_preemptible(jobspec) if "killbot resumable" in text else None
     if queue is not None and not _signal(jobspec, queue):
         jobspec.setattr("system.killbot.signal", "USR1")
+
+
+def _leave_time_to_save(jobspec: Any) -> None:
+    """The first task to save and exit must not have Flux end the others before their grace is up."""
+    queue = _queue_if_preemptible(jobspec)
+    if queue is not None and str(_signal(jobspec, queue) or "none").lower() != "none":
+        grace = queue.get("grace", MEMORY["site"].signal_grace()) or 0
+    else:
+        inherited = os.getenv(GRACE_VARIABLE, "")
+        grace = int(inherited) if inherited.isdecimal() else 0
+    if grace <= USUAL_EXIT_TIMEOUT:
+        return
+    if _attribute(jobspec, "shell.options.exit-timeout") is None:
+        jobspec.setattr_shell_option("exit-timeout", grace)
+    if _attribute(jobspec, "batch") is not None or jobspec.tasks[0]["command"][1:2] == ["broker"]:
+        environment = jobspec.attributes["system"].setdefault("environment", {})
+        environment[GRACE_VARIABLE] = str(math.ceil(grace))
 
 
 def _set_requeue(jobspec: Any, text: str) -> None:

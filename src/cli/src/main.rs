@@ -50,7 +50,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show settings, pressure by queue, plans under way and counters
+    /// Show the settings, the queues, the shares, and what is being preempted
     ///
     /// A job is WAITING if the scheduler has it and it is neither held nor standby, and PRESSING
     /// once it has waited for kill-after. PREEMPTIBLE-NOW, SOON and LATER give the running jobs that
@@ -91,7 +91,7 @@ enum Command {
     Wait(follow::Jobs),
     /// Cancel whichever runs now stand for jobs that may have been requeued
     ///
-    /// A requeue that is still owed is given up; flux cancel cannot see those.
+    /// A requeue that is still to be made is given up; flux cancel cannot see those.
     Cancel(follow::Jobs),
     /// Print how often a job has been requeued
     Restarts(follow::Restarts),

@@ -123,7 +123,7 @@ impl fmt::Display for Reason {
             Self::Held => "it is held",
             Self::TooSoon { .. } => "it has not yet waited for kill-after",
             Self::QueueStopped => "its queue is stopped",
-            Self::Unmodelled { cause } => return write!(f, "its request is not modelled: {cause}"),
+            Self::Unmodelled { cause } => return write!(f, "the plugin cannot tell what would make room for it: {cause}"),
             Self::NoRoom => "it would not fit even if every job that it may displace were ended",
             Self::OverShare => {
                 "it would be over its share, and so takes nothing back from borrowers"
@@ -136,10 +136,10 @@ impl fmt::Display for Reason {
             Self::GaveUp => "jobs were preempted for it in vain, and no more will be",
             Self::Dependencies => "it waits for something that preemption cannot bring about",
             Self::OverLimit => {
-                "no jobs that it may displace would both lift its limit and make room"
+                "no jobs that it may displace would both free its limit in flux-accounting and make room"
             }
             Self::Paused => "preemption is paused",
-            Self::Doubt { cause } => return write!(f, "the instance's state is in doubt: {cause}"),
+            Self::Doubt { cause } => return write!(f, "Flux has not said which nodes and queues are up: {cause}"),
         })
     }
 }

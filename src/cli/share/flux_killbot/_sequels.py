@@ -111,4 +111,4 @@ class Sequels:
     def _note_obstacle(self, job: JobID, obstacle: Optional[str]) -> None:
         if obstacle and obstacle != self._runs[job].obstacle:
             self._runs[job].obstacle = obstacle
-            self._tell(job, f"was preempted, and its requeue is owed: {obstacle}")
+            self._tell(job, f"was preempted, and waits to be requeued: {obstacle}")

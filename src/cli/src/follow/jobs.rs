@@ -16,7 +16,7 @@ pub struct Jobs {
     /// Any id that each job has had. With - or none, they are read from standard input
     #[arg(value_name = "JOBID")]
     jobids: Vec<String>,
-    /// All your active jobs, and those that are owed a requeue
+    /// All your active jobs, and those that wait to be requeued
     #[arg(short, long, conflicts_with = "jobids")]
     pub all: bool,
 }
@@ -69,7 +69,7 @@ impl Jobs {
 
 /// A job may pass from either list to the other meanwhile, so one is read before and after.
 fn all_own(flux: &Flux) -> Result<Vec<JobId>> {
-    let owed = || flux.own_owed_jobs().context("cannot learn which requeues are owed");
+    let owed = || flux.own_owed_jobs().context("cannot learn which jobs wait to be requeued");
     let ids = BTreeSet::from_iter([owed()?, flux.own_active_jobs()?, owed()?].concat());
     Ok(ids.into_iter().collect())
 }

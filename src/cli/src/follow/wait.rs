@@ -74,7 +74,7 @@ pub fn run(args: &Jobs) -> Result<ExitCode> {
         });
         let owed = jobs.iter().filter(|job| job.state != RunState::Active).count();
         bar.set_position((tally.finished + tally.failed) as u64);
-        bar.set_message(format!("{}, {owed} owed", tally.describe(&jobs)));
+        bar.set_message(format!("{}, {owed} to be requeued", tally.describe(&jobs)));
         match &jobs[..] {
             [] => break,
             [Latest { job, state: RunState::Active, .. }] => {

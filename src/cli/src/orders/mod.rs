@@ -21,7 +21,7 @@ const OWNER_ONLY: &str = "only the instance owner may do that";
 /// The options of every order to preempt.
 #[derive(clap::Args)]
 pub struct Manner {
-    /// End a job even if that breaks its promise or its protection
+    /// End a job even if its preemptible-after is not up, or it is protected
     #[arg(long)]
     force: bool,
     /// Show what would be done, and touch no job
@@ -122,7 +122,7 @@ impl Manner {
             Refusal::NotRunning => "it is not running".into(),
             Refusal::NotPreemptible => "it is not preemptible".into(),
             Refusal::Promised { until } => {
-                format!("its promise lasts until {}; --force breaks it", clock(until))
+                format!("it is not preemptible until {}; --force overrides that", clock(until))
             }
             Refusal::Protected { until: None } => "it is protected; --force overrides that".into(),
             Refusal::Protected { until: Some(until) } => {

@@ -144,11 +144,11 @@ fn plans(status: &Status, flux: &Flux, format: &Format) -> String {
     let others = status
         .other_plans
         .filter(|&plans| plans > 0)
-        .map(|plans| format!("Other users' jobs have {} under way.\n", count(plans, "plan")));
+        .map(|plans| format!("Room is being made for {} of other users.\n", count(plans, "job")));
     let others = others.unwrap_or_default();
     if status.plans.is_empty() {
         return format!(
-            "No plan is under way{}.\n{others}",
+            "No room is being made{}.\n{others}",
             if status.own_jobs_only { " for your jobs" } else { "" }
         );
     }
@@ -180,15 +180,13 @@ fn holds(status: &Status) -> String {
     let once =
         if status.paused || status.settings.dry_run { ", once preemption is on again" } else { "" };
     let lines = [
+        (held, format!("{} held, of which {parked} standby.\n", count(held, "job"))),
         (
-            held + gated,
-            format!("{} held, of which {parked} standby; {gated} gated.\n", count(held, "job")),
+            gated,
+            format!("{} kept from a limit that is being freed for another.\n", count(gated, "job")),
         ),
         (cores, format!("{} idle because of holds.\n", count(cores, "core"))),
-        (
-            steered,
-            format!("{} steered away from nodes that another needs.\n", count(steered, "job")),
-        ),
+        (steered, format!("{} kept off nodes that another needs.\n", count(steered, "job"))),
         (
             orders,
             format!("{} to be preempted on an operator's order{once}.\n", count(orders, "job")),
@@ -196,7 +194,10 @@ fn holds(status: &Status) -> String {
         (protected, format!("{} protected.\n", count(protected, "job"))),
         (
             followers,
-            format!("{} following a dependency that may be requeued.\n", count(followers, "job")),
+            format!(
+                "{} waiting for the last run of a job that may be requeued.\n",
+                count(followers, "job")
+            ),
         ),
     ];
     lines.into_iter().filter(|line| line.0 > 0).map(|line| line.1).collect()
@@ -223,8 +224,10 @@ fn owed_requeues(status: &Status, flux: &Flux, format: &Format) -> String {
     let rows = status.owed_requeues.iter().map(|it| {
         (Tone::Plain, cells![flux.id(it.job), it.obstacle.as_deref().unwrap_or("its turn")])
     });
-    format.line(Tone::Warning, &format!("{} owed.", count(status.owed_requeue_count, "requeue")))
-        + &format.table("JOBID WAITS-FOR", rows)
+    format.line(
+        Tone::Warning,
+        &format!("{} waiting to be requeued.", count(status.owed_requeue_count, "job")),
+    ) + &format.table("JOBID WAITS-FOR", rows)
 }
 
 fn counters(counters: Counters, format: &Format) -> String {
@@ -232,18 +235,21 @@ fn counters(counters: Counters, format: &Format) -> String {
     let mut cells = cells![decisions, warnings, reprieves, kills, failed_kills];
     cells.extend(cells![counters.futile_plans, counters.timeouts]);
     cells.push(amount(counters.lost_core_hours));
-    format.table(
-        ">DECISIONS >WARNINGS >REPRIEVES >KILLS >FAILED >FUTILE-PLANS >TIMEOUTS >LOST-CORE-H",
-        [(Tone::Plain, cells)],
-    )
+    format.line(Tone::Heading, "Since the plugin was loaded:")
+        + &format.table(
+            ">DECISIONS >WARNINGS >REPRIEVES >KILLS >FAILED >FUTILE-PLANS >TIMEOUTS >LOST-CORE-H",
+            [(Tone::Plain, cells)],
+        )
 }
 
 fn verdicts(counters: Counters, format: &Format) -> String {
+    const KEY: &str = "A kill is diverted if the waiting job did not start, and futile if only standby \
+        jobs took the nodes.\nIt is needless if that job started on other nodes.\n";
     let Counters { futile_kills, needless_kills, diverted_kills, unjudged_kills, .. } = counters;
     let mut cells = cells![futile_kills, needless_kills, diverted_kills, unjudged_kills];
     cells.push(counters.finished_in_grace.to_string());
     format.table(
         ">FUTILE-KILLS >NEEDLESS >DIVERTED >UNJUDGED >FINISHED-IN-GRACE",
         [(Tone::Plain, cells)],
-    )
+    ) + if futile_kills + needless_kills + diverted_kills > 0 { KEY } else { "" }
 }

@@ -87,9 +87,9 @@ fn purged(flux: &Flux, job: JobId, latest: &Latest) -> String {
     };
     let state = match &latest.state {
         RunState::Active => "is active.".into(),
-        RunState::Owed { obstacle: None } => "was preempted. Its requeue is owed.".into(),
+        RunState::Owed { obstacle: None } => "was preempted. It waits to be requeued.".into(),
         RunState::Owed { obstacle: Some(cause) } => {
-            format!("was preempted. Its requeue is owed, and is tried again: {cause}")
+            format!("was preempted. It waits to be requeued, which is tried again: {cause}")
         }
         RunState::Ended { no_requeue: Some(cause), .. } => {
             format!("could not be requeued: {cause}")

@@ -144,23 +144,26 @@ impl Story {
             let (warned, reprieved) = (clock(warned), clock(reprieved));
             let earlier = match reprieves.len() - 1 {
                 0 => String::new(),
-                earlier => format!(" It had {} before that.", count(earlier, "reprieve")),
+                earlier => format!(" That had happened {} before.", count(earlier, "time")),
             };
             lines.push(format!(
-                "It was warned at {warned} for {waiter}, and reprieved at {reprieved}.{earlier}"
+                "It was warned at {warned} for {waiter}, and that was taken back at {reprieved}.{earlier}"
             ));
         }
         if let (Some((time, _)), Some(_)) = (warned, self.stopped) {
             lines.push(format!("It had been warned at {}.", clock(time)));
         }
         lines.extend(self.requeue.iter().map(|requeue| match requeue {
-            Requeue::Owed { cause } => format!("Its requeue is owed, and is tried again: {cause}"),
+            Requeue::Owed { cause } => {
+                format!("It waits to be requeued, which is tried again: {cause}")
+            }
             Requeue::Begun => "Its requeue was begun, and no new job is on record.".into(),
             Requeue::Done { job } => format!("It was requeued as {}.", flux.id(*job)),
             Requeue::Failed { cause } => format!("It could not be requeued: {cause}"),
         }));
         lines.extend(
-            (self.requeue.is_none() && self.is_unsettled).then(|| "Its requeue is owed.".into()),
+            (self.requeue.is_none() && self.is_unsettled)
+                .then(|| "It waits to be requeued.".into()),
         );
         if self.chain.len() > 2 {
             let ids = Vec::from_iter(self.chain.iter().map(|&id| flux.id(id)));

@@ -12,7 +12,10 @@ pub fn describe(why: &Why, now: f64, name: &dyn Fn(JobId) -> String) -> String {
     match why {
         Why::Waits { reason, estimate } => {
             let outlook = match estimate {
-                Some(time) => format!(" Time limits and promises allow room {}.", when(*time, now)),
+                Some(time) => format!(
+                    " The jobs in its way will have ended, or be preemptible, {}.",
+                    when(*time, now)
+                ),
                 None => outlook(reason, now, name),
             };
             format!("waits, and nothing is preempted for it: {reason}.{outlook}")
@@ -59,7 +62,7 @@ pub fn hold(Hold { job, cause }: Hold, now: f64, name: &dyn Fn(JobId) -> String)
         HoldCause::Preempted => format!("It could take the room that is being made for {other}."),
         HoldCause::Behind => format!("It waits its turn behind {other}, which is held too."),
         HoldCause::Allowance => {
-            format!("It could take the allowance in flux-accounting that is kept for {other}.")
+            format!("It could use up the limit in flux-accounting that is being freed for {other}.")
         }
         HoldCause::Steering => format!("It has no time limit, and waits a moment for {other}."),
     }
@@ -170,7 +173,7 @@ fn planned(plan: &PlanStatus, now: f64) -> String {
             "needs nothing preempted: there is room for it, or soon will be.".into()
         }
         PlanStep::Freeing => format!(
-            "waits for the resources of {victims} preempted for it. The plan times out {}.",
+            "waits for the resources of {victims} preempted for it. If it has not started {}, that is given up.",
             when(plan.times_out, now)
         ),
         PlanStep::DryRun => format!("waits. But for dry-run, {victims} would be preempted for it."),

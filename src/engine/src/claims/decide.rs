@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: LGPL-3.0-only
 
-//! Whether a job is let go, steered or held. docs/operators.md gives the same rules, by number.
+//! Whether a job is let go, steered or held. docs/architecture.md gives the same rules, by number.
 
 use super::{Claim, Contender, OpenTo, Room, Status, site};
 use crate::model::request::Shape;

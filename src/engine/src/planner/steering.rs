@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: LGPL-3.0-only
 
-//! Whether it is safe to steer a job, or to cut its time limit. docs/operators.md gives the dangers.
+//! Whether it is safe to steer a job, or to cut its time limit. docs/architecture.md gives the dangers.
 
 use super::gaps::Gap;
 use super::{Detour, HoldsSnapshot, Instance, PendingLimits, Steering};

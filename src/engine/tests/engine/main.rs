@@ -11,5 +11,6 @@ mod precedence;
 mod pricing;
 mod rig;
 mod seeds;
+mod shares;
 mod slices;
 mod warnings;
