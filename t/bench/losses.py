@@ -16,7 +16,7 @@ from math import ceil
 from pathlib import Path
 from random import Random
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from history import NEVER, History
 from instance import Json, enter, fake_nodes, jobspec
@@ -46,7 +46,7 @@ class Job(NamedTuple):
         runtime, limit = max(round(self.runtime / factor, 2), 0.01), ceil(self.limit / factor)
         return Job(self.submit / factor, runtime, limit + MARGIN, self.nodes)
 
-    def jobspec(self, **system: object) -> str:
+    def jobspec(self, **system: Any) -> str:
         return jobspec(self.nodes, f"{self.runtime}s", queue="all", duration=self.limit, **system)
 
 
