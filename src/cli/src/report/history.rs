@@ -266,8 +266,9 @@ impl History {
         }
         if total.dry_run > 0 {
             text += &format!(
-                "Dry runs chose {}. They would have lost up to {} core-hours, and saved {} at least {} of waiting in all.\n\
-                 That loss is an upper bound: in a dry run jobs go on running, and so are older when they are chosen.\n",
+                "Dry runs chose {}. They would have lost about {} core-hours, and saved {} at least {} of waiting in all.\n\
+                 That loss is no forecast. It is too high for victims that save or do not come back, since in a dry run they\n\
+                 go on and are older when chosen, and too low for those that are requeued and ended again. Use flux killbot sim.\n",
                 count(total.dry_run, "job"),
                 amount(total.dry_run_core_hours),
                 count(self.dry_run.waiting_jobs, "job"),
