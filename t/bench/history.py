@@ -43,6 +43,9 @@ class Job:
     urgency: int
     submitted: Moment
     constraints: Json | None
+    bank: str = ""
+    # That it asks for, if it names any.
+    nodes: int = 0
     started: Moment = NEVER
     finished: Moment = NEVER
     killed: Moment = NEVER
@@ -76,6 +79,9 @@ class History:
             system = event.attachment["attributes"]["system"]
             is_standby, constraints = "preemptible-after" in system, system.get("constraints")
             self.jobs[event.job] = Job(is_standby, context["urgency"], self.now, constraints)
+            for vertex in event.attachment.get("resources", []):
+                self.jobs[event.job].nodes += vertex["count"] if vertex["type"] == "node" else 0
+            self.jobs[event.job].bank = system.get("bank", "")
         job = self.jobs[event.job]
         job.events[event.name] += 1
         if event.name == "priority":
