@@ -108,6 +108,7 @@ test_expect_success 'shares: a guest gets round none by a class, a bank, an urge
 test_expect_success 'shares: each bank gets its own part back past the others, and no more' '
 	first=$(submit_as bob -B chemistry -N3) && second=$(submit_as bob -B biology -N2) && starts $first $second &&
 	is_preempted $borrowed && for victim in $borrowed; do successor $victim || return; done &&
+	is_refused "running job" as bob flux update $second bank=chemistry &&
 	third=$(submit_as bob -B biology -N1) && wait_until verdict $third ".share.state == \"over\"" &&
 	is_pending $third $large $more && untouched $own $first $second && kills 5 &&
 	as ann flux killbot why $victim >out && says "borrowed resources, beyond the share of bank \"physics\""

@@ -3,6 +3,7 @@
 //! What the plugin accepts or refuses: submissions and updates. Flux may carry out an update long
 //! after it was checked, so `caps` has the last word.
 
+use super::caps;
 use super::context::Context;
 use super::decode::{self, Tree};
 use super::requeue::Arrivals;
@@ -51,6 +52,23 @@ impl Admission {
             let class = class?.filter(|_| !self.arrivals.has_met(id));
             engine.settings().class_in_queue(&queue, class)?;
         } else if let (Ok(class), Some(old)) = (class, engine.facts(id)) {
+            let bank = args.read(|job| decode::attribute(job, c"bank"))?;
+            let has_started = matches!(header.state, JobState::Run | JobState::Cleanup);
+            if has_started
+                && caps::changes_terms(
+                    engine.settings(),
+                    &old.bank,
+                    bank.as_str().unwrap_or_default(),
+                )
+            {
+                return Err("bank: a running job's cannot be changed to or from one that has a tier or a share".into());
+            }
+            // The new queue's limit on time would be checked against the cut one.
+            if queue != old.queue && args.read(|job| decode::uncut_limit(job).is_some())? {
+                return Err(
+                    "queue: the job's time limit is cut for a few seconds; try again".into()
+                );
+            }
             // A running job that began before a cap may keep its class, or lower it.
             if queue != old.queue {
                 engine.settings().class_in_queue(&queue, job.own_class()?)?;

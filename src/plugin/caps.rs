@@ -35,6 +35,8 @@ pub struct Caps {
     /// Classes that are written when their jobs start, for flux-accounting would count a job that is
     /// updated in SCHED twice.
     deferred: RefCell<BTreeMap<JobId, f64>>,
+    /// The terms of each pending job that has been moved, as they were before.
+    moved: RefCell<BTreeMap<JobId, JobFacts>>,
     /// Running jobs that began without their queue's default or cap.
     exempt: RefCell<BTreeSet<JobId>>,
     /// Jobs that the settings may have changed for.
@@ -54,6 +56,13 @@ fn class_due(settings: &Settings, job: &Standing, effective: f64, has_moved: boo
     Some(due).filter(|&due| due != effective)
 }
 
+/// Whether a change of bank is one of tier or share. flux-accounting fills in a job's first bank.
+pub fn changes_terms(settings: &Settings, old: &str, new: &str) -> bool {
+    old != new
+        && !old.is_empty()
+        && [old, new].iter().any(|&bank| settings.banks.contains_key(bank))
+}
+
 /// The marker tells a requeue not to replay the update.
 fn giving(class: f64) -> Value {
     let class = duration::to_number(class);
@@ -65,24 +74,26 @@ fn giving(class: f64) -> Value {
 
 impl Caps {
     pub fn new(cx: &Rc<Context>) -> Self {
-        let (deferred, exempt, unreviewed) = Default::default();
-        Self { cx: cx.clone(), deferred, exempt, unreviewed }
+        let (deferred, moved, exempt, unreviewed) = Default::default();
+        Self { cx: cx.clone(), deferred, moved, exempt, unreviewed }
     }
 
     /// Corrects the facts that were read from a jobspec, and has the jobspec follow.
     pub fn review(&self, args: &Args, facts: &mut JobFacts, occasion: Occasion) -> io::Result<()> {
         let (header, id) = (args.job()?, facts.id);
-        let old = self.cx.engine().facts(id).map(|old| (old.queue.clone(), old.class));
+        let mut old = self.cx.engine().facts(id).cloned();
         let has_started = matches!(header.state, JobState::Run | JobState::Cleanup);
-        if let Some((queue, class)) = old.clone().filter(|_| has_started)
-            && (queue != facts.queue || class < facts.class)
-        {
-            (facts.queue, facts.class) = (queue, class.min(facts.class));
-            self.undo_late_update(facts);
+        if has_started {
+            // Its move has just been undone.
+            let before = self.moved.borrow_mut().remove(&id);
+            old = before.filter(|_| self.cx.engine().is_misplaced(id)).or(old);
+            old.iter().for_each(|old| self.keep_terms(old, facts));
         }
         self.deferred.borrow_mut().remove(&id);
         self.exempt.borrow_mut().remove(&id);
-        let has_moved = !has_started && old.is_some_and(|(queue, _)| queue != facts.queue);
+        let old = old.filter(|old| !has_started && old.queue != facts.queue);
+        let has_moved = old.is_some();
+        self.moved.borrow_mut().extend(old.map(|old| (id, old)));
         // Most sites end here.
         if self.cx.engine().settings().queues.is_empty() && !has_moved {
             return Ok(());
@@ -114,9 +125,20 @@ impl Caps {
         }
     }
 
+    fn keep_terms(&self, old: &JobFacts, new: &mut JobFacts) {
+        let changes_bank = changes_terms(self.cx.engine().settings(), &old.bank, &new.bank);
+        if changes_bank || old.queue != new.queue || old.class < new.class {
+            (new.queue, new.class) = (old.queue.clone(), old.class.min(new.class));
+            if changes_bank {
+                new.bank = old.bank.clone();
+            }
+            self.undo_late_update(new, changes_bank);
+        }
+    }
+
     /// Flux asks the scheduler about a move, and makes it even if the job has started meanwhile. The
     /// job would then run on one queue's nodes with another's tier, share and cap.
-    fn undo_late_update(&self, job: &JobFacts) {
+    fn undo_late_update(&self, job: &JobFacts, with_bank: bool) {
         let text = format!("{} started before its update was made, which is undone", job.id);
         self.cx.host.log(Level::Info, &text);
         let unmarked = || json!({QUEUE_DEFAULT_KEY: Versioned::new(json!({}))});
@@ -124,10 +146,19 @@ impl Caps {
         if !job.queue.is_empty() {
             update["attributes.system.queue"] = json!(job.queue);
         }
+        if with_bank {
+            update["attributes.system.bank"] = json!(job.bank);
+        }
         eventlog::update_jobspec(&self.cx, job.id, &update);
     }
 
+    /// The scheduler may grant a job's old request just after its move.
     pub fn on_run(&self, id: JobId) {
+        let before = self.moved.borrow().get(&id).cloned();
+        match before.filter(|_| self.cx.engine().is_misplaced(id)) {
+            Some(before) => self.undo_late_update(&before, false),
+            None => _ = self.moved.borrow_mut().remove(&id),
+        }
         let class = self.deferred.borrow_mut().remove(&id);
         class.into_iter().for_each(|it| eventlog::update_jobspec(&self.cx, id, &giving(it)));
     }
@@ -154,6 +185,7 @@ impl Caps {
     }
 
     pub fn forget(&self, id: JobId) {
+        self.moved.borrow_mut().remove(&id);
         self.deferred.borrow_mut().remove(&id);
         self.exempt.borrow_mut().remove(&id);
         self.unreviewed.borrow_mut().remove(&id);

@@ -49,7 +49,8 @@ pub fn cut(own: f64, limit: f64) -> Value {
 /// marker, so it is believed only where a longer limit is to the owner's loss.
 pub fn uncut(limit: &Value, marker: &Value) -> Option<f64> {
     let (limit, own) = (limit.as_f64()?, marker.get("own-limit")?.as_f64()?);
-    (marker["limit"].as_f64() == Some(limit) && (own > limit || own == 0.0)).then_some(own)
+    (marker["limit"].as_f64() == Some(limit) && limit > 0.0 && (own > limit || own == 0.0))
+        .then_some(own)
 }
 
 /// The same by its eventlog, in which only a plugin can put the marker.
@@ -57,6 +58,16 @@ pub fn uncut_by(eventlog: &[Entry]) -> Option<f64> {
     let mut updates = eventlog.iter().filter(|it| it.name == "jobspec-update");
     let last = &updates.rfind(|it| it.context.get(DURATION).is_some())?.context;
     uncut(&last[DURATION], &last[KEY])
+}
+
+/// Two updates as one, with the marker of the second.
+pub fn then(first: Option<Value>, mut second: Value) -> Value {
+    for (key, value) in first.iter().filter_map(Value::as_object).flatten() {
+        if second.get(key).is_none() {
+            second[key] = value.clone();
+        }
+    }
+    second
 }
 
 /// The update that gives a job its own time limit back.
@@ -91,6 +102,21 @@ mod tests {
         let marker = json!({"version": 1, "limit": 60, "own-limit": 900});
         assert_eq!([60, 120].map(|limit| uncut(&json!(limit), &marker)), [Some(900.0), None]);
         assert_eq!(uncut(&json!(60), &cut(30.0, 60.0)[KEY]), None);
+    }
+
+    #[test]
+    fn a_marker_cannot_make_a_job_with_no_limit_look_short() {
+        assert_eq!(uncut(&json!(0), &json!({"limit": 0, "own-limit": 1})), None);
+    }
+
+    #[test]
+    fn one_detour_undoes_the_other() {
+        let steered = then(Some(restoring_limit(9.0)), add(json!({}), &"0".parse().unwrap()));
+        assert_eq!(steered[DURATION], 9.0);
+        assert_eq!(remove(&steered[CONSTRAINTS], &steered[KEY]), Some(json!({})));
+        let shortened = then(Some(restoring(&json!({}))), cut(9.0, 3.0));
+        assert_eq!(shortened[CONSTRAINTS], json!({}));
+        assert_eq!(uncut(&shortened[DURATION], &shortened[KEY]), Some(9.0));
     }
 
     #[test]

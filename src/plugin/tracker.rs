@@ -213,6 +213,7 @@ impl Tracker {
                 State::Inactive
             }
         };
+        let expires = if let State::Run(it) = &state { it.expires } else { None };
         self.cx.engine_mut().handle_state(now, id, state);
         if header.state == JobState::Run {
             // A job that is not preemptible can only have copied the marker.
@@ -224,6 +225,7 @@ impl Tracker {
                 self.requeues.expect(id);
             }
             self.cx.engine_mut().handle_cut(now, id, is_cut);
+            self.steering.on_run(id, is_cut, expires.map_or(f64::INFINITY, |time| time - now));
         }
         if is_old && header.state == JobState::Run {
             self.prologs.watch(id);

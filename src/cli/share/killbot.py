@@ -262,7 +262,7 @@ def _signal_resumable(jobspec: Any) -> None:
 
 
 def _leave_time_to_save(jobspec: Any) -> None:
-    """The first task to save and exit must not have Flux end the others before their grace is up."""
+    """The first task to save and exit must not have Flux end the others within their grace."""
     queue = _queue_if_preemptible(jobspec)
     if queue is not None and str(_signal(jobspec, queue) or "none").lower() != "none":
         grace = queue.get("grace", MEMORY["site"].signal_grace()) or 0

@@ -15,6 +15,9 @@ use std::sync::Arc;
 /// For each job examined: about fifty times what examining it takes.
 const REST_PER_JOB: Duration = Duration::from_seconds(5e-6);
 
+/// A constraint that is new takes a sweep over the nodes. So many take as long as one job.
+const NODES_IN_JOB: usize = 16;
+
 impl Engine {
     pub(crate) fn precedence_of(&self, id: JobId) -> Option<Precedence> {
         let jobs = &self.instance.cluster.jobs;
@@ -41,11 +44,21 @@ impl Engine {
         }
     }
 
+    pub(super) fn review_entitlements_if_rested(&mut self) {
+        if self.entitlements_rested_at <= self.now {
+            self.review_entitlements();
+        }
+    }
+
     pub(super) fn review_entitlements(&mut self) {
         if self.instance.cluster.jobs.shares().staleness() == Staleness::Fresh {
             return;
         }
-        let (entitled, examined) = find(&self.instance, &self.plans.seen_through());
+        let nodes = &self.instance.cluster.nodes;
+        let evaluations = nodes.evaluations();
+        let (entitled, jobs) = find(&self.instance, &self.plans.seen_through());
+        let examined =
+            jobs + (nodes.evaluations() - evaluations) as usize * nodes.len() / NODES_IN_JOB;
         self.entitlements_rested_at = self.now + REST_PER_JOB * examined as f64;
         for id in self.instance_mut().cluster.jobs.set_entitled(entitled) {
             let job = &self.instance.cluster.jobs[id];

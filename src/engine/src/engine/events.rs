@@ -185,7 +185,7 @@ impl Engine {
         self.change(id, |cluster| cluster.jobs.enter_sched(now, id, priority, expedited));
         self.holds.void(id);
         // An entitled job is spared a hold that would be undone at once.
-        self.review_entitlements_if_due();
+        self.review_entitlements_if_rested();
         let job = &self.instance.cluster.jobs[id];
         if is_back {
             self.holds.job_returned(&self.instance, now, job);

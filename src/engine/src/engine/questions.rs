@@ -71,6 +71,16 @@ impl Engine {
         self.plans.recent_kills().by_user.iter().map(|&(time, user)| (time.seconds(), user))
     }
 
+    /// Whether a job runs on a node that its constraints rule out.
+    pub fn is_misplaced(&self, id: JobId) -> bool {
+        let cluster = &self.instance.cluster;
+        let request = self.facts(id).and_then(|job| job.request.as_ref().ok());
+        let both = request.zip(cluster.jobs.running(id));
+        both.is_some_and(|(request, job)| {
+            cluster.nodes.excludes_any(&request.constraint, job.ranks())
+        })
+    }
+
     pub fn active_jobs(&self) -> impl Iterator<Item = &JobFacts> {
         self.instance.cluster.jobs.all().map(|job| &job.facts)
     }

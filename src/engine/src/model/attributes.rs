@@ -7,6 +7,8 @@ use serde_json::Value;
 pub const MAX_REQUEUES: u64 = 10_000;
 const LAST_SIGNAL: u64 = 64;
 const SIGUSR1: u8 = 10;
+/// The job shell's default `timeleft`, in seconds.
+const USUAL_LEAD: f64 = 60.0;
 
 /// Linux's numbers for the signals that can serve as a warning.
 const SIGNALS: [(&str, u8); 11] = [
@@ -46,6 +48,9 @@ pub struct Wishes {
     /// The least to which its time limit may be cut, so that it fits a gap.
     #[serde(default)]
     pub min_time: Option<f64>,
+    /// How long before its time limit the job shell signals it, by `--signal`.
+    #[serde(default)]
+    pub signal_lead: f64,
     /// How many times to resubmit the job.
     pub requeue: u32,
     /// It has said `none`, or 0, so its queue's default does not apply. A job that declines a signal
@@ -62,7 +67,11 @@ impl Wishes {
         killbot: Option<&Value>,
         shell_signal: Option<&Value>,
     ) -> Result<Self, ParseError> {
-        let mut wishes = Self { signal: shell_signal.and_then(from_shell), ..Self::default() };
+        let signal = shell_signal.and_then(from_shell);
+        let lead = |option: &Value| duration::from_json(&option["timeleft"]).unwrap_or(USUAL_LEAD);
+        let signal_lead =
+            shell_signal.filter(|_| signal.is_some()).map_or(0.0, lead).min(duration::NEVER);
+        let mut wishes = Self { signal, signal_lead, ..Self::default() };
         let Some(killbot) = killbot else { return Ok(wishes) };
         let table = killbot
             .as_object()

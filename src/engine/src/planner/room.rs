@@ -56,7 +56,7 @@ impl Preemptor {
     pub fn new(instance: &Instance, job: &Job) -> Result<Self, Reason> {
         let request = job.facts.request.clone();
         let request = request.map_err(|cause| Reason::Unmodelled { cause: cause.0 })?;
-        let Matching { mut nodes, uniform, total, count } =
+        let Matching { mut nodes, uniform, total, count, .. } =
             instance.cluster.nodes.matching(&request.constraint);
         if !uniform {
             let fits =

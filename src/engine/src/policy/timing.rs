@@ -42,8 +42,9 @@ pub fn least_limit(settings: &Settings, ranking: &Ranking, job: &Job) -> Option<
     let offered = ranking.special_grace(&job.facts).unwrap_or(settings.grace());
     let grace = Duration::or_forever(wishes.grace).min(offered);
     let least = asked.max(job.facts.promise().length().max(grace * 2.0) + BEFORE_CUT_LIMIT);
-    (job.is_in_backlog() && grace > Duration::ZERO && job.preemptions < wishes.requeue)
-        .then_some(least)
+    // A job that stops on the shell's signal before it has been warned would count as finished.
+    let is_warned_first = grace > Duration::ZERO && wishes.signal_lead <= grace.seconds();
+    (job.is_in_backlog() && is_warned_first && job.preemptions < wishes.requeue).then_some(least)
 }
 
 /// From when a job can be chosen: its grace may overlap the end of its promise.

@@ -208,11 +208,13 @@ impl Plans {
 
     pub fn withdraw_order(&mut self, now: Instant, id: JobId) {
         self.orders.withdraw(now, id, &mut self.victims, &mut self.journal);
+        self.cuts.0.warn_again(now, &self.victims);
     }
 
     pub fn suspend_orders(&mut self, instance: &Instance, now: Instant, are_suspended: bool) {
         let Self { orders, victims, journal, .. } = self;
         orders.set_suspended((instance, now), are_suspended, victims, journal);
+        self.cuts.0.warn_again(now, &self.victims);
     }
 
     pub fn next_order(&mut self, instance: &Instance, now: Instant) -> Option<Action> {
@@ -335,7 +337,9 @@ impl Plans {
     pub fn spare(&mut self, now: Instant, victim: JobId) {
         if self.notice(victim).is_none_or(|notice| !notice.is_ended) {
             self.plans.values_mut().for_each(|plan| plan.remove_victim(victim));
-            self.victims.spare(now, victim, &mut self.journal);
+            if !self.cuts.0.is_told(victim) {
+                self.victims.spare(now, victim, &mut self.journal);
+            }
             self.doubt.note_change();
         }
     }

@@ -163,6 +163,14 @@ impl Orders {
         Some(action)
     }
 
+    /// Has each job warned anew whose warning was taken back for another cause.
+    pub fn warn_again(&mut self, now: Instant, victims: &Victims) {
+        let is_reprieved = |&id: &JobId| self.is_told(id) && victims.notice(id).is_none();
+        for id in Vec::from_iter(self.jobs().filter(is_reprieved)) {
+            self.take(id).into_iter().for_each(|order| self.set(id, Order { due: now, ..order }));
+        }
+    }
+
     pub fn remove(&mut self, id: JobId) -> Option<Eviction> {
         self.take(id).map(|order| order.eviction)
     }

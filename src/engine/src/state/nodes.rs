@@ -50,6 +50,8 @@ pub struct Matching {
     pub uniform: bool,
     pub total: Amount,
     pub count: usize,
+    /// How many there are of each size.
+    sizes: Arc<[(Amount, u32)]>,
 }
 
 #[derive(Debug, Default)]
@@ -124,16 +126,9 @@ impl Nodes {
     /// The most cores and weighted GPUs that the scheduler could give a job, which is told whether it
     /// `takes_whole_nodes`. None if the usable nodes are too few.
     pub fn most_for(&self, request: &Request, takes_whole_nodes: bool) -> Option<u64> {
-        let Matching { nodes, uniform, total, count } = self.matching(&request.constraint);
+        let Matching { total, sizes, .. } = self.matching(&request.constraint);
         let (each, wanted) = (request.shape.each(), request.shape.count());
-        let mut sizes: Vec<(Amount, u32)> = Vec::new();
-        for size in nodes.ones().take(if uniform { 1 } else { count }).map(|it| self.capacities[it])
-        {
-            match sizes.iter_mut().find(|it| it.0 == size) {
-                Some((_, nodes)) => *nodes += 1,
-                None => sizes.push((size, if uniform { count as u32 } else { 1 })),
-            }
-        }
+        let mut sizes = sizes.to_vec();
         let holds = |size: Amount| match request.shape {
             Shape::Nodes { .. } => size.covers(each).into(),
             Shape::Slots { .. } => size.holds(each),
@@ -172,12 +167,28 @@ impl Nodes {
         self.evaluations.set(self.evaluations.get() + 1);
         let mut nodes = self.evaluate(constraint);
         nodes.intersect_with(&self.usable);
-        let sizes = || nodes.ones().map(|rank| self.capacities[rank]);
-        let uniform = sizes().next().is_none_or(|first| sizes().all(|size| size == first));
-        let total = sizes().fold(Amount::ZERO, |total, size| total + size);
-        let count = nodes.count_ones(..);
-        let matching = Matching { nodes: Arc::new(nodes), uniform, total, count };
+        let (mut sizes, mut total) = (Vec::<(Amount, u32)>::new(), Amount::ZERO);
+        for size in nodes.ones().map(|rank| self.capacities[rank]) {
+            total += size;
+            match sizes.iter_mut().rfind(|it| it.0 == size) {
+                Some((_, nodes)) => *nodes += 1,
+                None => sizes.push((size, 1)),
+            }
+        }
+        let (uniform, count) = (sizes.len() <= 1, nodes.count_ones(..));
+        let matching =
+            Matching { nodes: Arc::new(nodes), uniform, total, count, sizes: sizes.into() };
         matches.entry(constraint.clone()).or_insert(matching).clone()
+    }
+
+    /// Whether any of these ranks is known not to satisfy a constraint, usable or not.
+    pub fn excludes_any(
+        &self,
+        constraint: &Constraint,
+        mut ranks: impl Iterator<Item = usize>,
+    ) -> bool {
+        let allowed = self.evaluate(constraint);
+        ranks.any(|rank| rank < self.len() && !allowed.contains(rank))
     }
 
     fn evaluate(&self, constraint: &Constraint) -> FixedBitSet {

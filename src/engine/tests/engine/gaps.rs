@@ -5,7 +5,7 @@
 use crate::rig::{Rig, job, limited};
 use killbot_engine::model::attributes::Wishes;
 use killbot_engine::model::resources::{Amount, NodeAmount};
-use killbot_engine::{Action, Allocation, JobFacts, JobId, Policy, State};
+use killbot_engine::{Action, Allocation, Eviction, JobFacts, JobId, Policy, State};
 use serde_json::json;
 
 const NEVER: f64 = f64::INFINITY;
@@ -61,6 +61,7 @@ fn no_limit_is_cut_unless_the_job_asks_has_time_to_work_is_warned_and_comes_back
         (500, willing()),
         (0, willing()),
         (60, Wishes { grace: Some(0.0), ..willing() }),
+        (60, Wishes { signal_lead: 600.0, ..willing() }),
         (60, Wishes { requeue: 0, ..willing() }),
     ] {
         let rig = gap(grace, wishes);
@@ -84,6 +85,20 @@ fn the_job_is_warned_and_ended_before_its_limit_even_if_paused_or_protected() {
         });
         assert_eq!(steps, [(0, 0), (1, 0), (1, 0), (1, 1)]);
     }
+}
+
+#[test]
+fn neither_protection_nor_a_withdrawn_order_leaves_the_job_unwarned() {
+    let mut rig = filled();
+    rig.run_for(940.0);
+    assert!(rig.engine.protect(rig.now, FILLER, 0, Some(NEVER)));
+    rig.run_for(1.0);
+    assert_eq!(rig.engine.preemptor_of(FILLER), Some((FILLER, true)));
+    rig.engine.evict(rig.now, FILLER, Eviction { force: true, ..Eviction::default() }).unwrap();
+    rig.run_for(1.0);
+    assert!(rig.engine.withdraw_eviction(rig.now, FILLER));
+    rig.run_for(1.0);
+    assert_eq!(rig.engine.preemptor_of(FILLER), Some((FILLER, true)));
 }
 
 #[test]
