@@ -31,8 +31,10 @@ CENTRE = Centre(
     delay=1, epilog=1, normal_runtime=30, standby_runtime=0,
 )  # fmt: skip
 WIDTHS = (1, 1, 2, 2, 4, 8)
-# Seconds: the mean length of a busy or a quiet spell, and the time for a freed node to be allocated.
-SPELL, SLACK = 40, 3
+# The mean lengths of a bank's spells, in seconds. On average one bank is busy at a time.
+BUSY, QUIET = 15, 30
+# Seconds that a freed node may take to be allocated, on top of the longest epilog.
+SLACK = 3
 # What a quiet bank asks for, as a part of what a busy one does.
 TRICKLE = 0.1
 
@@ -42,13 +44,13 @@ def arrivals(seed: int, seconds: float) -> Iterator[tuple[float, str]]:
     for bank in SHARES:
         dice, now = Random(f"{bank} {seed}"), 0.0
         work = fmean(WIDTHS) * fmean(skewed(dice, CENTRE.normal_runtime) for _ in range(1000))
-        is_busy, turns_at = bank == "physics", dice.uniform(0.5, 1.5) * SPELL
+        is_busy, turns_at = bank == "physics", dice.uniform(0.5, 1.5) * BUSY
         while now < seconds:
             rate = CENTRE.load * CENTRE.nodes / work * (1 if is_busy else TRICKLE)
             now += dice.expovariate(rate)
             if now > turns_at:
                 now, is_busy = turns_at, not is_busy
-                turns_at += dice.uniform(0.5, 1.5) * SPELL
+                turns_at += dice.uniform(0.5, 1.5) * (BUSY if is_busy else QUIET)
             elif now < seconds:
                 runtime = skewed(dice, CENTRE.normal_runtime)
                 terms = {"bank": bank, "queue": "standby", "duration": limit(dice, runtime)}
@@ -80,8 +82,8 @@ def was_entitled(history: History, job: Job) -> bool:
 
 
 def was_borrowed(history: History, victim: Job) -> bool:
-    older = (it for it in active(history, victim.bank, victim.killed) if it.started <= victim.started)
-    return sum(it.nodes for it in older) > share_of(victim)
+    jobs = active(history, victim.bank, victim.killed)
+    return sum(it.nodes for it in jobs if it.started <= victim.started) > share_of(victim)
 
 
 def judge(history: History) -> Figures:
@@ -144,7 +146,8 @@ def main() -> None:
     print(f"Three banks under {args.scheduler}, seed {args.seed}\n{'':<18}{'shares':>9}{'none':>9}")
     for name, value in figures.items():
         print(f"{name:<18}{round(value, 2):>9g}{round(control[name], 2):>9g}")
-    if figures["within-share"] or figures["futile"] > 0.02 * figures["kills"] or not figures["kills"]:
+    kills = figures["kills"]
+    if figures["within-share"] or figures["futile"] > 0.02 * kills or not kills:
         sys.exit(1)
 
 
