@@ -21,6 +21,13 @@ test_expect_success 'one that dies of its signal has kept nothing' '
 '
 test_expect_success 'the tasks of a nested instance save and resume, and the next stage waits for that' \
 	nested_job_saves_and_resumes
+test_expect_success 'flux jobs can list a job that has a relay, and one within it that has been warned' '
+	flux jobs -a --json >out && says "\"exited\": *true" &&
+	in_new listed && job=$(submit_batch -N1 --wrap "flux batch -N1 --wrap flux run -n1 ./task
+		until test -e warned.0; do sleep 0.1; done; flux jobs --json >inner.json; touch listed; flux queue drain") &&
+	appear ready.0 && warn $job && appear listed && grep "\"signal\": *[0-9]" listed/inner.json &&
+	touch listed/go && stopped_early $job
+'
 test_expect_success 'a script that handles the signal gets it, and its exit cuts no save short' '
 	in_new trap && job=$(submit_batch -N1 --wrap "trap \"touch left; exit 0\" USR1
 		flux submit -n1 ./task; while :; do sleep 0.1; done") &&

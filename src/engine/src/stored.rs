@@ -20,8 +20,9 @@ pub const RESTART_KEY: &str = "killbot-restart";
 /// A job may be on its way out for this many seconds before it hears of its reprieve.
 pub(crate) const REPRIEVE_TAKES: f64 = 1.0;
 
-/// The key of the memo with which a relay makes itself known.
-pub const RELAY_MEMO: &str = "killbot-relay";
+/// The key of the memo with which a relay makes itself known. `flux jobs` fails, for every job,
+/// if any memo has a key that is not a Python identifier.
+pub const RELAY_MEMO: &str = "killbot_relay";
 
 /// A stored value with its format's version.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

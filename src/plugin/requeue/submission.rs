@@ -18,8 +18,8 @@ const EXPEDITE: u64 = 31;
 const WAITABLE: u64 = 4;
 pub const QUEUE: &str = "attributes.system.queue";
 const CONSTRAINTS: &str = "attributes.system.constraints";
-/// Written for one run: by us, by flux-accounting, and by a batch job's own instance.
-const MEMOS_OF_A_RUN: [&str; 4] = [stored::NAME, "killbot-dependency", "fairshare", "uri"];
+/// Written for one run, as all of ours are: by flux-accounting, and by a batch job's own instance.
+const MEMOS_OF_A_RUN: [&str; 2] = ["fairshare", "uri"];
 
 #[derive(Debug, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -78,7 +78,9 @@ impl Submission {
         let mut memos = Map::new();
         let written = eventlog.iter().filter(|entry| entry.name == "memo");
         written.filter_map(|entry| entry.context.as_object()).for_each(|it| merge(&mut memos, it));
-        memos.retain(|key, _| !MEMOS_OF_A_RUN.contains(&key.as_str()));
+        memos.retain(|key, _| {
+            !key.starts_with(stored::NAME) && !MEMOS_OF_A_RUN.contains(&key.as_str())
+        });
 
         let first = Restart { count: 0, first: job, submitted: submit.timestamp };
         let restart = Restart {
@@ -170,6 +172,7 @@ mod tests {
         let memos = [
             json!({"a": {"x": 1}, "gone": 1, "uri": "ssh://node"}),
             json!({"a": {"y": 2}, "gone": null, "killbot": "parked", "fairshare": 0.5}),
+            json!({stored::RELAY_MEMO: {"exited": true}}),
         ];
         let events =
             [&[("submit", json!({"userid": 0}))][..], &memos.map(|it| ("memo", it))].concat();

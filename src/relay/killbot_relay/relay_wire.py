@@ -9,8 +9,9 @@ from typing import Any, Dict, List, Optional
 
 VERSION = 1
 # The keys of two memos: a relay's on its own job, and the outer relay's on that job.
-REPORT = "killbot-relay"
-ORDER = "killbot-warning"
+# `flux jobs` fails on a key that is not an identifier.
+REPORT = "killbot_relay"
+ORDER = "killbot_warning"
 
 Event = Dict[str, Any]
 
