@@ -87,6 +87,12 @@ test_expect_success 'in private mode a victim learns nothing of the job of anoth
 	flux job raise --severity=0 --type=exec $victim && starts $secret && as_guest 5001 flux killbot why $victim >out &&
 	says "preempted .* for another user.s job" && flux job eventlog $victim >out && omits $secret $(dec $secret)
 '
+test_expect_success FLUXION 'a queue that sleeps through the kills is woken for the entitled job, not the one behind it' '
+	start_cluster fluxion 60 4 0 "--conf=queues.a={}" "--conf=queues.b={}" && flux queue start --all --quiet &&
+	load $SHARES grace=1 && submit -q a -N1 $STANDBY --cc=1-60 --wait-event=start >/dev/null &&
+	entitled=$(submit -q b -N30) && behind=$(submit -q b -N30) && starts $entitled && is_pending $behind &&
+	events $entitled "map(.context.priority // empty) | min == 16"
+'
 test_expect_success FLUXION 'a move that Flux makes after the job has started is undone' '
 	start_cluster fluxion 4 4 0 "--conf=queues.a={}" "--conf=queues.b={}" && flux queue start --all --quiet &&
 	load $CAP queues.a.tier=-1 && job=$(submit -q a -N1 --urgency=hold) && class_is $job 60 &&

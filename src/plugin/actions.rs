@@ -97,7 +97,8 @@ impl Actions {
             Action::Cut { job, limit } => self.tracker.steering().cut(job, limit),
             Action::Unsteer { job } => self.tracker.steering().restore(job),
             Action::Nudge { job, priority } => {
-                let other = if priority > 1 { priority - 1 } else { priority + 1 };
+                // The scheduler acts on the first change, so a step down would give the room to the next job.
+                let other = priority.checked_add(1).unwrap_or_else(|| priority - 1);
                 let nudged =
                     [other, priority].iter().try_for_each(|&p| host.set_priority(job.0, p));
                 self.cx.report_on("reprioritize", job, nudged);
