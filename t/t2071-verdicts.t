@@ -62,7 +62,7 @@ all_count() {
 		answers ".history.total | [.killed, .futile, .needless, .diverted, .unknown, .finished]
 			== [$1, $2, $3, $4, $5, $6]" report &&
 		kb report --by=user && says "^$1 kills? \($2 futile" " $4 diverted .*, $3 needless, $5 unknown" \
-		"^$(id -un) +$1 +$2 .* $3 +$4 +$5 +$6 +0$" &&
+		"^$(id -un) +$1 +$2 .* $3 +$4 +$5 +$6 +0 +0 +[0-9.]+$" &&
 		answers ".counters | [.kills, .\"futile-kills\", .\"needless-kills\", .\"diverted-kills\",
 			.\"unjudged-kills\", .\"finished-in-grace\"] == [$1, $2, $3, $4, $5, $6]" status &&
 		kb status && says "^ +$2 +$3 +$4 +$5 +$6$" &&

@@ -127,7 +127,7 @@ pub fn render(status: &Status) -> String {
 /// Each metric for each of `subjects`, which come with their labels.
 fn gauges<T>(metrics: &[Metric<T>], subjects: &[(String, T)]) -> String {
     let mut text = String::new();
-    for (name, help, read) in metrics {
+    for (name, help, read) in metrics.iter().filter(|_| !subjects.is_empty()) {
         text += &heading(name, help, "gauge");
         for (labels, subject) in subjects {
             text += &format!("flux_killbot_{name}{labels} {}\n", read(subject));
