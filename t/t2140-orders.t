@@ -34,6 +34,10 @@ test_expect_success 'only --force breaks a promise, and nothing ends a job that 
 	says "^$firm +spared: it is not preemptible" "^$promised +spared: it is not preemptible until" "^$pending +spared: it is not running" &&
 	untouched $firm $promised && ! kb preempt --force $firm $promised && is_preempted $promised && untouched $firm
 '
+test_expect_success 'a job is not called spared while an earlier order stands' '
+	afresh && promised=$(on 1 -S preemptible-after=1h) && kb clear fake1 --by=90m && says "^$promised .* ends " &&
+	! kb preempt $promised && says "^$promised +ends .* on an earlier order, and no sooner: it is not preemptible until"
+'
 test_expect_success 'clear ends the preemptible jobs on its hosts, and lists the others' '
 	afresh && firm=$(on 0) && there=$(on 1 $STANDBY) && elsewhere=$(on 2 $STANDBY) &&
 	wait_until answers ".jobs | length == 2" list --now &&

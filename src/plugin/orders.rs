@@ -47,11 +47,8 @@ pub fn preempt(cx: &Context, by: u32, orders: &Orders) -> Result<Page<Ruling>, S
                 Mark::Ordered(Eviction { deadline: order.deadline - shift, ..order.clone() }),
             );
         }
-        Ruling {
-            job,
-            deadline: ruling.as_ref().ok().map(|order| order.deadline),
-            refusal: ruling.err(),
-        }
+        let standing = ruling.clone().ok().or_else(|| cx.engine().eviction_of(job));
+        Ruling { job, deadline: standing.map(|it| it.deadline), refusal: ruling.err() }
     };
     Ok(Page { time: now, jobs: orders.ids.iter().map(rule).collect(), next: None })
 }

@@ -361,7 +361,7 @@ pub struct JobIds {
     pub ids: Vec<JobId>,
 }
 
-/// One row of the answer to `preempt`. It has a deadline or a refusal.
+/// One row of the answer to `preempt`. It has a deadline or a refusal, or both if an earlier order stands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ruling {
     pub job: JobId,

@@ -129,7 +129,10 @@ impl Manner {
                 format!("it is protected until {}; --force overrides that", clock(until))
             }
         };
-        (Tone::Warning, format!("spared: {cause}"))
+        let fate = ruling.deadline.map_or("spared".into(), |time| {
+            format!("ends {} on an earlier order, and no sooner", when(time, now))
+        });
+        (Tone::Warning, format!("{fate}: {cause}"))
     }
 }
 

@@ -105,6 +105,10 @@ impl Engine {
         Ok(self.plans.order(&self.instance, self.now, id, eviction))
     }
 
+    pub fn eviction_of(&self, id: JobId) -> Option<Eviction> {
+        self.plans.orders().get(id)
+    }
+
     /// Returns whether an order stood, and was in time to be withdrawn.
     pub fn withdraw_eviction(&mut self, now: f64, id: JobId) -> bool {
         let (now, stood) = (self.advance(now), self.plans.orders().get(id).is_some());
