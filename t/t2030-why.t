@@ -35,7 +35,7 @@ test_expect_success 'a waiting job: why, and when that will change' '
 	explains $behind "behind a job that it may not pass. That job is $preemptor \(user " &&
 	flux cancel $behind $preemptor && await $preemptor clean &&
 	huge=$(submit -N3) &&
-	explains $huge "would not fit even if.* be preemptible, in (1.9|2)h" &&
+	explains $huge "would not fit even if.* open to preemption for it, in (1.9|2)h" &&
 	flux cancel $huge &&
 	held=$(submit -N1 --urgency=hold) && explains $held "it is held"
 '

@@ -28,7 +28,7 @@ test_expect_success 'a dry run records victims and touches none' '
 	on_record ".\"dry-run\"" &&
 	kb log && says " dry-run +$preemptor +- +$(id -un) +biology:b +2 victims" \
 		" would-kill +$one +$preemptor .* physics:a .* of work on 4 cores of 1 node$" &&
-	kb why $preemptor && says "But for dry-run, 2 jobs would be preempted" &&
+	kb why $preemptor && says "This is a dry run; otherwise 2 jobs would be preempted" &&
 	untouched $one $two $promised
 '
 test_expect_success 'a live run then kills those victims' '

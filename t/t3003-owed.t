@@ -59,7 +59,7 @@ test_expect_success 'the debts of version 2 of the state are taken over' '
 test_expect_success 'a job from before the upgrade keeps the default of its queue, and a later one has none' '
 	afresh && old=$(start -q a -N1 $STANDBY) && unload && flux kvs put killbot.state="{\"version\": 2}" &&
 	load queues.a.requeue=2 && new=$(FLUX_CLI_PLUGINPATH_OVERRIDE="" && export FLUX_CLI_PLUGINPATH_OVERRIDE && start -q a -N1 $STANDBY) &&
-	load queues.a.requeue=2 && kb why $new && says "will not be requeued, for it was not given its queue.s default" &&
+	load queues.a.requeue=2 && kb why $new && says "will not be requeued, because it was not given its queue.s default" &&
 	evict $(evict $old) && wait_until flux killbot preempt $new && test_expect_code 143 flux killbot wait $new
 '
 test_expect_success 'cancel gives up one that is owed, and otherwise ends the latest job' '
@@ -98,7 +98,7 @@ done
 test_expect_success FAULTS 'a guest whose signature has expired is told before the job ends' '
 	afresh && load_debug requeue-guests=true grace=1 && inject "{\"signature-ttl\": 0.001}" &&
 	victim=$(submit_for 4321 -q a -N1 $AGAIN) && starts $victim &&
-	kb why $victim && says "will not be requeued, for its signature.*has expired" &&
+	kb why $victim && says "will not be requeued, because its signature.*has expired" &&
 	wait_until flux killbot preempt $victim && fate $victim .cause | grep expired &&
 	flux job eventlog $victim | grep "deadline=.* UTC; it will not be requeued"
 '

@@ -151,8 +151,10 @@ impl Actions {
         self.mark_if_borrowed(job, warning.waiter);
         self.requeues.expect(job);
         let time = DateTime::from_timestamp(deadline as i64, 0).unwrap_or(DateTime::<Utc>::MAX_UTC);
-        let bar =
-            self.requeues.bar_to(job).map(|bar| format!("; it will not be requeued, for {bar}"));
+        let bar = self
+            .requeues
+            .bar_to(job)
+            .map(|bar| format!("; it will not be requeued, because {bar}"));
         let note = format!(
             "will be preempted in {} {} (deadline={}), at {time}{}{}",
             duration::format(warning.deadline - self.cx.now()),

@@ -134,7 +134,7 @@ impl fmt::Display for Reason {
             Self::KillCap { .. } => "making room for it would exceed the site's cap on kills",
             Self::NotStarting { .. } => "the scheduler did not start it when there was room",
             Self::GaveUp => "jobs were preempted for it in vain, and no more will be",
-            Self::Dependencies => "it waits for something that preemption cannot bring about",
+            Self::Dependencies => "it has a dependency that preemption cannot meet",
             Self::OverLimit => {
                 "no jobs that it may displace would both free its limit in flux-accounting and make room"
             }

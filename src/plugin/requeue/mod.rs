@@ -154,7 +154,7 @@ impl Requeues {
             Some(it) if self.defaults.of_queue(&it.queue) > 0 && !it.wishes.declines_requeue => {
                 Some("it was not given its queue's default when it was submitted".into())
             }
-            Some(_) => Some("it was submitted with no requeue".into()),
+            Some(_) => Some("it was submitted without --requeue".into()),
             None => self.bar_to(job),
         }
     }

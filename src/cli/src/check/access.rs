@@ -91,7 +91,7 @@ fn check_queues(site: &Site, accounting: &Accounting, findings: &mut Findings) {
             Accounting::Loaded(_) => allow,
             Accounting::Absent => format!("{LOAD_IT}; then {allow}"),
         };
-        findings.saw(format!("{terms}: anyone may use {subject}."));
+        findings.saw(format!("{terms}: {subject} is open to all users."));
         if privileged.contains(name) && site.has_guests {
             let gain = match queue.tier > Some(0) {
                 true => "displace the jobs of lower tiers",

@@ -135,8 +135,8 @@ fn check_scheduler(flux: &Flux, config: &Config, findings: &mut Findings) -> Res
         findings.add(
             Level::Note,
             "no-time-limit",
-            "jobs need no time limit here; while such jobs fill the nodes that another requires, \
-             Fluxion 0.54 rejects it as unsatisfiable, and nothing can be preempted for it",
+            "no default time limit is set; if jobs without a limit fill the nodes that a new job \
+             needs, Fluxion 0.54 rejects the new job, and nothing can be preempted for it",
             "set a default in policy.jobspec.defaults.system.duration",
         );
     }

@@ -71,7 +71,7 @@ fn check_graces(
         }
     }
     findings.saw(format!(
-        "Signals: of {}, {signalled} can be preempted and asked for one.",
+        "Signals: of {}, {signalled} can be preempted and asked for a signal.",
         count(jobs.len(), "recent job")
     ));
     for (key, (grace, jobs)) in short {

@@ -226,7 +226,8 @@ impl History {
         };
         let title = format!("On record from {} to {}", clock(first), clock(last));
         let tables = self.by.iter().filter(|(_, groups)| !groups.is_empty());
-        [format.line(Tone::Heading, &title) + &standby_summary(&self.total.standby), self.summary()]
+        let headline = self.dry_run_summary() + &standby_summary(&self.total.standby);
+        [format.line(Tone::Heading, &title) + &headline, self.summary()]
             .into_iter()
             .chain(tables.map(|(grouping, groups)| table(*grouping, groups, format)))
             .collect()
@@ -264,18 +265,23 @@ impl History {
         if total.finished > 0 {
             text += &format!("{} finished during a grace.\n", count(total.finished, "warned job"));
         }
-        if total.dry_run > 0 {
-            text += &format!(
-                "Dry runs chose {}. They would have lost about {} core-hours, and saved {} at least {} of waiting in all.\n\
+        text
+    }
+
+    fn dry_run_summary(&self) -> String {
+        let total = &self.total;
+        if total.dry_run == 0 {
+            return String::new();
+        }
+        format!(
+            "Dry runs chose {}. They would have lost about {} core-hours, and saved {} at least {} of waiting in all.\n\
                  That loss is no forecast. It is too high for victims that save or do not come back, since in a dry run they\n\
                  go on and are older when chosen, and too low for those that are requeued and ended again. Use flux killbot sim.\n",
-                count(total.dry_run, "job"),
-                amount(total.dry_run_core_hours),
-                count(self.dry_run.waiting_jobs, "job"),
-                duration::format(self.dry_run.saved_wait_seconds)
-            );
-        }
-        text
+            count(total.dry_run, "job"),
+            amount(total.dry_run_core_hours),
+            count(self.dry_run.waiting_jobs, "job"),
+            duration::format(self.dry_run.saved_wait_seconds)
+        )
     }
 }
 

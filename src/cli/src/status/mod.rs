@@ -243,8 +243,8 @@ fn counters(counters: Counters, format: &Format) -> String {
 }
 
 fn verdicts(counters: Counters, format: &Format) -> String {
-    const KEY: &str = "A kill is diverted if the waiting job did not start, and futile if only standby \
-        jobs took the nodes.\nIt is needless if that job started on other nodes.\n";
+    const KEY: &str = "A kill is diverted if the waiting job did not start, as when another took the nodes,\n\
+        and futile if no normal job took them. It is needless if the waiting job started on other nodes.\n";
     let Counters { futile_kills, needless_kills, diverted_kills, unjudged_kills, .. } = counters;
     let mut cells = cells![futile_kills, needless_kills, diverted_kills, unjudged_kills];
     cells.push(counters.finished_in_grace.to_string());

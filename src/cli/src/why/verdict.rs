@@ -13,7 +13,7 @@ pub fn describe(why: &Why, now: f64, name: &dyn Fn(JobId) -> String) -> String {
         Why::Waits { reason, estimate } => {
             let outlook = match estimate {
                 Some(time) => format!(
-                    " The jobs in its way will have ended, or be preemptible, {}.",
+                    " The jobs in its way will have ended, or be open to preemption for it, {}.",
                     when(*time, now)
                 ),
                 None => outlook(reason, now, name),
@@ -74,12 +74,14 @@ pub fn purpose(preemptor: &str) -> String {
 
 /// A sentence for each thing that the site or an operator has made of an active job.
 pub fn terms(
-    WhyAnswer { time: now, terms, suspended, no_requeue, .. }: &WhyAnswer,
+    WhyAnswer { time: now, why, terms, suspended, no_requeue, .. }: &WhyAnswer,
     user: &dyn Fn(u32) -> String,
 ) -> Vec<String> {
+    let is_safe = matches!(why, Why::Running { preemptible_from: None, warning: None, .. })
+        && terms.eviction.is_none();
     let lines = [
         terms.tier.map(|tier| format!("Its tier is {tier}.")),
-        terms.share.as_ref().map(share),
+        terms.share.as_ref().map(|it| share(it, is_safe)),
         terms.protected_until.map(|until| match duration::from_number(until) {
             f64::INFINITY => "An operator has protected it for as long as it runs.".into(),
             until => format!("An operator has protected it until {}.", clock(until)),
@@ -103,7 +105,8 @@ pub fn terms(
         }),
         no_requeue
             .as_ref()
-            .map(|cause| format!("If it is preempted it will not be requeued, for {cause}.")),
+            .filter(|_| !is_safe)
+            .map(|cause| format!("If it is preempted it will not be requeued, because {cause}.")),
     ];
     lines.into_iter().flatten().collect()
 }
@@ -113,16 +116,15 @@ pub fn reason(order: &Eviction) -> String {
     order.reason.as_ref().map(|it| format!(" The reason given is: {it}")).unwrap_or_default()
 }
 
-fn share(ShareTerms { group, state }: &ShareTerms) -> String {
-    const RISK: &str =
-        "If it is preemptible, a job that is within its own share may take its place.";
+fn share(ShareTerms { group, state }: &ShareTerms, is_safe: bool) -> String {
+    let risk = if is_safe { "" } else { " A job that is within its own share may take its place." };
     match (group, state) {
         (Some(group), ShareState::Within) => format!("It is within the share of {group}."),
         (Some(group), ShareState::Borrowed) => {
-            format!("It runs on borrowed resources, beyond the share of {group}. {RISK}")
+            format!("It runs on borrowed resources, beyond the share of {group}.{risk}")
         }
         (None, ShareState::Borrowed | ShareState::Within) => {
-            format!("It runs on borrowed resources, for it has no share. {RISK}")
+            format!("It runs on borrowed resources, because it has no share.{risk}")
         }
         (Some(group), ShareState::Entitled) => {
             format!(
@@ -176,6 +178,8 @@ fn planned(plan: &PlanStatus, now: f64) -> String {
             "waits for the resources of {victims} preempted for it. If it has not started {}, that is given up.",
             when(plan.times_out, now)
         ),
-        PlanStep::DryRun => format!("waits. But for dry-run, {victims} would be preempted for it."),
+        PlanStep::DryRun => {
+            format!("waits. This is a dry run; otherwise {victims} would be preempted for it.")
+        }
     }
 }
