@@ -146,7 +146,7 @@ test_expect_success 'nothing dies if the job would still be over' '
 '
 test_expect_success 'nor if it waits for something else too' '
 	preemptor=$(submit -q open -S bank=nodes -N1 --begin-time=+1h) &&
-	is_told $preemptor "cannot bring about" && untouched $standby && flux cancel $preemptor
+	is_told $preemptor "dependency that preemption cannot meet" && untouched $standby && flux cancel $preemptor
 '
 test_expect_success 'nor if it is held, and then it does not keep a later job waiting' '
 	held=$(submit -q open -S bank=nodes -N1 --urgency=hold) &&
