@@ -96,6 +96,7 @@ impl Attempts {
             None => successor::find(cx, debt, &requests)
                 .await?
                 .filter(|&it| !self.cancel_if_out_of_turn(it)),
+            Some(made) if successor::was_dropped(cx, made).await => None,
             made => made,
         };
         if let Some(new) = made {

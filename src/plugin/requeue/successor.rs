@@ -29,6 +29,22 @@ pub async fn find(cx: &Context, debt: &Debt, requests: &[&str]) -> io::Result<Op
     }
 }
 
+/// After a crash Flux drops a job whose validation it had not saved, and sets its data aside. Such a
+/// job has never run. The key has the id as the broker's locale writes it.
+pub async fn was_dropped(cx: &Context, job: JobId) -> bool {
+    if cx.is_active(job) {
+        return false;
+    }
+    let id = job.to_string();
+    for prefix in ["f", "ƒ"] {
+        let key = format!("job-lost+found.job.{prefix}{}.J", &id[1..]);
+        if cx.host.kvs_get(&key).await.is_ok() {
+            return true;
+        }
+    }
+    false
+}
+
 async fn look(
     cx: &Context,
     debt: &Debt,
